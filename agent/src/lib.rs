@@ -1,1 +1,5 @@
+//! Everything that an agent is and does: its file, its model, its tools, its sandbox and its loop.
+//!
+//! This crate knows no database and serves no HTTP.
 
+pub mod message;

@@ -1,1 +1,62 @@
+//! The wire contract of subagentd: its objects, its errors and the table of its operations.
+//!
+//! REST, JSON-RPC and the OpenAPI document all derive from [`operations`]. This crate does no I/O.
 
+mod admin;
+mod agents;
+mod error;
+mod event;
+pub mod operations;
+mod params;
+mod run;
+mod spawn;
+pub mod text;
+mod transcript;
+mod usage;
+
+pub use admin::*;
+pub use agents::*;
+pub use error::*;
+pub use event::*;
+pub use params::*;
+pub use run::*;
+pub use spawn::*;
+pub use transcript::*;
+pub use usage::*;
+
+/// A JSON object whose keys the caller or the model chose.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// Declares an enum whose variants are single words on the wire, in the database and in files.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+
+            /// The variant that is written as `word`, in any letter case.
+            pub fn parse(word: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.as_str().eq_ignore_ascii_case(word))
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;

@@ -1,0 +1,91 @@
+//! A conversation, in terms of no provider. These types are stored in the journal.
+
+use api::{Image, Object, Usage};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    User { text: String, images: Vec<Image> },
+    Assistant(Reply),
+    Tool(ToolResult),
+}
+
+/// One answer of a model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    /// The `provider/id` that made it. Only that model is sent `replay` and the calls' `provider_id`s.
+    pub model: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    pub finish: Finish,
+    pub usage: Usage,
+    /// What the provider must get back verbatim, such as signed thinking. Only its adapter reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Box<RawValue>>,
+}
+
+/// Why a reply ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    /// It is whole: an answer, or calls to run.
+    Done,
+    /// It reached the output limit. None of its calls may run.
+    CutShort,
+    /// The provider paused it, and goes on when it is sent back.
+    Paused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Unique in the run. An adapter leaves it empty, and the loop assigns it.
+    pub id: String,
+    /// What the provider called it, which may be missing or repeated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+    pub name: String,
+    /// Empty when the call is `malformed`.
+    pub args: Object,
+    /// Why the arguments are not a JSON object. Such a call is never repaired or run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub malformed: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// The [`ToolCall::id`] that it answers.
+    pub call_id: String,
+    pub tool: String,
+    pub output: ToolOutput,
+}
+
+/// What a tool gives the model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolOutput {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+}
+
+impl ToolOutput {
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::ok(text) }
+    }
+}
+
+/// A tool as the model is offered it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of type `object`.
+    pub parameters: Box<RawValue>,
+}

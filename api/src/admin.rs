@@ -1,0 +1,67 @@
+//! Tokens and nodes.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::words;
+
+words! {
+    /// What a token may do. A `viewer` reads its owner's objects, a `member` also works under its roots, and an
+    /// `admin` sees everything and manages tokens.
+    Role {
+        Viewer = "viewer",
+        Member = "member",
+        Admin = "admin",
+    }
+}
+
+/// The token is made for the call's `owner`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// Default: `member`.
+    pub role: Option<Role>,
+    /// The folders that it may work under. A member needs at least one.
+    pub roots: Option<Vec<String>>,
+    /// A cap on what its runs spend in one UTC day.
+    pub max_cost_usd_per_day: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub id: Uuid,
+    pub owner: String,
+    pub role: Role,
+    pub roots: Vec<String>,
+    pub max_cost_usd_per_day: Option<f64>,
+    pub created_at: DateTime<Utc>,
+    pub revoked_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct CreatedToken {
+    #[serde(flatten)]
+    pub about: Token,
+    /// The secret. It is shown only here.
+    pub token: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRef {
+    pub token_id: String,
+}
+
+/// A server process that holds a lease.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Node {
+    pub id: Uuid,
+    /// Nodes of one site see the same files.
+    pub site: String,
+    pub version: String,
+    /// The number of runs that it drives.
+    pub running: u64,
+    pub seen_at: DateTime<Utc>,
+}

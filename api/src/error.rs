@@ -1,0 +1,78 @@
+//! The one error type, with the stable codes that clients match on.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::words;
+
+macro_rules! codes {
+    ($($variant:ident = $word:literal, $status:literal, $title:literal;)+) => {
+        words! {
+            /// Why a call was refused.
+            Code { $($variant = $word,)+ }
+        }
+
+        impl Code {
+            /// The HTTP status.
+            pub const fn status(self) -> u16 {
+                match self {
+                    $(Self::$variant => $status,)+
+                }
+            }
+
+            pub const fn title(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $title,)+
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    InvalidRequest = "invalid_request", 400, "Invalid request";
+    InvalidCursor = "invalid_cursor", 400, "Invalid cursor";
+    Unauthenticated = "unauthenticated", 401, "A valid token is needed";
+    Forbidden = "forbidden", 403, "The token may not do this";
+    ForeignScope = "foreign_scope", 403, "It belongs to another scope";
+    NotFound = "not_found", 404, "Not found";
+    MethodNotAllowed = "method_not_allowed", 405, "Method not allowed";
+    NotRunning = "not_running", 409, "The run has ended";
+    StillRunning = "still_running", 409, "The run has not ended";
+    IdempotencyConflict = "idempotency_conflict", 409, "The key was used with other parameters";
+    NotResumable = "not_resumable", 409, "The run cannot be continued";
+    WrongSite = "wrong_site", 409, "The files are at another site";
+    TooLarge = "too_large", 413, "Too large";
+    UnknownAgent = "unknown_agent", 422, "Unknown agent";
+    InvalidAgent = "invalid_agent", 422, "The agent file cannot be understood";
+    UnknownModel = "unknown_model", 422, "Unknown model";
+    NoModel = "no_model", 422, "No model is configured";
+    InvalidCwd = "invalid_cwd", 422, "Invalid working folder";
+    SandboxUnavailable = "sandbox_unavailable", 422, "There is no sandbox";
+    BudgetExhausted = "budget_exhausted", 422, "The budget is spent";
+    QueueFull = "queue_full", 429, "The queue is full";
+    Internal = "internal", 500, "Internal error";
+    Unavailable = "unavailable", 503, "Unavailable";
+}
+
+impl Code {
+    /// An error of this kind. `detail` names the cause and the way out, and is sent to the caller.
+    pub fn because(self, detail: impl Into<String>) -> Error {
+        Error { status: self.status(), code: self, title: self.title().into(), detail: detail.into() }
+    }
+}
+
+/// A refusal: the body of an `application/problem+json` answer, and the `data` of a JSON-RPC error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[schema(as = Problem)]
+#[error("{detail}")]
+pub struct Error {
+    /// The HTTP status.
+    pub status: u16,
+    pub code: Code,
+    pub title: String,
+    /// The cause, and the way out.
+    pub detail: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,84 @@
+//! What the event streams carry.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Call, Object, Run, RunId, RunResult, Seconds, Usage, words};
+
+/// The `data` of a Server-Sent Event, and the `result` of a WebSocket notification.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// Opaque, and valid on any stream of any node. A `run.delta` has none.
+    pub id: Option<String>,
+    #[serde(flatten)]
+    pub body: EventBody,
+    pub at: DateTime<Utc>,
+    pub scope: String,
+    pub run_id: Option<RunId>,
+}
+
+words! {
+    DeltaKind {
+        Text = "text",
+        Thinking = "thinking",
+        ToolOutput = "tool_output",
+    }
+}
+
+macro_rules! events {
+    ($($(#[$meta:meta])* $variant:ident = $name:literal { $($fields:tt)* })+) => {
+        #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+        #[serde(tag = "type")]
+        pub enum EventBody {
+            $($(#[$meta])* #[serde(rename = $name)] $variant { $($fields)* },)+
+        }
+
+        impl EventBody {
+            /// The event's `type`.
+            pub const fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $name,)+
+                }
+            }
+        }
+    };
+}
+
+events! {
+    Created = "run.created" { run: Box<Run> }
+    Started = "run.started" { run: Box<Run> }
+    /// A node took the run over from one that lost its lease.
+    Recovered = "run.recovered" { run: Box<Run> }
+    /// Any other change of phase, health, pending calls or eviction.
+    Updated = "run.updated" { run: Box<Run> }
+    /// The last `run.*` event of an invocation.
+    Finished = "run.finished" { run: Box<RunResult> }
+    /// Output as it arrives. It is not stored. `offset` counts the characters of its kind that came before it in the
+    /// turn, and starts again at 0 when a model call is retried.
+    Delta = "run.delta" { kind: DeltaKind, text: String, turn: u32, offset: u64 }
+    /// A whole reply, which replaces its turn's deltas. Turns count over the run's lifetime.
+    Message = "run.message" { turn: u32, text: String, calls: Vec<Call> }
+    ToolStarted = "run.tool_started" { call_id: String, tool: String, #[schema(value_type = Object)] args: Object }
+    ToolFinished = "run.tool_finished" { call_id: String, tool: String, is_error: bool, preview: String }
+    /// Follows every model call.
+    Usage = "run.usage" { usage: Usage, turns: u32, tool_uses: u32, context_percent: Option<f64> }
+    /// A message was accepted.
+    Steered = "run.steered" { message: String }
+    /// Attempt number `attempt` failed, and the next comes after `delay_s`.
+    Retrying = "run.retrying" { attempt: u32, delay_s: Seconds, error: String }
+}
+
+/// Which events to stream.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Subscribe {
+    /// Only this run's events, from its first. The stream closes when the run has ended.
+    pub run: Option<String>,
+    /// Continue after this event id or `event_cursor`. `0` is the start. `Last-Event-ID` outranks it.
+    pub after: Option<String>,
+    /// Only types that start with one of these.
+    pub types: Option<Vec<String>>,
+    /// Only runs in this folder or below it.
+    pub cwd: Option<String>,
+}

@@ -1,0 +1,116 @@
+//! The table of operations. A row yields a REST route, a JSON-RPC method and an OpenAPI entry.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use utoipa::ToSchema;
+
+use crate::*;
+
+/// One row of the table.
+pub trait Operation: 'static {
+    const SPEC: Spec;
+    /// Its own parameters. Every operation also takes those of [`Reach`].
+    type Input: Serialize + DeserializeOwned + ToSchema + Send + 'static;
+    type Output: Serialize + DeserializeOwned + ToSchema + Send + 'static;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    /// The JSON-RPC method, and the OpenAPI operation id.
+    pub method: &'static str,
+    pub verb: Verb,
+    /// The REST path under `/v1`. A `{segment}` carries the parameter of that name.
+    pub path: &'static str,
+    /// The HTTP status of a success.
+    pub status: u16,
+    /// The least role that may call it.
+    pub role: Role,
+    pub doc: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    Post,
+    Put,
+    Delete,
+}
+
+impl Verb {
+    /// Whether parameters go in the body, as against the query.
+    pub const fn has_body(self) -> bool {
+        matches!(self, Self::Post | Self::Put)
+    }
+}
+
+/// Something that is built from the table, such as a router. See [`register_all`].
+pub trait Register<O: Operation> {
+    fn register(&mut self);
+}
+
+macro_rules! operations {
+    ($(
+        $(#[doc = $doc:literal])+
+        $name:ident: $method:literal, $verb:ident $path:literal, $role:ident, $input:ty => $status:literal $output:ty;
+    )+) => {
+        $(
+            $(#[doc = $doc])+
+            pub enum $name {}
+
+            impl Operation for $name {
+                const SPEC: Spec = Spec {
+                    method: $method,
+                    verb: Verb::$verb,
+                    path: $path,
+                    status: $status,
+                    role: Role::$role,
+                    doc: concat!($($doc),+),
+                };
+                type Input = $input;
+                type Output = $output;
+            }
+        )+
+
+        /// Shows `registry` every operation, in the table's order.
+        pub fn register_all<R: $(Register<$name> +)+>(registry: &mut R) {
+            $(Register::<$name>::register(registry);)+
+        }
+    };
+}
+
+operations! {
+    /// Starts a run. With `wait_s`, the answer comes at its end or when the wait is over.
+    SpawnRun: "runs.spawn", Post "/runs", Member, Spawn => 201 RunResult;
+    /// Lists runs, newest first.
+    ListRuns: "runs.list", Get "/runs", Viewer, RunQuery => 200 LivePage<Run>;
+    /// Returns a run.
+    GetRun: "runs.get", Get "/runs/{run}", Viewer, RunRef => 200 Run;
+    /// Returns a run with its answer, at its end or when the wait is over.
+    GetResult: "runs.result", Get "/runs/{run}/result", Viewer, ResultQuery => 200 RunResult;
+    /// Sends a message to a live run. The model gets it once, in order.
+    SteerRun: "runs.steer", Post "/runs/{run}/steer", Member, Steer => 200 Steered;
+    /// Stops a run, and answers once it has ended. A run that has already ended is returned unchanged.
+    StopRun: "runs.stop", Post "/runs/{run}/stop", Member, RunRef => 200 Run;
+    /// Continues the conversation of an ended run, as a new invocation.
+    ResumeRun: "runs.resume", Post "/runs/{run}/resume", Member, Resume => 200 RunResult;
+    /// Lists a run's messages, oldest first.
+    GetTranscript: "runs.transcript", Get "/runs/{run}/transcript", Viewer, RunPaging => 200 LivePage<TranscriptItem>;
+
+    /// Lists the agents that a folder offers, and the files that cannot be understood.
+    ListAgents: "agents.list", Get "/agents", Viewer, AgentQuery => 200 AgentList;
+    /// Returns an agent with its system prompt.
+    GetAgent: "agents.get", Get "/agents/{name}", Viewer, AgentRef => 200 AgentDetail;
+    /// Lists the known models of the configured providers.
+    ListModels: "models.list", Get "/models", Viewer, NoParams => 200 Page<Model>;
+    /// Sums tokens and cost.
+    GetUsage: "usage.get", Get "/usage", Viewer, UsageQuery => 200 Page<UsageRow>;
+
+    /// Makes a token. Its secret is shown only once.
+    CreateToken: "tokens.create", Post "/tokens", Admin, NewToken => 201 CreatedToken;
+    /// Lists tokens, newest first.
+    ListTokens: "tokens.list", Get "/tokens", Admin, Paging => 200 Page<Token>;
+    /// Revokes a token, ends its streams and stops its runs.
+    RevokeToken: "tokens.revoke", Delete "/tokens/{token_id}", Admin, TokenRef => 200 Token;
+    /// Lists the nodes that hold a lease.
+    ListNodes: "nodes.list", Get "/nodes", Viewer, NoParams => 200 Page<Node>;
+}

@@ -1,0 +1,112 @@
+//! Parameters and shapes that many operations share.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// The largest request body.
+pub const MAX_BODY_BYTES: usize = 8 << 20;
+/// The most calls in a JSON-RPC batch, and the most runs in a batch of spawns.
+pub const MAX_BATCH: usize = 100;
+/// The longest `wait_s`.
+pub const MAX_WAIT: Seconds = Seconds::whole(3600);
+/// The most runs that may be queued in one scope.
+pub const MAX_QUEUED: u32 = 10_000;
+pub const DEFAULT_PAGE: u32 = 50;
+pub const MAX_PAGE: u32 = 500;
+pub const DEFAULT_SCOPE: &str = "default";
+
+/// Whose objects a call is about. Every operation accepts these beside its own parameters.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reach {
+    /// A namespace of the token's owner, such as one project in an editor. Default: `default`.
+    pub scope: Option<String>,
+    /// Reach every scope.
+    pub all: Option<bool>,
+    /// The owner to act for. Only an admin may name another than its own.
+    pub owner: Option<String>,
+}
+
+/// The parameters of an operation that has none of its own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NoParams {}
+
+/// The parameters of a list that has no filters.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Paging {
+    /// Items per page. Default: 50. At most 500.
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+/// One page of a list.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `cursor` to get the next page. `null` on the last.
+    pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// A list that is not paged.
+    pub fn whole(items: Vec<T>) -> Self {
+        Self { items, next_cursor: None }
+    }
+}
+
+/// One page of a list that the event stream keeps current.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LivePage<T> {
+    pub items: Vec<T>,
+    /// Pass it as `cursor` to get the next page. `null` on the last.
+    pub next_cursor: Option<String>,
+    /// Pass it as `after` to an event stream, to continue exactly where this page stood.
+    pub event_cursor: String,
+}
+
+/// A duration in seconds, which may have a fraction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, ToSchema)]
+#[serde(try_from = "f64")]
+#[schema(value_type = f64)]
+pub struct Seconds(pub Duration);
+
+impl Seconds {
+    /// A century: any date that it is added to stays one that Postgres and the clock can hold.
+    const LONGEST: f64 = 100.0 * 365.0 * 86_400.0;
+
+    pub const fn whole(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl TryFrom<f64> for Seconds {
+    type Error = String;
+
+    fn try_from(seconds: f64) -> Result<Self, String> {
+        if (0.0..=Self::LONGEST).contains(&seconds) {
+            Ok(Self(Duration::from_secs_f64(seconds)))
+        } else {
+            Err(format!("{seconds} is not a number of seconds between 0 and {}", Self::LONGEST))
+        }
+    }
+}
+
+impl Serialize for Seconds {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.subsec_nanos() {
+            0 => serializer.serialize_u64(self.0.as_secs()),
+            _ => serializer.serialize_f64(self.0.as_secs_f64()),
+        }
+    }
+}
+
+impl std::fmt::Display for Seconds {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} s", self.0.as_secs_f64())
+    }
+}

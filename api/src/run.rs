@@ -1,0 +1,236 @@
+//! A run, as clients see it.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{Isolation, Object, Seconds, ServiceTier, Thinking, Usage, words};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+pub struct RunId(pub Uuid);
+
+impl RunId {
+    pub fn generate() -> Self {
+        Self(Uuid::now_v7())
+    }
+}
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+words! {
+    RunKind {
+        Agent = "agent",
+    }
+}
+
+words! {
+    /// `waiting` is for a child, an approval or a client's tool. A `terminal` run has an outcome.
+    Phase {
+        Queued = "queued",
+        Running = "running",
+        Waiting = "waiting",
+        Terminal = "terminal",
+    }
+}
+
+words! {
+    /// How an invocation ended.
+    Outcome {
+        Completed = "completed",
+        Error = "error",
+        TurnLimit = "turn_limit",
+        Timeout = "timeout",
+        QueueTimeout = "queue_timeout",
+        BudgetLimit = "budget_limit",
+        Cancelled = "cancelled",
+        Lost = "lost",
+    }
+}
+
+words! {
+    /// `quiet` is a minute without output, and `stale` five. An `orphaned` run's node has lost its lease, and no
+    /// other has taken over yet.
+    Health {
+        Ok = "ok",
+        Quiet = "quiet",
+        Stale = "stale",
+        Orphaned = "orphaned",
+    }
+}
+
+/// Why an invocation did not complete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunError {
+    pub code: String,
+    /// Quotes the provider, where the provider refused.
+    pub message: String,
+}
+
+/// The limits in effect.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Limits {
+    pub max_turns: u32,
+    pub wrap_up_turns: u32,
+    pub max_duration_s: Seconds,
+    pub queue_timeout_s: Seconds,
+    pub max_tokens: u64,
+    pub max_cost_usd: Option<f64>,
+}
+
+/// What the caller asked for and did not get.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Requested {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_tier: Option<ServiceTier>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherit_context: Option<bool>,
+}
+
+/// What is settled about a run when it is spawned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunHead {
+    pub id: RunId,
+    pub kind: RunKind,
+    pub owner: String,
+    pub scope: String,
+    pub agent: String,
+    pub display_name: String,
+    pub color: Option<String>,
+    /// Reaches a top-level run within its scope.
+    pub handle: Option<String>,
+    /// A second handle, from the spawn's `name`.
+    pub alias: Option<String>,
+    pub description: String,
+    pub cwd: String,
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Object>,
+    /// `provider/id`.
+    pub model: String,
+    pub thinking: Option<Thinking>,
+    pub service_tier: Option<ServiceTier>,
+    pub requested: Requested,
+    pub root_id: RunId,
+    pub parent_id: Option<RunId>,
+    /// The parent's tool call that spawned it.
+    pub parent_call_id: Option<String>,
+    /// 1 for a top-level run.
+    pub depth: u32,
+    pub schedule_id: Option<Uuid>,
+    /// Only nodes of this site drive it.
+    pub site: String,
+    pub created_at: DateTime<Utc>,
+}
+
+/// What changes as a run goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunStatus {
+    pub phase: Phase,
+    pub outcome: Option<Outcome>,
+    pub error: Option<RunError>,
+    pub health: Health,
+    /// What it is doing, in a few words.
+    pub activity: Option<String>,
+    /// No caller waited for this invocation when it was asked for.
+    pub background: bool,
+    /// 1 for the spawn, and one more for each resume.
+    pub invocation: u32,
+    /// Model calls in this invocation, retries and compactions aside.
+    pub turns: u32,
+    pub lifetime_turns: u32,
+    pub tool_uses: u32,
+    pub compactions: u32,
+    /// How full the model's context window is. `null` before the first reply.
+    pub context_percent: Option<f64>,
+    /// Over the run's lifetime.
+    pub usage: Usage,
+    /// `usage`, and that of everything under it.
+    pub tree_usage: Usage,
+    pub limits: Limits,
+    /// It answered after it was told to wrap up.
+    pub wrapped_up: bool,
+    /// The node that drives it.
+    pub node: Option<Uuid>,
+    pub warnings: Vec<String>,
+    /// The first 500 characters of the result.
+    pub result_preview: Option<String>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub ended_at: Option<DateTime<Utc>>,
+}
+
+/// One agent's conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    #[serde(flatten)]
+    pub head: RunHead,
+    #[serde(flatten)]
+    pub status: RunStatus,
+}
+
+/// A run with its answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunResult {
+    #[serde(flatten)]
+    pub run: Run,
+    /// The whole answer, or the latest assistant text when it ended otherwise. `null` until it ends.
+    pub result: Option<String>,
+    /// The value that fits the spawn's `output_schema`.
+    pub structured: Option<serde_json::Value>,
+}
+
+impl From<Run> for RunResult {
+    fn from(run: Run) -> Self {
+        Self { run, result: None, structured: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunRef {
+    /// An id, a handle or an alias.
+    pub run: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResultQuery {
+    /// An id, a handle or an alias.
+    pub run: String,
+    /// Wait this long for the end.
+    pub wait_s: Option<Seconds>,
+    /// Default: the latest.
+    pub invocation: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunQuery {
+    pub kind: Option<RunKind>,
+    pub phase: Option<Phase>,
+    pub outcome: Option<Outcome>,
+    /// In any letter case.
+    pub agent: Option<String>,
+    pub background: Option<bool>,
+    /// Runs in this folder or below it.
+    pub cwd: Option<String>,
+    /// The children of this run.
+    pub parent: Option<String>,
+    /// Include children.
+    pub nested: Option<bool>,
+    /// Words that the description must hold.
+    pub q: Option<String>,
+    /// Items per page. Default: 50. At most 500.
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}

@@ -1,0 +1,156 @@
+//! The parameters that start, steer and continue a run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Object, Seconds, words};
+
+words! {
+    /// How hard a model reasons.
+    Thinking {
+        Off = "off",
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        Xhigh = "xhigh",
+        Max = "max",
+    }
+}
+
+words! {
+    /// OpenAI's processing tier. Other providers are not sent it.
+    ServiceTier {
+        Auto = "auto",
+        Default = "default",
+        Flex = "flex",
+        Priority = "priority",
+        Scale = "scale",
+    }
+}
+
+words! {
+    /// Where tools may write, from the loosest to the strictest.
+    SandboxMode {
+        Off = "off",
+        Workspace = "workspace",
+        ReadOnly = "read-only",
+    }
+}
+
+words! {
+    /// Whether a run gets a git worktree of its own.
+    Isolation {
+        Off = "off",
+        Worktree = "worktree",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Image {
+    /// `image/png`, `image/jpeg`, `image/gif` or `image/webp`.
+    #[serde(alias = "mime_type", alias = "mimeType")]
+    pub media_type: String,
+    /// The file, in base64.
+    pub data: String,
+}
+
+/// What a new run is to do. Each limit is the smallest of this one, the agent file's and the server's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Spawn {
+    /// The task. It must not be blank.
+    pub prompt: String,
+    /// Default: `general-purpose`. Also spelled `subagent_type`.
+    #[serde(alias = "subagent_type")]
+    pub agent: Option<String>,
+    /// An agent file's text, in place of `agent`.
+    pub definition: Option<String>,
+    /// Default: the start of the prompt.
+    pub description: Option<String>,
+    /// An alias to reach the run by. It is numbered when it is taken.
+    pub name: Option<String>,
+    /// The workspace. Default: the server's working folder.
+    pub cwd: Option<String>,
+    /// Variables for the run's commands.
+    pub env: Option<BTreeMap<String, String>>,
+    /// The names of configured secrets, which commands get as variables.
+    pub secrets: Option<Vec<String>>,
+    /// `provider/id`, an alias, or a part of an id. The agent file outranks it.
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub service_tier: Option<ServiceTier>,
+    /// Model calls per invocation.
+    pub max_turns: Option<u32>,
+    /// The model is told to wrap up when this many turns are left.
+    pub wrap_up_turns: Option<u32>,
+    /// Working time per invocation.
+    pub max_duration_s: Option<Seconds>,
+    pub queue_timeout_s: Option<Seconds>,
+    /// Tokens over the run's lifetime, with everything under it.
+    pub max_tokens: Option<u64>,
+    /// Cost over the run's lifetime, with everything under it.
+    pub max_cost_usd: Option<f64>,
+    /// The strictest of this, the agent file's and the server's wins.
+    pub sandbox: Option<SandboxMode>,
+    /// The caller's system prompt, which an agent with `prompt_mode: append` starts from.
+    pub parent_prompt: Option<String>,
+    /// Images that go with the prompt.
+    pub images: Option<Vec<Image>>,
+    /// The caller's own data, which is returned with the run.
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Object>,
+    /// Wait this long for the end. A run that is waited for is a foreground run.
+    pub wait_s: Option<Seconds>,
+    /// A repeat with the same key returns the first call's run.
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resume {
+    /// An id, a handle or an alias.
+    pub run: String,
+    pub prompt: String,
+    pub max_turns: Option<u32>,
+    pub wrap_up_turns: Option<u32>,
+    pub max_duration_s: Option<Seconds>,
+    pub queue_timeout_s: Option<Seconds>,
+    /// Replaces the run's budget, up to the server's.
+    pub max_tokens: Option<u64>,
+    /// Replaces the run's budget, up to the server's.
+    pub max_cost_usd: Option<f64>,
+    /// Wait this long for the end.
+    pub wait_s: Option<Seconds>,
+    /// A repeat with the same key starts no second invocation.
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Steer {
+    /// An id, a handle or an alias.
+    pub run: String,
+    pub message: String,
+    /// Cancel the model call or tool in flight first.
+    pub interrupt: Option<bool>,
+    /// A repeat with the same key sends no second message.
+    pub idempotency_key: Option<String>,
+}
+
+words! {
+    /// `buffered` follows the prompt of a queued run; `delivered` follows the current tool results.
+    Delivery {
+        Buffered = "buffered",
+        Delivered = "delivered",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Steered {
+    pub delivery: Delivery,
+    pub run: crate::Run,
+}
