@@ -3,3 +3,4 @@
 //! This crate knows no database and serves no HTTP.
 
 pub mod message;
+pub mod tools;
