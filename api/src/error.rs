@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::words;
 
 macro_rules! codes {
-    ($($variant:ident = $word:literal, $status:literal, $title:literal;)+) => {
+    ($($variant:ident = $word:tt, $status:literal, $title:literal;)+) => {
         words! {
             /// Why a call was refused.
             Code { $($variant = $word,)+ }

@@ -27,7 +27,7 @@ words! {
 }
 
 macro_rules! events {
-    ($($(#[$meta:meta])* $variant:ident = $name:literal { $($fields:tt)* })+) => {
+    ($($(#[$meta:meta])* $variant:ident = $name:tt { $($fields:tt)* })+) => {
         #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
         #[serde(tag = "type")]
         pub enum EventBody {

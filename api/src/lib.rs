@@ -6,6 +6,7 @@ mod admin;
 mod agents;
 mod error;
 mod event;
+pub mod openapi;
 pub mod operations;
 mod params;
 mod run;
@@ -29,7 +30,7 @@ pub type Object = serde_json::Map<String, serde_json::Value>;
 
 /// Declares an enum whose variants are single words on the wire, in the database and in files.
 macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+ }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:tt,)+ }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]

@@ -47,6 +47,7 @@ pub struct Paging {
 /// One page of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
+    #[schema(inline)]
     pub items: Vec<T>,
     /// Pass it as `cursor` to get the next page. `null` on the last.
     pub next_cursor: Option<String>,
@@ -62,6 +63,7 @@ impl<T> Page<T> {
 /// One page of a list that the event stream keeps current.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct LivePage<T> {
+    #[schema(inline)]
     pub items: Vec<T>,
     /// Pass it as `cursor` to get the next page. `null` on the last.
     pub next_cursor: Option<String>,
