@@ -1,0 +1,121 @@
+//! The JSON-RPC methods: one for each operation, and the subscription to events.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use api::{Code, Result, Subscribe};
+use futures_util::FutureExt;
+use jsonrpsee::server::{
+    Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionMessage, SubscriptionSink,
+};
+use serde_json::json;
+use serde_json::value::RawValue;
+use tracing::Instrument;
+
+use super::{Peer, errors};
+use crate::feed::Subscription;
+use crate::service::App;
+use crate::transport::endpoint::{Answer, Call, Endpoint, decode};
+use crate::transport::observe::{Record, Via};
+use crate::transport::params::Params;
+use crate::transport::problem;
+
+pub const SUBSCRIBE: &str = "events.subscribe";
+pub const UNSUBSCRIBE: &str = "events.unsubscribe";
+/// The notification that carries an event.
+const EVENT: &str = "events.event";
+/// The notification that the server has ended a subscription.
+const CLOSED: &str = "events.closed";
+
+pub fn all(app: &App, endpoints: &[Arc<Endpoint>]) -> Methods {
+    let mut module = RpcModule::new(app.clone());
+    for endpoint in endpoints.iter().cloned() {
+        let Answer::Json(call) = endpoint.answer else { continue };
+        let name = endpoint.spec.method;
+        let method = move |params: jsonrpsee::types::Params<'static>, app: Arc<App>, extensions: Extensions| {
+            let (endpoint, peer) = (endpoint.clone(), Peer::of(&extensions));
+            async move {
+                peer.observed(name, answer(&app, &peer, &endpoint, call, params))
+                    .await
+                    .map_err(|error| errors::refusal(&error))
+            }
+        };
+        module.register_async_method(name, method).expect("operations have different names");
+    }
+    module.register_subscription(SUBSCRIBE, EVENT, UNSUBSCRIBE, subscribe).expect("no operation has these names");
+    module.into()
+}
+
+async fn answer(
+    app: &App,
+    peer: &Peer,
+    endpoint: &Endpoint,
+    call: Call,
+    params: jsonrpsee::types::Params<'static>,
+) -> Result<Box<RawValue>> {
+    let mut params = named(params)?;
+    if let Some(key) = &peer.idempotency_key {
+        params.add_idempotency_key(key, &endpoint.signature)?;
+    }
+    call(app, &peer.caller, params)?.await
+}
+
+async fn subscribe(
+    params: jsonrpsee::types::Params<'static>,
+    pending: PendingSubscriptionSink,
+    app: Arc<App>,
+    extensions: Extensions,
+) {
+    let peer = Peer::of(&extensions);
+    let subscribed = async {
+        let (caller, subscribe) = decode::<Subscribe>(&peer.caller, named(params)?)?;
+        app.subscribe(&caller, subscribe).await
+    };
+    match peer.observed(SUBSCRIBE, subscribed).await {
+        Err(error) => pending.reject(errors::refusal(&error)).await,
+        Ok(subscription) => {
+            let Ok(sink) = pending.accept().await else { return };
+            tokio::select! {
+                _ = forward(subscription, &sink) => {}
+                () = sink.closed() => {}
+            }
+        }
+    }
+}
+
+/// Ends early when the socket is gone.
+async fn forward(mut subscription: Subscription, sink: &SubscriptionSink) -> Option<()> {
+    while let Some(frames) = subscription.next().await {
+        for frame in frames {
+            let event: &RawValue = serde_json::from_str(frame.json()).ok()?;
+            sink.send(SubscriptionMessage::new(EVENT, sink.subscription_id(), &event).ok()?).await.ok()?;
+        }
+    }
+    sink.send(SubscriptionMessage::new(CLOSED, sink.subscription_id(), &json!({})).ok()?).await.ok()
+}
+
+fn named(params: jsonrpsee::types::Params) -> Result<Params> {
+    Params::from_json(params.as_str().unwrap_or_default())
+}
+
+impl Peer {
+    pub(super) fn of(extensions: &Extensions) -> Arc<Self> {
+        extensions.get::<Arc<Self>>().expect("every request to /rpc is given its peer").clone()
+    }
+
+    /// Does the work of a call, with its line in the log and its metrics.
+    async fn observed<T>(&self, method: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut record = Record::new(Via::Rpc, method.into(), self.span.clone());
+        let work = AssertUnwindSafe(work)
+            .catch_unwind()
+            .map(|done| done.unwrap_or_else(|_| Err(problem::internal("a panic"))));
+        let outcome = tokio::select! {
+            biased;
+            // A socket's token was checked only when it was opened.
+            () = self.caller.revoked(), if self.is_socket => Err(Code::Unauthenticated.because("The token has been revoked.")),
+            outcome = work.instrument(self.span.clone()) => outcome,
+        };
+        record.status = outcome.as_ref().map_or_else(|error| error.status, |_| 200);
+        outcome
+    }
+}
