@@ -3,4 +3,5 @@
 //! This crate knows no database and serves no HTTP.
 
 pub mod message;
+pub mod model;
 pub mod tools;

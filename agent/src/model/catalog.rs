@@ -1,0 +1,210 @@
+//! The models of this server, and how a name finds one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use api::Code;
+use api::text::one_line;
+
+use super::config::{CatalogConfig, ModelConfig};
+use super::prices::listed_ids;
+use super::provider::Provider;
+use super::resolved::Model;
+use super::vendor::{CLAUDE_ALIASES, Env, Vendor, providers_in, variable};
+
+const MAX_CACHED: usize = 256;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_SUGGESTED: usize = 12;
+
+const NO_PROVIDER: &str = "no model provider is configured: set ANTHROPIC_API_KEY, OPENAI_API_KEY, \
+    OPENROUTER_API_KEY, GEMINI_API_KEY or OLLAMA_HOST, or add a [providers] table to config.toml, and restart the \
+    server; to try it without a key, run scripts/local-model";
+
+pub struct Catalog {
+    /// The most preferred comes first.
+    providers: Vec<Arc<Provider>>,
+    entries: BTreeMap<String, ModelConfig>,
+    /// By their names in lower case.
+    aliases: BTreeMap<String, String>,
+    default: Option<String>,
+    cache: RwLock<HashMap<String, Model>>,
+}
+
+impl Catalog {
+    pub fn new(config: CatalogConfig, env: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let from_file = !config.providers.is_empty();
+        let mut providers = Vec::new();
+        for (name, provider) in if from_file { config.providers } else { providers_in(env) } {
+            let provider = Provider::new(name.clone(), provider, env);
+            providers.push(Arc::new(provider.map_err(|problem| format!("provider {name:?}: {problem}"))?));
+        }
+        providers.sort_by_key(|provider| (provider.missing_key.is_some(), provider.vendor.is_none(), provider.vendor));
+
+        let anthropic = providers.iter().find(|provider| provider.vendor == Some(Vendor::Anthropic));
+        let built_in = anthropic.into_iter().flat_map(|provider| {
+            CLAUDE_ALIASES.map(|(alias, id)| (alias.to_owned(), format!("{}/{id}", provider.name)))
+        });
+        let configured = config.aliases.into_iter().map(|(alias, target)| (alias.to_lowercase(), target));
+        let aliases = built_in.chain(configured).collect();
+
+        let mut catalog = Self { providers, entries: config.models, aliases, default: None, cache: RwLock::default() };
+        catalog.default = catalog.choose_default(config.default_model, env);
+        catalog.check(from_file)?;
+        Ok(catalog)
+    }
+
+    /// The model that `name` stands for: `provider/id`, an alias, or a part of the id of one known model.
+    pub fn resolve(&self, name: &str) -> api::Result<Model> {
+        if let Some(model) = self.cache.read().unwrap_or_else(PoisonError::into_inner).get(name) {
+            return Ok(model.clone());
+        }
+        if self.providers.is_empty() {
+            return Err(Code::NoModel.because(NO_PROVIDER));
+        }
+        let model = self.find(name).map_err(|problem| Code::UnknownModel.because(problem))?;
+        if let Provider { name, missing_key: Some(key), .. } = model.provider() {
+            return Err(
+                Code::NoModel.because(format!("provider {name:?} has no key: set {key} and restart the server"))
+            );
+        }
+        let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
+        }
+        cache.insert(name.to_owned(), model.clone());
+        Ok(model)
+    }
+
+    pub fn default_model(&self) -> api::Result<Model> {
+        match &self.default {
+            _ if self.providers.is_empty() => Err(Code::NoModel.because(NO_PROVIDER)),
+            Some(name) => self.resolve(name).map_err(|error| Code::NoModel.because(format!("default_model: {error}"))),
+            None => Err(Code::NoModel.because(format!(
+                "there is no default model: name a model in the call, or set default_model in config.toml or \
+                 SUBAGENTD_DEFAULT_MODEL to \"{}/<id>\" (scripts/local-model serves one to try)",
+                self.providers[0].name
+            ))),
+        }
+    }
+
+    /// The known models, by id.
+    pub fn list(&self) -> Vec<api::Model> {
+        let id_of = |name: &String| self.find(name).ok().map(|model| model.id().to_owned());
+        let default = self.default.as_ref().and_then(id_of);
+        let aliases: Vec<_> = self.aliases.keys().map(|alias| (alias, id_of(alias))).collect();
+        let describe = |model: Model| {
+            let is_this = |id: &Option<String>| id.as_deref() == Some(model.id());
+            api::Model {
+                id: model.id().to_owned(),
+                provider: model.provider().name.clone(),
+                aliases: aliases.iter().filter(|(_, id)| is_this(id)).map(|&(alias, _)| alias.clone()).collect(),
+                context_window: model.context_window(),
+                price: model.price(),
+                default: is_this(&default),
+            }
+        };
+        self.known_ids().iter().filter_map(|id| self.by_id(id)).map(describe).collect()
+    }
+
+    fn choose_default(&self, configured: Option<String>, env: Env) -> Option<String> {
+        let first = self.providers.first()?;
+        let chosen = configured.filter(|name| !name.trim().is_empty());
+        if let Some(name) = chosen.or_else(|| variable(env, "SUBAGENTD_DEFAULT_MODEL")) {
+            let is_bare_id = !name.contains('/') && self.find(&name).is_err();
+            return Some(if is_bare_id { format!("{}/{}", first.name, name.trim()) } else { name });
+        }
+        let mut entries = self.entries.keys().filter(|id| self.by_id(id).is_some());
+        match (entries.next(), entries.next()) {
+            (Some(only), None) => Some(only.clone()),
+            _ => first.vendor.map(|vendor| format!("{}/{}", first.name, vendor.facts().default_model)),
+        }
+    }
+
+    /// Which providers the environment defines changes from shell to shell, so only providers `from_file` must be there.
+    fn check(&self, from_file: bool) -> Result<(), String> {
+        for (id, entry) in &self.entries {
+            entry.check().map_err(|problem| format!("models.{id:?}: {problem}"))?;
+            if !id.contains('/') || (from_file && self.by_id(id).is_none()) {
+                return Err(format!("models.{id:?}: write it as \"provider/id\"; {}", self.provider_hint()));
+            }
+        }
+        if from_file {
+            for alias in self.aliases.keys() {
+                self.find(alias).map_err(|problem| format!("aliases.{alias}: {problem}"))?;
+            }
+            if let Some(name) = &self.default {
+                self.find(name).map_err(|problem| format!("default_model: {problem}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find(&self, name: &str) -> Result<Model, String> {
+        let mut name = name.trim();
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            return Err(format!("{:?} is not the name of a model; {}", one_line(name, 60), self.provider_hint()));
+        }
+        // An alias may name another. The bound ends a circle of them.
+        for _ in 0..self.aliases.len() {
+            let Some(target) = self.aliases.get(&name.to_lowercase()) else { break };
+            name = target;
+        }
+        self.by_id(name).map_or_else(|| self.by_part(name), Ok)
+    }
+
+    fn by_id(&self, id: &str) -> Option<Model> {
+        let (provider, name) = id.split_once('/').filter(|(_, name)| !name.is_empty())?;
+        let named = |is_same: fn(&str, &str) -> bool| self.providers.iter().find(|p| is_same(&p.name, provider));
+        let provider = named(str::eq).or_else(|| named(str::eq_ignore_ascii_case))?;
+        let entry = self.entries.get(&format!("{}/{name}", provider.name)).copied().unwrap_or_default();
+        Some(Model::new(provider.clone(), name, entry))
+    }
+
+    fn by_part(&self, part: &str) -> Result<Model, String> {
+        // Vendors write the same version as 4.5 and as 4-5.
+        let fold = |text: &str| text.to_lowercase().replace('.', "-");
+        let wanted = fold(part);
+        let known: Vec<Model> = self.known_ids().iter().filter_map(|id| self.by_id(id)).collect();
+        let mut matches: Vec<_> = known.iter().filter(|model| fold(model.name()) == wanted).collect();
+        if matches.is_empty() {
+            matches.extend(known.iter().filter(|model| fold(model.name()).contains(&wanted)));
+        }
+        match matches[..] {
+            [only] => Ok(only.clone()),
+            [] => self.by_maker(part).ok_or_else(|| {
+                format!("there is no model {part:?}; {}; known models: {}", self.provider_hint(), some_of(known.iter()))
+            }),
+            _ => Err(format!("{part:?} fits several models; choose one of {}", some_of(matches.into_iter()))),
+        }
+    }
+
+    /// Finds a listed model by another of its ids, such as one with a date.
+    fn by_maker(&self, name: &str) -> Option<Model> {
+        let maker = Vendor::of_model(name)?;
+        let provider = self.providers.iter().find(|provider| provider.vendor == Some(maker))?;
+        self.by_id(&format!("{}/{name}", provider.name)).filter(Model::has_price)
+    }
+
+    fn known_ids(&self) -> BTreeSet<String> {
+        let named = self.entries.keys().chain(self.aliases.values()).chain(&self.default);
+        let listed = self.providers.iter().flat_map(|provider| {
+            provider.vendor.into_iter().flat_map(listed_ids).map(|id| format!("{}/{id}", provider.name))
+        });
+        named.filter_map(|id| Some(self.by_id(id)?.id().to_owned())).chain(listed).collect()
+    }
+
+    fn provider_hint(&self) -> String {
+        let names: Vec<_> = self.providers.iter().map(|provider| format!("{}/<id>", provider.name)).collect();
+        if names.is_empty() { "no provider is configured".into() } else { format!("use {}", names.join(" or ")) }
+    }
+}
+
+fn some_of<'a>(models: impl ExactSizeIterator<Item = &'a Model>) -> String {
+    let count = models.len();
+    let shown = models.take(MAX_SUGGESTED).map(Model::id).collect::<Vec<_>>().join(", ");
+    match count {
+        0 => "none".into(),
+        1..=MAX_SUGGESTED => shown,
+        _ => format!("{shown} and {} more (GET /v1/models lists them)", count - MAX_SUGGESTED),
+    }
+}

@@ -1,0 +1,74 @@
+//! The tables of the configuration file that describe providers and models.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use api::Price;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default)]
+pub struct CatalogConfig {
+    pub default_model: Option<String>,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    /// By `provider/id`.
+    pub models: BTreeMap<String, ModelConfig>,
+    pub aliases: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Protocol {
+    #[serde(rename = "openai-chat")]
+    Chat,
+    #[serde(rename = "openai-responses")]
+    Responses,
+    #[serde(rename = "anthropic")]
+    Messages,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderConfig {
+    pub api: Protocol,
+    /// With the version segment.
+    pub base_url: String,
+    /// The variable that holds the key.
+    pub api_key_env: Option<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Calls in flight from this node. Absent or 0 is no limit.
+    pub max_concurrent: Option<u32>,
+}
+
+/// Leaves out the address and the headers, which may hold credentials.
+impl fmt::Debug for ProviderConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProviderConfig").field("api", &self.api).finish_non_exhaustive()
+    }
+}
+
+/// What overrides the built-in knowledge of a model.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    pub context_window: Option<u64>,
+    pub price: Option<Price>,
+    /// The most tokens in one reply, thinking included.
+    pub max_output_tokens: Option<u64>,
+    /// Whether it can see images.
+    pub images: Option<bool>,
+    /// Whether it takes a thinking level.
+    pub thinking: Option<bool>,
+}
+
+impl ModelConfig {
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        if self.context_window == Some(0) || self.max_output_tokens == Some(0) {
+            return Err("context_window and max_output_tokens must be above 0");
+        }
+        let rates = self.price.iter().flat_map(|p| [Some(p.input), Some(p.output), p.cache_read, p.cache_write]);
+        if rates.flatten().any(|rate| !rate.is_finite() || rate < 0.0) {
+            return Err("a price must be 0 or more");
+        }
+        Ok(())
+    }
+}

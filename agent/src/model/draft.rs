@@ -1,0 +1,205 @@
+//! A reply while it arrives, and what a protocol's decoder must do to build one.
+
+use api::{DeltaKind, Object, Usage};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::estimate::tokens_in;
+use super::failure::{Failure, FailureKind};
+use super::json::{Count, Text, or_zero};
+use super::replay::Replay;
+use crate::message::{Finish, Reply, ToolCall};
+
+/// The most calls, blocks or items in one reply.
+const MAX_PARTS: usize = 1024;
+
+pub(super) type OnDelta<'a> = &'a (dyn Fn(DeltaKind, &str) + Sync);
+
+/// A protocol's way to read a stream.
+pub(super) trait Decoder: Send {
+    /// Takes the data of one event, which looks like a JSON object.
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure>;
+    /// Moves what it still holds into `draft`.
+    fn finish(self: Box<Self>, draft: &mut Draft) -> Option<Replay>;
+}
+
+/// What an attempt has used so far. It outlives an attempt that is dropped.
+#[derive(Default)]
+pub(super) struct Meter {
+    pub reported: Usage,
+    /// `reported` counts the whole output, as it does not at the start of a Messages stream.
+    pub is_final: bool,
+    pub tier: Option<String>,
+    output_bytes: usize,
+}
+
+impl Meter {
+    /// The reported usage, with estimates for what is missing. It is not priced.
+    pub fn usage(&self, input_estimate: u64) -> Usage {
+        if self.is_final && self.reported.context() > 0 {
+            return self.reported;
+        }
+        let Usage { input, output, cache_read, cache_write, .. } = self.reported;
+        let guessed_input = if input + cache_read + cache_write == 0 { input_estimate } else { input };
+        let guessed_output = output.max(tokens_in(self.output_bytes));
+        let estimated = (guessed_input, guessed_output) != (input, output);
+        Usage { estimated, ..Usage::tokens(guessed_input, guessed_output, cache_read, cache_write) }
+    }
+
+    pub fn served_at(&mut self, tier: Option<&str>) {
+        if tier.is_some() && self.tier.as_deref() != tier {
+            self.tier = tier.map(str::to_owned);
+        }
+    }
+}
+
+/// Usage as both of OpenAI's protocols report it.
+#[derive(Deserialize)]
+pub(super) struct OpenAiUsage {
+    prompt_tokens: Option<Count>,
+    input_tokens: Option<Count>,
+    completion_tokens: Option<Count>,
+    output_tokens: Option<Count>,
+    total_tokens: Option<Count>,
+    prompt_tokens_details: Option<CacheUsage>,
+    input_tokens_details: Option<CacheUsage>,
+    prompt_cache_hit_tokens: Option<Count>,
+}
+
+#[derive(Default, Deserialize)]
+struct CacheUsage {
+    cached_tokens: Option<Count>,
+    cache_write_tokens: Option<Count>,
+}
+
+impl OpenAiUsage {
+    pub fn record(self, meter: &mut Meter) {
+        let prompt = or_zero(self.prompt_tokens.or(self.input_tokens));
+        let cache = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
+        let read = or_zero(cache.cached_tokens).max(or_zero(self.prompt_cache_hit_tokens));
+        let write = or_zero(cache.cache_write_tokens);
+        // Gemini counts thinking only in the total.
+        let rest = or_zero(self.total_tokens).saturating_sub(prompt);
+        let output = or_zero(self.completion_tokens.or(self.output_tokens)).max(rest);
+        let usage = Usage::tokens(prompt.saturating_sub(read + write), output, read, write);
+        if usage.context() > 0 {
+            (meter.reported, meter.is_final) = (usage, true);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct DraftCall {
+    pub id: Option<String>,
+    pub name: String,
+    pub arguments: String,
+}
+
+pub(super) struct Draft<'a> {
+    pub text: String,
+    pub calls: Vec<DraftCall>,
+    /// Why the model declined, as far as it said.
+    pub refusal: Option<String>,
+    /// Set by the stop reason.
+    pub outcome: Option<Result<Finish, Failure>>,
+    /// The last event has come.
+    pub is_over: bool,
+    /// The model has produced something since this was last cleared.
+    pub has_advanced: bool,
+    pub meter: &'a mut Meter,
+    on_delta: OnDelta<'a>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(meter: &'a mut Meter, on_delta: OnDelta<'a>) -> Self {
+        let (text, calls) = Default::default();
+        Self { text, calls, refusal: None, outcome: None, is_over: false, has_advanced: false, meter, on_delta }
+    }
+
+    /// Counts a piece of output, and shows it to subscribers if it has a `kind`.
+    pub fn produced(&mut self, kind: Option<DeltaKind>, piece: &str) {
+        if piece.is_empty() {
+            return;
+        }
+        self.has_advanced = true;
+        self.meter.output_bytes += piece.len();
+        if let Some(kind) = kind {
+            (self.on_delta)(kind, piece);
+        }
+    }
+
+    pub fn say(&mut self, piece: &str) {
+        self.text.push_str(piece);
+        self.produced(Some(DeltaKind::Text), piece);
+    }
+
+    pub fn refuse(&mut self, piece: &str) {
+        self.refusal.get_or_insert_default().push_str(piece);
+        self.produced(None, piece);
+    }
+
+    pub fn stop(&mut self, outcome: Result<Finish, Failure>) {
+        self.has_advanced |= self.outcome.is_none();
+        // A later, ordinary reason must not make a cut reply look whole.
+        if self.outcome.is_none() || self.is_whole() {
+            self.outcome = Some(outcome);
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.outcome == Some(Ok(Finish::Done))
+    }
+
+    /// The reply, without its model and usage.
+    pub fn into_reply(mut self, decoder: Box<dyn Decoder>) -> Result<Reply, Failure> {
+        let replay = decoder.finish(&mut self);
+        if let Some(reason) = self.refusal {
+            let reason = if reason.is_empty() { "no reason was given" } else { &reason };
+            return Err(Failure::new(FailureKind::Refused, format!("the model refused: {reason}")));
+        }
+        let finish =
+            self.outcome.unwrap_or_else(|| Err(Failure::transient("the stream ended before the reply did")))?;
+        self.text.shrink_to_fit();
+        Ok(Reply {
+            model: String::new(),
+            text: self.text,
+            calls: self.calls.into_iter().map(DraftCall::into_call).collect(),
+            finish,
+            usage: Usage::default(),
+            replay: replay.as_ref().map(serde_json::value::to_raw_value).transpose()?,
+        })
+    }
+}
+
+impl DraftCall {
+    fn into_call(self) -> ToolCall {
+        let parsed = match serde_json::from_str(&self.arguments) {
+            _ if self.arguments.trim().is_empty() => Ok(Object::new()),
+            Ok(Value::Object(args)) => Ok(args),
+            Ok(Value::Null) => Ok(Object::new()),
+            Ok(_) => Err("the arguments are JSON, but not an object".to_owned()),
+            Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+        };
+        let malformed = parsed.as_ref().err().cloned();
+        let provider_id = self.id.filter(|id| !id.is_empty());
+        ToolCall { id: String::new(), provider_id, name: self.name, args: parsed.unwrap_or_default(), malformed }
+    }
+}
+
+/// Calls `take` with the text of `arguments`, which should be a string, but is an object on some servers.
+pub(super) fn with_arguments<T>(arguments: Option<&RawValue>, take: impl FnOnce(&str) -> T) -> Result<T, Failure> {
+    Ok(match arguments.map_or("", RawValue::get) {
+        quoted if quoted.starts_with('"') => take(&serde_json::from_str::<Text>(quoted)?),
+        bare => take(bare),
+    })
+}
+
+/// Adds one more call, block or item to a reply.
+pub(super) fn push_part<T>(parts: &mut Vec<T>, part: T) -> Result<(), Failure> {
+    if parts.len() >= MAX_PARTS {
+        return Err(Failure::new(FailureKind::Permanent, format!("the reply has over {MAX_PARTS} calls or blocks")));
+    }
+    parts.push(part);
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Anthropic's Messages protocol.
+
+mod decode;
+mod encode;
+
+pub(super) use decode::StreamDecoder;
+pub(super) use encode::RequestEncoder;

@@ -1,0 +1,36 @@
+//! Models: which ones there are, what they cost, and how to talk to them.
+//!
+//! A [`Catalog`] turns a name into a [`Model`], and a [`Session`] holds one conversation with it. Each protocol
+//! (`chat`, `responses`, `messages`) adds only an encoder of requests and a decoder of streams.
+
+mod catalog;
+mod chat;
+mod config;
+mod draft;
+mod estimate;
+mod failure;
+mod http;
+mod json;
+mod messages;
+mod prices;
+mod profile;
+mod provider;
+mod replay;
+mod request;
+mod resolved;
+mod responses;
+mod session;
+mod sse;
+mod stream;
+mod vendor;
+
+pub use catalog::Catalog;
+pub use config::{CatalogConfig, ModelConfig, Protocol, ProviderConfig};
+pub use estimate::estimate_tokens;
+pub use failure::{Failure, FailureKind};
+pub use http::{http_client, http_client_for};
+pub use replay::forget_bound_replay;
+pub use request::SessionOptions;
+pub use resolved::Model;
+pub use session::Session;
+pub use vendor::PROVIDER_VARIABLES;

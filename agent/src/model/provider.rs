@@ -1,0 +1,154 @@
+//! One server of models: its address, its credentials and its connections.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, Request, Response, Url};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::config::{Protocol, ProviderConfig};
+use super::failure::{Failure, FailureKind, causes};
+use super::http::http_client_for;
+use super::vendor::{Env, Vendor, variable};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_IDLE_CONNECTIONS: usize = 256;
+/// Under the minute after which load balancers tend to drop a connection.
+const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(50);
+const MAX_MESSAGE_CHARS: usize = 1000;
+/// A shorter value is a placeholder such as `none`, and hiding it would garble messages.
+const MIN_SECRET_BYTES: usize = 6;
+
+pub(super) struct Provider {
+    pub name: String,
+    pub protocol: Protocol,
+    pub vendor: Option<Vendor>,
+    pub endpoint: Url,
+    /// The variable that should hold the key, when it is not set.
+    pub missing_key: Option<String>,
+    headers: HeaderMap,
+    secrets: Vec<String>,
+    slots: Option<Semaphore>,
+    client: OnceLock<Result<Client, String>>,
+}
+
+impl Provider {
+    pub fn new(name: String, config: ProviderConfig, env: Env) -> Result<Self, String> {
+        if name.is_empty() || name.contains('/') {
+            return Err("its name must not be empty or hold a slash".into());
+        }
+        let mut endpoint = endpoint(&config)?;
+        let key = config.api_key_env.as_deref().and_then(|name| variable(env, name));
+        let mut headers = headers(&config, key.as_deref())?;
+        if let Some(login) = take_login(&mut endpoint) {
+            headers.entry(AUTHORIZATION).or_insert(login);
+        }
+        let header_words = config.headers.values().filter_map(|value| value.split_whitespace().last());
+        let mut secrets: Vec<_> = key.as_deref().into_iter().chain(header_words).map(str::to_owned).collect();
+        secrets.extend(endpoint.query_pairs().filter(|(name, _)| name.contains("key")).map(|(_, value)| value.into()));
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
+        Ok(Self {
+            vendor: Vendor::of_provider(&name, &endpoint),
+            protocol: config.api,
+            missing_key: config.api_key_env.filter(|_| key.is_none()),
+            slots: config.max_concurrent.filter(|&slots| slots > 0).map(|slots| Semaphore::new(slots as usize)),
+            client: OnceLock::new(),
+            name,
+            endpoint,
+            headers,
+            secrets,
+        })
+    }
+
+    /// Waits until `max_concurrent` allows another call.
+    pub async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+        self.slots.as_ref()?.acquire().await.ok()
+    }
+
+    pub async fn post(&self, body: Bytes) -> Result<Response, Failure> {
+        // In a block, so that the request takes no room in a future that may wait for minutes.
+        let pending = {
+            let mut request = Request::new(Method::POST, self.endpoint.clone());
+            *request.headers_mut() = self.headers.clone();
+            *request.body_mut() = Some(body.into());
+            self.client()?.execute(request)
+        };
+        pending.await.map_err(|error| {
+            let server = self.endpoint.origin().ascii_serialization();
+            Failure::transient(format!("no answer from {server}: {}", causes(error)))
+        })
+    }
+
+    /// Makes a failure fit to show: it names the provider, and is short and free of credentials.
+    pub fn present(&self, failure: Failure) -> Failure {
+        let message = self.secrets.iter().fold(failure.message, |text, secret| text.replace(secret, "[redacted]"));
+        Failure { message: format!("{}: {}", self.name, api::text::one_line(&message, MAX_MESSAGE_CHARS)), ..failure }
+    }
+
+    fn client(&self) -> Result<&Client, Failure> {
+        let client = self.client.get_or_init(|| {
+            http_client_for(&self.endpoint)
+                .retry(reqwest::retry::never())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+                .pool_idle_timeout(IDLE_CONNECTION_LIFE)
+                .build()
+                .map_err(|error| format!("cannot set up TLS ({}); install the system's CA certificates", causes(error)))
+        });
+        client.as_ref().map_err(|message| Failure::new(FailureKind::Permanent, message))
+    }
+}
+
+fn endpoint(config: &ProviderConfig) -> Result<Url, String> {
+    let url = Url::parse(config.base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or("its base_url must be an http or https address, such as http://127.0.0.1:8080/v1")?;
+    let route = match config.api {
+        Protocol::Chat => "/chat/completions",
+        Protocol::Responses => "/responses",
+        Protocol::Messages => "/messages",
+    };
+    url.set_path(&format!("{}{route}", url.path().trim_end_matches('/').trim_end_matches(route)));
+    Ok(url)
+}
+
+/// Moves the `user:password@` of an address into the value of a header.
+fn take_login(url: &mut Url) -> Option<HeaderValue> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let client = http_client_for(url).tls_certs_only([]).build().ok()?;
+    let mut request = client.post(url.clone()).build().ok()?;
+    *url = request.url().clone();
+    request.headers_mut().remove(AUTHORIZATION)
+}
+
+fn headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+    if config.api == Protocol::Messages {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
+    if let Some(key) = key {
+        let (name, value) = match config.api {
+            Protocol::Messages => ("x-api-key", sensitive(key)),
+            Protocol::Chat | Protocol::Responses => ("authorization", sensitive(&format!("Bearer {key}"))),
+        };
+        headers.insert(name, value.ok_or("its key holds a line break or another control character")?);
+    }
+    for (name, value) in &config.headers {
+        let header = HeaderName::try_from(name).ok().zip(sensitive(value));
+        let (name, value) =
+            header.ok_or_else(|| format!("its header {name:?} has a name or value that HTTP forbids"))?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+fn sensitive(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

@@ -1,0 +1,65 @@
+//! What a provider must get back as it gave it. This is the stored form of [`Reply::replay`].
+
+use api::Object;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::message::Reply;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Replay {
+    Chat(Reasoning),
+    Responses(Vec<Part>),
+    Messages(Vec<Part>),
+}
+
+/// The forms in which Chat Completions servers give their thinking.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Reasoning {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_content: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reasoning_details: Vec<Object>,
+    /// Each call's `extra_content`, where Gemini puts its signature.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extras: Vec<Option<Box<RawValue>>>,
+}
+
+/// A block or an item of a reply. Text and calls are in the reply itself, and only their places are kept here.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Part {
+    Verbatim(Box<RawValue>),
+    /// The next `bytes` of the reply's text.
+    Text {
+        bytes: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        phase: Option<String>,
+    },
+    /// The reply's next call.
+    Call {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
+    },
+}
+
+impl Replay {
+    pub fn of(reply: &Reply) -> Option<Self> {
+        serde_json::from_str(reply.replay.as_ref()?.get()).ok()
+    }
+}
+
+/// Drops what is valid only after the very messages that came before `reply`: the thinking that Claude signed.
+///
+/// Call it on every reply that is kept when the system prompt, the tools or earlier messages change.
+pub fn forget_bound_replay(reply: &mut Reply) {
+    if reply.model.contains("claude") || matches!(Replay::of(reply), Some(Replay::Messages(_))) {
+        reply.replay = None;
+    }
+}

@@ -1,0 +1,307 @@
+//! The body of a request, which grows with the conversation, and the rules of history that all protocols share.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+use api::text::head;
+use api::{Image, Object, ServiceTier, Thinking};
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use super::json::Writer;
+use super::replay::{Part, Replay};
+use super::resolved::Model;
+use crate::message::{Finish, Message, Reply, ToolCall, ToolOutput, ToolSpec};
+
+/// Goes before the last brace of a block.
+pub(super) const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
+/// Closes a block, a list of blocks and their message.
+const LAST_BLOCK_END: &[u8] = b"}]}";
+
+const MAX_NAME_BYTES: usize = 64;
+const MAX_CACHE_KEY_BYTES: usize = 64;
+/// With a suffix, this still fits the 40 bytes of the strictest protocol.
+const MAX_OWN_ID_BYTES: usize = 36;
+
+#[derive(Clone, Copy)]
+pub struct SessionOptions<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub thinking: Option<Thinking>,
+    pub service_tier: Option<ServiceTier>,
+    /// The same for the whole conversation, so that its requests find the same prompt cache.
+    pub cache_key: &'a str,
+    /// How long a call may make no progress.
+    pub idle: Duration,
+}
+
+impl SessionOptions<'_> {
+    pub(super) fn system_prompt(&self) -> Option<&str> {
+        Some(self.system).filter(|text| !is_blank(text))
+    }
+
+    pub(super) fn prompt_cache_key(&self) -> Option<&str> {
+        Some(head(self.cache_key, MAX_CACHE_KEY_BYTES)).filter(|key| !key.is_empty())
+    }
+
+    pub(super) fn write_tools(
+        &self,
+        out: &mut Writer,
+        write: impl for<'w> Fn(&'w mut Writer, &ToolSpec) -> &'w mut Writer,
+    ) {
+        if !self.tools.is_empty() {
+            out.key("tools").list(|out| out.each(self.tools, write));
+        }
+    }
+}
+
+/// A protocol's way to write a request.
+pub(super) trait Encoder: Send + Sync {
+    /// Writes the fields that never change, and opens the list of messages.
+    fn start(&mut self, out: &mut Writer, model: &Model, options: &SessionOptions);
+    fn user(&mut self, out: &mut Writer, content: &Content);
+    /// Writes a reply and the results of its calls.
+    fn turn(&mut self, out: &mut Writer, turn: &Turn);
+    fn takes_call_id(&self, id: &str) -> bool;
+    /// The `tool_choice` that forbids calls.
+    fn no_calls(&self) -> &'static str {
+        r#""none""#
+    }
+    /// Whether the cache must be asked for, by a mark on the last block.
+    fn marks_cache(&self) -> bool {
+        false
+    }
+}
+
+/// What a user or a tool said, never blank.
+pub(super) struct Content<'a> {
+    pub text: Cow<'a, str>,
+    pub images: &'a [Image],
+}
+
+/// A reply that has text or calls.
+pub(super) struct Turn<'a> {
+    pub text: &'a str,
+    pub calls: Vec<Call<'a>>,
+    /// This model made it.
+    pub is_own: bool,
+    pub replay: Option<Replay>,
+}
+
+/// A call with its one result.
+pub(super) struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub args: &'a Object,
+    pub result: Content<'a>,
+    pub is_error: bool,
+}
+
+/// A [`Part`] joined with what it stands for.
+pub(super) enum Piece<'a> {
+    Verbatim(&'a RawValue),
+    Text { text: &'a str, id: Option<&'a str>, phase: Option<&'a str> },
+    Call { call: &'a Call<'a>, id: Option<&'a str> },
+}
+
+impl Turn<'_> {
+    /// The reply in the order of `parts`, then whatever they do not cover. Blank text is left out.
+    pub fn pieces<'a>(&'a self, parts: &'a [Part]) -> Vec<Piece<'a>> {
+        let (mut rest, mut calls) = (self.text, self.calls.iter());
+        let mut pieces = Vec::new();
+        for part in parts {
+            match part {
+                Part::Verbatim(raw) => pieces.push(Piece::Verbatim(raw)),
+                Part::Call { id } => pieces.extend(calls.next().map(|call| Piece::Call { call, id: id.as_deref() })),
+                Part::Text { bytes, id, phase } => {
+                    let text = head(rest, *bytes);
+                    rest = &rest[text.len()..];
+                    pieces.push(Piece::Text { text, id: id.as_deref(), phase: phase.as_deref() });
+                }
+            }
+        }
+        pieces.push(Piece::Text { text: rest, id: None, phase: None });
+        pieces.extend(calls.map(|call| Piece::Call { call, id: None }));
+        pieces.retain(|piece| !matches!(piece, Piece::Text { text, .. } if is_blank(text)));
+        pieces
+    }
+}
+
+impl Call<'_> {
+    /// The arguments as OpenAI's protocols carry them.
+    pub fn arguments(&self) -> String {
+        serde_json::to_string(self.args).expect("an object's keys are text")
+    }
+}
+
+/// OpenAI's word for a level.
+pub(super) fn effort(level: Thinking) -> &'static str {
+    if level == Thinking::Off { "none" } else { level.as_str() }
+}
+
+pub(super) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.data)
+}
+
+/// The latest request. The next one is the same buffer with a new ending, so each message is encoded once and no
+/// second copy waits for the answer.
+pub(super) struct Request {
+    encoder: Box<dyn Encoder>,
+    body: Bytes,
+    /// Where the last message ends in `body`, not counting a cache mark.
+    messages_end: usize,
+    mark_at: Option<usize>,
+    /// How many messages of the history are in `body`.
+    encoded: usize,
+    has_tools: bool,
+    /// The last message is none or the model's, and models refuse to go on from there.
+    needs_user: bool,
+    /// The last message is a paused reply.
+    is_paused: bool,
+    /// Hashes of the call ids in `body`.
+    used_ids: HashSet<u64>,
+}
+
+impl Request {
+    pub fn new(mut encoder: Box<dyn Encoder>, model: &Model, options: &SessionOptions) -> Self {
+        let mut out = Writer::default();
+        out.open("{").field("model", model.name()).field("stream", &true);
+        encoder.start(&mut out, model, options);
+        Self {
+            encoder,
+            messages_end: out.0.len(),
+            body: out.0.into(),
+            mark_at: None,
+            encoded: 0,
+            has_tools: !options.tools.is_empty(),
+            needs_user: true,
+            is_paused: false,
+            used_ids: HashSet::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.body.len()
+    }
+
+    pub fn body(&mut self, model: &Model, history: &[Message], allow_calls: bool) -> Bytes {
+        let mut out = Writer(std::mem::take(&mut self.body).into());
+        if let Some(at) = self.mark_at.take() {
+            out.0.drain(at..at + CACHE_MARK.len());
+        }
+        out.0.truncate(self.messages_end);
+
+        self.append(&mut out, model, history.get(self.encoded..).unwrap_or_default());
+        self.encoded = history.len();
+        self.messages_end = out.0.len();
+
+        if self.encoder.marks_cache() && !self.is_paused && out.0.ends_with(LAST_BLOCK_END) {
+            let at = out.0.len() - LAST_BLOCK_END.len();
+            out.0.splice(at..at, CACHE_MARK.bytes());
+            self.mark_at = Some(at);
+        }
+        out.raw("]");
+        if self.has_tools && !allow_calls {
+            out.key("tool_choice").raw(self.encoder.no_calls());
+        }
+        out.raw("}");
+        self.body = out.0.into_boxed_slice().into();
+        self.body.clone()
+    }
+
+    fn append(&mut self, out: &mut Writer, model: &Model, messages: &[Message]) {
+        for (at, message) in messages.iter().enumerate() {
+            match message {
+                Message::User { text, images } if !is_blank(text) || !images.is_empty() => {
+                    self.user(out, &content(model, text, images));
+                }
+                Message::Assistant(reply) if !is_blank(&reply.text) || !reply.calls.is_empty() => {
+                    self.prompt_if_needed(out);
+                    let turn = self.turn(model, reply, &messages[at + 1..]);
+                    self.encoder.turn(out, &turn);
+                    self.is_paused = reply.calls.is_empty() && reply.finish == Finish::Paused && turn.is_own;
+                    self.needs_user = reply.calls.is_empty() && !self.is_paused;
+                }
+                // Results are written with their calls, and providers refuse empty messages.
+                _ => {}
+            }
+        }
+        self.prompt_if_needed(out);
+    }
+
+    fn user(&mut self, out: &mut Writer, content: &Content) {
+        self.encoder.user(out, content);
+        (self.needs_user, self.is_paused) = (false, false);
+    }
+
+    fn prompt_if_needed(&mut self, out: &mut Writer) {
+        if self.needs_user {
+            self.user(out, &Content { text: "Continue.".into(), images: &[] });
+        }
+    }
+
+    fn turn<'a>(&mut self, model: &Model, reply: &'a Reply, later: &'a [Message]) -> Turn<'a> {
+        let is_own = reply.model == model.id();
+        let calls = reply.calls.iter().map(|call| {
+            let (result, is_error) = match result_of(call, later) {
+                Some(output) => (content(model, &output.text, &output.images), output.is_error),
+                None => (Content { text: "This call has no result.".into(), images: &[] }, true),
+            };
+            let name = identifier(&call.name, MAX_NAME_BYTES);
+            Call { id: self.call_id(call, is_own), name, args: &call.args, result, is_error }
+        });
+        Turn { text: &reply.text, calls: calls.collect(), is_own, replay: is_own.then(|| Replay::of(reply)).flatten() }
+    }
+
+    /// The provider's id where it will take it back, else the server's. The same history gives the same ids.
+    fn call_id<'a>(&mut self, call: &'a ToolCall, is_own: bool) -> Cow<'a, str> {
+        let mut claim = |id: &str| self.used_ids.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(id));
+        let given = call.provider_id.as_deref().filter(|id| is_own && !id.is_empty() && self.encoder.takes_call_id(id));
+        if let Some(id) = given.filter(|id| claim(id)) {
+            return id.into();
+        }
+        let own = identifier(&call.id, MAX_OWN_ID_BYTES);
+        let (mut id, mut suffix) = (own.clone(), 1);
+        while !claim(&id) {
+            suffix += 1;
+            id = format!("{own}_{suffix}").into();
+        }
+        id
+    }
+}
+
+fn result_of<'a>(call: &ToolCall, later: &'a [Message]) -> Option<&'a ToolOutput> {
+    let mut same_turn = later.iter().take_while(|message| !matches!(message, Message::Assistant(_)));
+    same_turn.find_map(|message| match message {
+        Message::Tool(result) if result.call_id == call.id => Some(&result.output),
+        _ => None,
+    })
+}
+
+fn content<'a>(model: &Model, text: &'a str, images: &'a [Image]) -> Content<'a> {
+    if !images.is_empty() && !model.takes_images() {
+        let text = format!("{text}\n[{} image(s) left out: this model cannot see images]", images.len());
+        return Content { text: text.into(), images: &[] };
+    }
+    let placeholder = if images.is_empty() { "(no output)" } else { "(image)" };
+    Content { text: if is_blank(text) { placeholder } else { text }.into(), images }
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}
+
+pub(super) fn is_identifier_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
+/// A model can make up any name, and a history that holds an invalid one would be refused for good.
+fn identifier(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    match head(text, max_bytes) {
+        "" => "unnamed".into(),
+        text if text.chars().all(is_identifier_char) => text.into(),
+        text => text.replace(|c| !is_identifier_char(c), "_").into(),
+    }
+}

@@ -1,0 +1,130 @@
+//! One model at one provider, with all that is configured and known about it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use api::{Price, ServiceTier, Thinking, Usage};
+
+use super::config::{ModelConfig, Protocol};
+use super::prices::{Listing, cost_at};
+use super::profile::{Profile, Style, needs_responses_to_think};
+use super::provider::Provider;
+use super::vendor::Vendor;
+
+const DEFAULT_WINDOW: u64 = 128_000;
+pub(super) const MIN_THINKING_BUDGET: u64 = 1024;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Model(Arc<Inner>);
+
+struct Inner {
+    id: String,
+    provider: Arc<Provider>,
+    config: ModelConfig,
+    profile: Profile,
+    listing: OnceLock<Option<Listing>>,
+}
+
+impl Model {
+    pub(super) fn new(provider: Arc<Provider>, name: &str, config: ModelConfig) -> Self {
+        let mut profile = Profile::of(name);
+        let too_short = config.max_output_tokens.is_some_and(|cap| cap <= MIN_THINKING_BUDGET);
+        match config.thinking {
+            Some(false) => profile.levels = &[],
+            Some(true) if profile.levels.is_empty() => profile.levels = Thinking::ALL,
+            _ => {}
+        }
+        if too_short && provider.protocol == Protocol::Messages && profile.style == Style::Budget {
+            profile.levels = &[];
+        }
+        let id = format!("{}/{name}", provider.name);
+        Self(Arc::new(Inner { id, provider, config, profile, listing: OnceLock::new() }))
+    }
+
+    /// `provider/id`.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub fn context_window(&self) -> u64 {
+        self.0.config.context_window.or_else(|| self.listing()?.context_window).unwrap_or(DEFAULT_WINDOW)
+    }
+
+    pub fn has_price(&self) -> bool {
+        self.0.config.price.is_some() || self.listing().is_some()
+    }
+
+    pub fn takes_images(&self) -> bool {
+        self.0.config.images.unwrap_or(self.0.profile.images)
+    }
+
+    /// The level that it really gets when `asked` is asked for.
+    pub fn thinking(&self, asked: Thinking) -> Option<Thinking> {
+        self.0.profile.nearest(if self.must_not_think() { Thinking::Off } else { asked })
+    }
+
+    /// The tier that it is really sent when `asked` is asked for. An unknown server of OpenAI's protocols may be a
+    /// gateway to OpenAI, so it is sent one too.
+    pub fn service_tier(&self, asked: ServiceTier) -> Option<ServiceTier> {
+        let may_be_openai = matches!(self.vendor(), None | Some(Vendor::OpenAi));
+        (may_be_openai && self.provider().protocol != Protocol::Messages).then_some(asked)
+    }
+
+    /// The id that the provider knows it by.
+    pub(super) fn name(&self) -> &str {
+        &self.0.id[self.0.provider.name.len() + 1..]
+    }
+
+    pub(super) fn provider(&self) -> &Provider {
+        &self.0.provider
+    }
+
+    /// Whose quirks to expect.
+    pub(super) fn vendor(&self) -> Option<Vendor> {
+        self.provider().vendor.or_else(|| Vendor::of_model(self.name()))
+    }
+
+    pub(super) fn style(&self) -> Style {
+        self.0.profile.style
+    }
+
+    pub(super) fn must_not_think(&self) -> bool {
+        let provider = self.provider();
+        provider.protocol == Protocol::Chat
+            && provider.vendor == Some(Vendor::OpenAi)
+            && needs_responses_to_think(self.name())
+    }
+
+    /// The output cap, if one is configured or known to be safe.
+    pub(super) fn output_cap(&self) -> Option<u64> {
+        self.0.config.max_output_tokens.or(self.0.profile.output_cap)
+    }
+
+    /// For a protocol that needs a cap when there is no [`Self::output_cap`]. Some servers count it against the window.
+    pub(super) fn guessed_cap(&self) -> u64 {
+        (self.context_window() / 4).clamp(2048, 32_000)
+    }
+
+    pub(super) fn price(&self) -> Option<Price> {
+        self.0.config.price.or_else(|| self.listing()?.price())
+    }
+
+    /// What `usage` costs at the tier that served it.
+    pub(super) fn cost(&self, usage: &Usage, tier: Option<&str>) -> Option<f64> {
+        match &self.0.config.price {
+            Some(price) => Some(cost_at(price, usage)),
+            None => self.listing()?.cost(usage, tier),
+        }
+    }
+
+    fn listing(&self) -> Option<&Listing> {
+        self.0.listing.get_or_init(|| Listing::find(self.provider(), self.name())).as_ref()
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Model").field(&self.id()).finish()
+    }
+}

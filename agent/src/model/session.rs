@@ -1,0 +1,100 @@
+//! One conversation with one model.
+
+use std::time::Duration;
+
+use api::{DeltaKind, Thinking, Usage};
+
+use super::config::Protocol;
+use super::draft::{Decoder, Draft, Meter, OnDelta};
+use super::estimate::{estimate_tokens, tokens_in};
+use super::failure::Failure;
+use super::request::{Encoder, Request, SessionOptions};
+use super::resolved::Model;
+use super::stream::{Reader, Watchdog, read_error};
+use super::{chat, messages, responses};
+use crate::message::{Message, Reply};
+
+/// It keeps each message's encoding, so the history may only grow from call to call.
+pub struct Session {
+    model: Model,
+    request: Request,
+    idle: Duration,
+    /// An estimate for the system prompt and the tools.
+    preamble_tokens: u64,
+    /// The latest attempt, from its status of 200 until it succeeds, with an estimate of its input.
+    unsettled: Option<(Meter, u64)>,
+}
+
+impl Session {
+    pub fn new(model: Model, options: SessionOptions) -> Self {
+        let thinking = options.thinking.or(model.must_not_think().then_some(Thinking::Off));
+        let options = SessionOptions {
+            thinking: thinking.and_then(|level| model.thinking(level)),
+            service_tier: options.service_tier.and_then(|tier| model.service_tier(tier)),
+            ..options
+        };
+        let request = Request::new(encoder(&model), &model, &options);
+        Self { preamble_tokens: tokens_in(request.len()), model, request, idle: options.idle, unsettled: None }
+    }
+
+    /// Makes one attempt at the next reply. Dropping the future cancels it.
+    ///
+    /// Some servers make calls even when `allow_calls` is false.
+    pub async fn ask(
+        &mut self,
+        history: &[Message],
+        allow_calls: bool,
+        on_delta: &(dyn Fn(DeltaKind, &str) + Sync),
+    ) -> Result<Reply, Failure> {
+        self.unsettled = None;
+        match self.attempt(history, allow_calls, on_delta).await {
+            Ok(reply) => Ok(Reply { model: self.model.id().to_owned(), usage: self.settle(), ..reply }),
+            Err(failure) => Err(self.model.provider().present(failure)),
+        }
+    }
+
+    /// What the latest [`Self::ask`] has cost if it failed or was dropped. Taking it resets it.
+    pub fn take_wasted(&mut self) -> Usage {
+        self.settle()
+    }
+
+    async fn attempt(
+        &mut self,
+        history: &[Message],
+        allow_calls: bool,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, Failure> {
+        let provider = self.model.provider();
+        let _slot = provider.slot().await;
+        let body = self.request.body(&self.model, history, allow_calls);
+        let mut watchdog = Watchdog::new(self.idle);
+        let mut response = watchdog.guard(provider.post(body)).await??;
+        if !response.status().is_success() {
+            return Err(read_error(&mut response).await);
+        }
+        let (meter, _) = self.unsettled.insert((Meter::default(), self.preamble_tokens + estimate_tokens(history)));
+        Reader::new(decoder(&self.model), Draft::new(meter, on_delta)).read(&mut response, &mut watchdog).await
+    }
+
+    fn settle(&mut self) -> Usage {
+        let Some((meter, input_estimate)) = self.unsettled.take() else { return Usage::default() };
+        let usage = meter.usage(input_estimate);
+        Usage { cost_usd: self.model.cost(&usage, meter.tier.as_deref()), ..usage }
+    }
+}
+
+fn encoder(model: &Model) -> Box<dyn Encoder> {
+    match model.provider().protocol {
+        Protocol::Chat => Box::new(chat::RequestEncoder::new(model)),
+        Protocol::Responses => Box::new(responses::RequestEncoder),
+        Protocol::Messages => Box::<messages::RequestEncoder>::default(),
+    }
+}
+
+fn decoder(model: &Model) -> Box<dyn Decoder> {
+    match model.provider().protocol {
+        Protocol::Chat => Box::<chat::StreamDecoder>::default(),
+        Protocol::Responses => Box::new(responses::StreamDecoder::new(model)),
+        Protocol::Messages => Box::<messages::StreamDecoder>::default(),
+    }
+}
