@@ -68,6 +68,7 @@ impl Schemas {
             if let Some(schema) = self.0.get(&name).filter(|_| !used.contains_key(&name)) {
                 let mut schema = self.flatten(schema.clone());
                 self.name_variants(&name, &mut schema);
+                open_free_objects(&mut schema);
                 wanted.extend(referents(&schema));
                 used.insert(name, schema);
             }
@@ -132,6 +133,19 @@ fn referent(schema: &Value) -> Option<&str> {
 /// `Run`, for `Page<Run>`. [`ToSchema::name`] leaves it out.
 fn type_argument<T>() -> Option<&'static str> {
     std::any::type_name::<T>().strip_suffix('>')?.rsplit([':', '<']).next()
+}
+
+/// Generators take an object that lists no properties for one that must be empty.
+fn open_free_objects(schema: &mut Value) {
+    let is_object = schema["type"] == "object" || schema["type"][0] == "object";
+    match schema {
+        Value::Object(fields) if is_object && !fields.contains_key("properties") => {
+            fields.entry("additionalProperties").or_insert(true.into());
+        }
+        Value::Object(fields) => fields.values_mut().for_each(open_free_objects),
+        Value::Array(items) => items.iter_mut().for_each(open_free_objects),
+        _ => {}
+    }
 }
 
 fn variant(base: &Value, choice: &Value) -> Value {
