@@ -4,4 +4,6 @@
 
 pub mod message;
 pub mod model;
+pub mod process;
+pub mod sandbox;
 pub mod tools;

@@ -1,5 +1,22 @@
 //! The built-in tools, which act on a run's workspace.
 
+mod args;
+mod bash;
+mod capture;
+mod change;
+mod context;
+mod edit;
+mod grep;
+mod list;
+mod mask;
+mod output;
+mod read;
 mod tool;
+mod walk;
+mod workspace;
 
 pub use tool::Tool;
+pub use workspace::{Workspace, WorkspaceOptions};
+
+/// The error tells the model what went wrong.
+type Result<T, E = String> = std::result::Result<T, E>;

@@ -1,0 +1,53 @@
+//! Child processes that cannot outlive their owner.
+//!
+//! Each command runs under a helper: this binary again, which adopts every orphan of the command and holds a socket
+//! to the server. When the socket closes or the lease runs out, the helper ends the whole tree.
+
+mod child;
+mod command;
+mod helper;
+mod launcher;
+mod lease;
+mod limits;
+mod tree;
+mod wire;
+
+pub use child::Child;
+pub use command::{Command, Stdio};
+pub use launcher::Launcher;
+pub use lease::Lease;
+pub use limits::raise_open_file_limit;
+pub use rustix::process::Signal;
+use wire::Role;
+
+/// Call this first in `main`. In a process that was started as a helper, it never returns.
+pub fn run_helper_if_asked() {
+    let served = match Role::of_this_process() {
+        Some(Role::Helper) => helper::serve(),
+        Some(Role::Launcher) => launcher::serve(),
+        None => return,
+    };
+    std::process::exit(served.is_err().into());
+}
+
+/// Lets a test binary, whose `main` is not ours, serve as its own helper. Use it once in a crate.
+#[macro_export]
+macro_rules! run_helper_before_tests {
+    () => {
+        #[cfg(test)]
+        #[allow(unsafe_code, reason = "only a constructor runs before the test harness reads the arguments")]
+        const _: () = {
+            #[used]
+            #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+            #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+            static CONSTRUCTOR: extern "C" fn() = {
+                extern "C" fn run() {
+                    $crate::process::run_helper_if_asked();
+                }
+                run
+            };
+        };
+    };
+}
+
+run_helper_before_tests!();

@@ -1,0 +1,121 @@
+//! How a helper is started, and what it and the server say on the socket that is its standard input.
+//!
+//! The server sends the command's three standard streams, an [`Order`], and then a [`Deadline`] for each renewal of the
+//! lease. The helper sends [`Report`]s, one a line, and closes the socket when the whole tree is gone.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox::Confinement;
+
+/// What this binary can be besides the server.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Helper,
+    Launcher,
+}
+
+impl Role {
+    pub fn argument(self) -> &'static str {
+        match self {
+            Self::Helper => "--process-helper",
+            Self::Launcher => "--process-launcher",
+        }
+    }
+
+    pub fn of_this_process() -> Option<Self> {
+        let argument = std::env::args_os().nth(1)?;
+        [Self::Helper, Self::Launcher].into_iter().find(|role| argument == role.argument())
+    }
+}
+
+/// On Linux, the path works even after an upgrade has replaced the file.
+pub fn this_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// Starts a helper that listens on `socket`. It gets none of the server's variables, which hold keys.
+pub fn helper_command(socket: OwnedFd) -> io::Result<Command> {
+    const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+    let mut command = Command::new(this_program()?);
+    command.arg0("subagentd").arg(Role::Helper.argument()).stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
+    command.env_clear().envs(std::env::var_os(LIBRARY_PATH).map(|path| (LIBRARY_PATH, path)));
+    Ok(command)
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Order {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub cwd: Option<OsString>,
+    /// Of two entries with one name, the later counts.
+    pub env: Vec<(String, String)>,
+    pub confinement: Option<Confinement>,
+    pub user: Option<(u32, u32)>,
+    /// Signals that the command gets before SIGKILL, each with the time that it has to obey.
+    pub warnings: Vec<(i32, Duration)>,
+    pub open_files: Option<u64>,
+    pub deadline: Deadline,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    Started { pid: u32 },
+    Failed { errno: Option<i32>, message: String },
+    Exited { status: i32 },
+    Expired,
+}
+
+/// Nanoseconds on the system's monotonic clock. A span would not do: a server may freeze just before it sends one.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Deadline(pub u64);
+
+impl Deadline {
+    pub fn at(instant: Option<Instant>) -> Self {
+        // The clock is read first, so that a pause between the two readings makes the deadline earlier.
+        let at = instant.map(|instant| monotonic_now() + instant.saturating_duration_since(Instant::now()));
+        Self(at.and_then(|at| at.as_nanos().try_into().ok()).unwrap_or(u64::MAX))
+    }
+
+    pub fn remaining(self) -> Duration {
+        Duration::from_nanos(self.0).saturating_sub(monotonic_now())
+    }
+}
+
+fn monotonic_now() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+const MAX_DESCRIPTORS: usize = 3;
+
+pub fn send_descriptors(socket: impl AsFd, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, net::SendFlags::empty())?;
+    Ok(())
+}
+
+/// Only for a process with one thread, since the descriptors are inheritable for a moment.
+pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, net::RecvFlags::empty())?;
+    let descriptors: Vec<_> = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
+    };
+    descriptors.iter().try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::CLOEXEC))?;
+    descriptors.try_into().map_err(|_| io::ErrorKind::UnexpectedEof.into())
+}

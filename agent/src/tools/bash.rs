@@ -1,0 +1,161 @@
+//! The `bash` tool, and what its commands leave running.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use api::SandboxMode;
+use futures_util::future::join_all;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio_util::sync::CancellationToken;
+
+use super::Result;
+use super::args::Args;
+use super::capture::Capture;
+use super::context::Context;
+use super::output::with_note;
+use crate::process::{Child, Command, Launcher, Stdio};
+
+const DEFAULT_TIMEOUT_S: f64 = 600.0;
+const READ_BYTES: usize = 64 * 1024;
+
+/// Runs a workspace's commands, and holds on to those that left something running.
+#[derive(Default)]
+pub struct Shell {
+    lingering: Vec<Child>,
+    launcher: Option<Launcher>,
+}
+
+enum End {
+    Exited(ExitStatus),
+    TimedOut(f64),
+    Cancelled,
+    Lost(io::Error),
+}
+
+impl Shell {
+    pub async fn run(
+        &mut self,
+        context: &Context,
+        args: Args<'_>,
+        cancel: &CancellationToken,
+        on_output: &(dyn Fn(&str) + Sync),
+    ) -> Result<String> {
+        let script = args.text("command")?;
+        let seconds = args.number("timeout")?.filter(|&seconds| seconds > 0.0).unwrap_or(DEFAULT_TIMEOUT_S);
+        if script.contains('\0') {
+            return Err(r"A command cannot hold a NUL character. Use printf '\0'.".to_owned());
+        }
+        let mut child = self.start(context, script).await.map_err(|error| not_started(context, &error))?;
+        let mut pipe = child.stdout.take().expect("standard output is piped");
+        let mut capture = Capture::new(&context.mask, on_output);
+        let end = tokio::select! {
+            biased;
+            status = child.wait() => status.map_or_else(End::Lost, End::Exited),
+            () = cancel.cancelled() => End::Cancelled,
+            () = tokio::time::sleep(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)) => End::TimedOut(seconds),
+            never = follow(&mut pipe, &mut capture) => match never {},
+        };
+        if !matches!(end, End::Exited(_)) {
+            child.end().await;
+            // A helper inside a launcher's sandbox can be killed or stopped by the command. The launcher's own cannot.
+            if matches!(end, End::Lost(_)) || !child.is_gone() {
+                self.close().await;
+            }
+        }
+        let still_open = read_what_is_there(&pipe, &mut capture);
+        if still_open {
+            tokio::spawn(discard(pipe));
+        }
+        self.lingering.push(child);
+        describe(capture.finish(still_open), end)
+    }
+
+    async fn start(&mut self, context: &Context, script: &str) -> io::Result<Child> {
+        self.lingering.retain(|child| !child.is_gone());
+        let wanted = context.policy.mode() != SandboxMode::Off && starts_a_job(script);
+        self.launcher.take_if(|launcher| !launcher.is_running() || (!wanted && self.lingering.is_empty()));
+        if wanted && self.launcher.is_none() {
+            self.launcher = Some(Launcher::start(&context.policy, &context.lease).await?);
+        }
+        let command = Command::new("bash").args(["-c", script]).cwd(&context.root).envs(context.env.iter().cloned());
+        let command = command.stdout(Stdio::Piped).merge_stderr().sandbox(&context.policy).lease(&context.lease);
+        command.spawn_in(self.launcher.as_ref()).await
+    }
+
+    pub async fn close(&mut self) {
+        if let Some(launcher) = self.launcher.take() {
+            launcher.end().await;
+        }
+        join_all(std::mem::take(&mut self.lingering).iter_mut().map(Child::end)).await;
+    }
+}
+
+/// Whether `script` seems to leave something running that a later command may want to signal. A launcher allows that,
+/// but costs two more processes, so it is not used for every command.
+fn starts_a_job(script: &str) -> bool {
+    let without_operators =
+        ["&&", ">&", "<&", "&>", "|&"].iter().fold(script.to_owned(), |rest, other| rest.replace(other, " "));
+    let detaches = |word: &str| matches!(word, "setsid" | "start" | "--daemon" | "--daemonize" | "--detach" | "--fork");
+    without_operators.contains('&') || script.split_whitespace().any(detaches)
+}
+
+/// Captures for as long as it is polled: the end of the pipe is not the end of the command.
+async fn follow(pipe: &mut pipe::Receiver, capture: &mut Capture<'_>) -> std::convert::Infallible {
+    let mut buffer = Vec::with_capacity(READ_BYTES);
+    while let Ok(1..) = pipe.read_buf(&mut buffer).await {
+        capture.push(&buffer);
+        if buffer.len() > 1024 {
+            // Otherwise a flood would be read on and on before the shell's exit is noticed.
+            tokio::task::yield_now().await;
+        }
+        buffer.clear();
+    }
+    std::future::pending().await
+}
+
+/// One read, so that a background child cannot keep it going. Returns whether such a child still holds the pipe.
+fn read_what_is_there(pipe: &pipe::Receiver, capture: &mut Capture) -> bool {
+    let mut buffer = vec![0; rustix::io::ioctl_fionread(pipe).map_or(READ_BYTES, |waiting| waiting as usize)];
+    let length = rustix::io::read(pipe, &mut buffer).unwrap_or(0);
+    capture.push(&buffer[..length]);
+    rustix::io::read(pipe, &mut [0]) != Ok(0)
+}
+
+/// Keeps background children from blocking or getting SIGPIPE. The pause slows one that prints without end.
+async fn discard(mut pipe: pipe::Receiver) {
+    while pipe.readable().await.is_ok() {
+        if !matches!(pipe.read_buf(&mut Vec::with_capacity(READ_BYTES)).await, Ok(1..)) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+fn not_started(context: &Context, error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::Interrupted => format!("Interrupted before the command started: {error}."),
+        io::ErrorKind::ArgumentListTooLong => "The command is too long. Write it to a file and run that.".to_owned(),
+        _ if !context.root.is_dir() => format!("The working folder {} no longer exists.", context.root.display()),
+        _ => format!("Cannot start bash: {error}."),
+    }
+}
+
+fn describe(output: String, end: End) -> Result<String> {
+    let note = match end {
+        End::Exited(status) if status.success() && output.is_empty() => return Ok("(no output)".to_owned()),
+        End::Exited(status) if status.success() => return Ok(output),
+        End::Exited(status) => match status.signal() {
+            Some(signal) => format!("Killed by signal {signal}, exit code {}", 128 + signal),
+            None => format!("Exit code {}", status.code().unwrap_or_default()),
+        },
+        End::TimedOut(seconds) => {
+            format!("The command timed out after {seconds} s and was killed. Raise `timeout` if it needs longer.")
+        }
+        End::Cancelled => "The command was interrupted and killed.".to_owned(),
+        End::Lost(error) => format!("The command was interrupted, outcome unknown: {error}."),
+    };
+    Err(with_note(output, &note))
+}

@@ -1,0 +1,55 @@
+//! The bounds on what a tool gives the model.
+
+use api::text;
+
+pub const MAX_LINES: usize = 2000;
+pub const MAX_BYTES: usize = 50 * 1024;
+
+/// The longest end of `text` within the bounds. It starts on a new line, unless that would lose most of it.
+pub fn tail(text: &str) -> &str {
+    let mut kept = text::tail(text, MAX_BYTES);
+    let starts_mid_line = text[..text.len() - kept.len()].bytes().last().is_some_and(|before| before != b'\n');
+    if starts_mid_line && let Some(end) = kept.find('\n').filter(|&end| end < MAX_BYTES / 2) {
+        kept = &kept[end + 1..];
+    }
+    let mut line_ends = memchr::memrchr_iter(b'\n', kept.strip_suffix('\n').unwrap_or(kept).as_bytes());
+    line_ends.nth(MAX_LINES - 1).map_or(kept, |end| &kept[end + 1..])
+}
+
+/// `text`, then `note` in brackets as a paragraph of its own.
+pub fn with_note(mut text: String, note: &str) -> String {
+    while !text.is_empty() && !text.ends_with("\n\n") {
+        text.push('\n');
+    }
+    text + "[" + note + "]"
+}
+
+/// Lines that are collected until the bounds are reached.
+#[derive(Default)]
+pub struct Lines {
+    text: String,
+    count: usize,
+    full: bool,
+}
+
+impl Lines {
+    /// False when there was no room for `line`.
+    pub fn push(&mut self, line: &str) -> bool {
+        self.full |= self.count == MAX_LINES || self.text.len() + line.len() >= MAX_BYTES;
+        if !self.full {
+            self.text.extend([line, "\n"]);
+            self.count += 1;
+        }
+        !self.full
+    }
+
+    /// `limit` is the call's own limit, if there were more results than that.
+    pub fn finish(self, if_empty: &str, limit: Option<usize>) -> String {
+        match limit {
+            _ if self.full => with_note(self.text, "Output truncated. Narrow the search to see the rest."),
+            Some(limit) => with_note(self.text, &format!("Truncated at the limit of {limit}. Raise `limit` for more.")),
+            None if self.text.is_empty() => if_empty.to_owned(),
+            None => self.text,
+        }
+    }
+}

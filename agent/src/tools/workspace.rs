@@ -1,0 +1,146 @@
+//! A run's folder, with the tools that act on it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use api::Object;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::args::Args;
+use super::bash::Shell;
+use super::change::Change;
+use super::context::Context;
+use super::mask::Mask;
+use super::read::Reading;
+use super::{Result, Tool, grep, list};
+use crate::message::ToolOutput;
+use crate::process::Lease;
+use crate::sandbox::Policy;
+
+pub struct WorkspaceOptions {
+    pub root: PathBuf,
+    pub policy: Policy,
+    pub env: BTreeMap<String, String>,
+    /// Variables whose values are masked in all output.
+    pub secrets: BTreeMap<String, String>,
+    pub lease: Lease,
+    /// Whether the model takes images.
+    pub images: bool,
+}
+
+/// Dropping it ends all that its commands left running, without waiting.
+pub struct Workspace {
+    context: Arc<Context>,
+    shell: Mutex<Shell>,
+}
+
+impl Workspace {
+    pub fn new(options: WorkspaceOptions) -> Self {
+        let WorkspaceOptions { root, policy, env, secrets, lease, images } = options;
+        let mask = Mask::new(secrets.values().map(String::as_str));
+        let env = env.into_iter().chain(secrets).collect();
+        Self { context: Arc::new(Context { root, policy, env, mask, lease, images }), shell: Mutex::default() }
+    }
+
+    /// A mistake is an error output. On `cancel` it returns soon, with a command's tree dead and its output so far.
+    pub async fn run(
+        &self,
+        tool: Tool,
+        args: &Object,
+        cancel: &CancellationToken,
+        on_output: &(dyn Fn(&str) + Sync),
+    ) -> ToolOutput {
+        let result = match tool {
+            _ if cancel.is_cancelled() => Err("Interrupted before it started.".to_owned()),
+            Tool::Read => self.read(args, cancel).await,
+            // Boxed, so that a run that is only waiting for its model does not carry room for this future.
+            Tool::Bash => Box::pin(self.bash(args, cancel, on_output)).await,
+            Tool::Write | Tool::Edit => self.change(tool, args, |change| change.make()).await.map(ToolOutput::ok),
+            Tool::Grep => self.search(grep::grep, args, cancel).await,
+            Tool::Find => self.search(list::find, args, cancel).await,
+            Tool::Ls => self.search(list::ls, args, cancel).await,
+        };
+        let output = result.unwrap_or_else(ToolOutput::error);
+        ToolOutput { text: self.mask(output.text), ..output }
+    }
+
+    /// The unified diff that a `write` or `edit` would make, unless it would fail.
+    pub async fn patch(&self, tool: Tool, args: &Object) -> Option<String> {
+        match tool {
+            Tool::Write | Tool::Edit => self.change(tool, args, |change| Ok(change.patch())).await.ok()?,
+            _ => None,
+        }
+    }
+
+    /// Ends everything that commands left running, and waits for that. The workspace can be used again afterwards.
+    pub async fn close(&self) {
+        self.shell.lock().await.close().await;
+    }
+
+    /// `text` without the values of this run's secrets.
+    pub fn mask(&self, text: String) -> String {
+        self.context.mask.text(text)
+    }
+
+    async fn bash(
+        &self,
+        args: &Object,
+        cancel: &CancellationToken,
+        on_output: &(dyn Fn(&str) + Sync),
+    ) -> Result<ToolOutput> {
+        self.shell.lock().await.run(&self.context, Args(args), cancel, on_output).await.map(ToolOutput::ok)
+    }
+
+    async fn read(&self, args: &Object, cancel: &CancellationToken) -> Result<ToolOutput> {
+        let reading = Reading::open(&self.context, Args(args))?;
+        if reading.is_small() {
+            return reading.finish(&self.context, cancel);
+        }
+        self.until_cancelled(cancel, |context, cancel| reading.finish(context, cancel)).await
+    }
+
+    async fn search(
+        &self,
+        tool: fn(&Context, Args, &CancellationToken) -> Result<String>,
+        args: &Object,
+        cancel: &CancellationToken,
+    ) -> Result<ToolOutput> {
+        let args = args.clone();
+        self.until_cancelled(cancel, move |context, cancel| tool(context, Args(&args), cancel))
+            .await
+            .map(ToolOutput::ok)
+    }
+
+    /// It is quick, and is not cancelled, so that its outcome is always known.
+    async fn change<T: Send + 'static>(&self, tool: Tool, args: &Object, act: fn(Change) -> Result<T>) -> Result<T> {
+        let args = args.clone();
+        self.on_thread(move |context| act(Change::new(context, tool, Args(&args))?)).await
+    }
+
+    /// `work` gets a token that is also cancelled when this future is dropped.
+    async fn until_cancelled<T: Send + 'static>(
+        &self,
+        cancel: &CancellationToken,
+        work: impl FnOnce(&Context, &CancellationToken) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let token = cancel.child_token();
+        let _cancel_on_drop = token.clone().drop_guard();
+        tokio::select! {
+            biased;
+            () = cancel.cancelled() => Err("The call was interrupted.".to_owned()),
+            result = self.on_thread(move |context| work(context, &token)) => result,
+        }
+    }
+
+    async fn on_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let context = self.context.clone();
+        tokio::task::spawn_blocking(move || work(&context))
+            .await
+            .map_err(|error| format!("The tool failed: {error}."))?
+    }
+}
