@@ -120,7 +120,7 @@ impl Catalog {
         }
     }
 
-    /// Which providers the environment defines changes from shell to shell, so only providers `from_file` must be there.
+    /// The environment changes from shell to shell, so names must resolve only if the providers are `from_file`.
     fn check(&self, from_file: bool) -> Result<(), String> {
         for (id, entry) in &self.entries {
             entry.check().map_err(|problem| format!("models.{id:?}: {problem}"))?;

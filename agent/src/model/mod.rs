@@ -7,6 +7,7 @@ mod catalog;
 mod chat;
 mod config;
 mod draft;
+mod encoder;
 mod estimate;
 mod failure;
 mod http;
@@ -22,15 +23,17 @@ mod responses;
 mod session;
 mod sse;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod vendor;
 
 pub use catalog::Catalog;
 pub use config::{CatalogConfig, ModelConfig, Protocol, ProviderConfig};
+pub use encoder::SessionOptions;
 pub use estimate::estimate_tokens;
 pub use failure::{Failure, FailureKind};
 pub use http::{http_client, http_client_for};
 pub use replay::forget_bound_replay;
-pub use request::SessionOptions;
 pub use resolved::Model;
 pub use session::Session;
 pub use vendor::PROVIDER_VARIABLES;

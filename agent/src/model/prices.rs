@@ -2,6 +2,8 @@
 //!
 //! The list takes megabytes once it is decoded, so it is opened only for a model that could be on it.
 
+use std::sync::OnceLock;
+
 use api::{Price, Usage};
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
 
@@ -30,7 +32,7 @@ impl Listing {
         let mut listing = Self { seller, model: id.to_owned(), context_window: None };
         let found = listing.calculate(&Usage::default(), None)?.model_id;
         // A reseller's model may be listed only under its maker.
-        let sellers = || Calculator::bundled().providers();
+        let sellers = || price_list().providers();
         let mut models = sellers().filter(|info| info.id() == seller).chain(sellers()).flat_map(|info| info.models());
         listing.context_window = models.find(|model| model.id() == found).and_then(|model| model.context_window());
         Some(listing)
@@ -68,18 +70,38 @@ impl Listing {
             Some("fast") => request.with_price_context("service_tier", "priority"),
             Some(tier) => request.with_price_context("service_tier", tier),
         };
-        genai_prices::calculate(&request).ok()
+        price_list().calculate(&request).ok()
     }
+}
+
+fn price_list() -> &'static Calculator {
+    static LIST: OnceLock<&Calculator> = OnceLock::new();
+    LIST.get_or_init(|| {
+        let list = Calculator::bundled();
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        release_freed_memory();
+        list
+    })
+}
+
+/// Decoding the list leaves megabytes of freed memory beneath it, which glibc would keep for good.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code, reason = "only glibc's own function can do this, and it has no preconditions")]
+fn release_freed_memory() {
+    unsafe extern "C" {
+        safe fn malloc_trim(keep_bytes: usize) -> std::ffi::c_int;
+    }
+    malloc_trim(0);
 }
 
 fn hosted_seller(provider: &Provider) -> Option<&'static str> {
     let url = Some(&provider.endpoint).filter(|url| url.scheme() == "https")?;
-    Some(Calculator::bundled().find_provider(None, Some(url.as_str())).ok()??.id())
+    Some(price_list().find_provider(None, Some(url.as_str())).ok()??.id())
 }
 
 /// The ids of a vendor's listed models that can drive an agent.
 pub(super) fn listed_ids(vendor: Vendor) -> impl Iterator<Item = &'static str> {
-    let seller = vendor.facts().seller.and_then(|id| Calculator::bundled().providers().find(|info| info.id() == id));
+    let seller = vendor.facts().seller.and_then(|id| price_list().providers().find(|info| info.id() == id));
     let is_served = move |id: &str| match vendor {
         Vendor::OpenRouter => id.contains('/'),
         Vendor::DeepSeek => true,

@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Request, Response, Url};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Response, Url};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::config::{Protocol, ProviderConfig};
@@ -39,26 +39,18 @@ impl Provider {
         if name.is_empty() || name.contains('/') {
             return Err("its name must not be empty or hold a slash".into());
         }
-        let mut endpoint = endpoint(&config)?;
+        let endpoint = endpoint(&config)?;
         let key = config.api_key_env.as_deref().and_then(|name| variable(env, name));
-        let mut headers = headers(&config, key.as_deref())?;
-        if let Some(login) = take_login(&mut endpoint) {
-            headers.entry(AUTHORIZATION).or_insert(login);
-        }
-        let header_words = config.headers.values().filter_map(|value| value.split_whitespace().last());
-        let mut secrets: Vec<_> = key.as_deref().into_iter().chain(header_words).map(str::to_owned).collect();
-        secrets.extend(endpoint.query_pairs().filter(|(name, _)| name.contains("key")).map(|(_, value)| value.into()));
-        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         Ok(Self {
             vendor: Vendor::of_provider(&name, &endpoint),
             protocol: config.api,
+            headers: headers(&config, key.as_deref())?,
+            secrets: secrets(&config, key.as_deref(), &endpoint),
             missing_key: config.api_key_env.filter(|_| key.is_none()),
             slots: config.max_concurrent.filter(|&slots| slots > 0).map(|slots| Semaphore::new(slots as usize)),
             client: OnceLock::new(),
             name,
             endpoint,
-            headers,
-            secrets,
         })
     }
 
@@ -68,13 +60,7 @@ impl Provider {
     }
 
     pub async fn post(&self, body: Bytes) -> Result<Response, Failure> {
-        // In a block, so that the request takes no room in a future that may wait for minutes.
-        let pending = {
-            let mut request = Request::new(Method::POST, self.endpoint.clone());
-            *request.headers_mut() = self.headers.clone();
-            *request.body_mut() = Some(body.into());
-            self.client()?.execute(request)
-        };
+        let pending = self.client()?.post(self.endpoint.clone()).headers(self.headers.clone()).body(body).send();
         pending.await.map_err(|error| {
             let server = self.endpoint.origin().ascii_serialization();
             Failure::transient(format!("no answer from {server}: {}", causes(error)))
@@ -113,17 +99,6 @@ fn endpoint(config: &ProviderConfig) -> Result<Url, String> {
     Ok(url)
 }
 
-/// Moves the `user:password@` of an address into the value of a header.
-fn take_login(url: &mut Url) -> Option<HeaderValue> {
-    if url.username().is_empty() && url.password().is_none() {
-        return None;
-    }
-    let client = http_client_for(url).tls_certs_only([]).build().ok()?;
-    let mut request = client.post(url.clone()).build().ok()?;
-    *url = request.url().clone();
-    request.headers_mut().remove(AUTHORIZATION)
-}
-
 fn headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -145,6 +120,14 @@ fn headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderMap, Stri
         headers.insert(name, value);
     }
     Ok(headers)
+}
+
+/// What a provider might echo and nobody should see.
+fn secrets(config: &ProviderConfig, key: Option<&str>, endpoint: &Url) -> Vec<String> {
+    let in_headers = config.headers.values().filter_map(|value| value.split_whitespace().last());
+    let in_query = endpoint.query_pairs().filter(|(name, _)| name.contains("key")).map(|(_, value)| value.into_owned());
+    let all = key.into_iter().chain(endpoint.password()).chain(in_headers).map(str::to_owned).chain(in_query);
+    all.filter(|secret| secret.len() >= MIN_SECRET_BYTES).collect()
 }
 
 fn sensitive(text: &str) -> Option<HeaderValue> {

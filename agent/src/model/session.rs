@@ -6,9 +6,10 @@ use api::{DeltaKind, Thinking, Usage};
 
 use super::config::Protocol;
 use super::draft::{Decoder, Draft, Meter, OnDelta};
+use super::encoder::{Encoder, SessionOptions};
 use super::estimate::{estimate_tokens, tokens_in};
 use super::failure::Failure;
-use super::request::{Encoder, Request, SessionOptions};
+use super::request::Request;
 use super::resolved::Model;
 use super::stream::{Reader, Watchdog, read_error};
 use super::{chat, messages, responses};
@@ -17,7 +18,7 @@ use crate::message::{Message, Reply};
 /// It keeps each message's encoding, so the history may only grow from call to call.
 pub struct Session {
     model: Model,
-    request: Request,
+    pub(super) request: Request,
     idle: Duration,
     /// An estimate for the system prompt and the tools.
     preamble_tokens: u64,
@@ -91,7 +92,7 @@ fn encoder(model: &Model) -> Box<dyn Encoder> {
     }
 }
 
-fn decoder(model: &Model) -> Box<dyn Decoder> {
+pub(super) fn decoder(model: &Model) -> Box<dyn Decoder> {
     match model.provider().protocol {
         Protocol::Chat => Box::<chat::StreamDecoder>::default(),
         Protocol::Responses => Box::new(responses::StreamDecoder::new(model)),

@@ -52,16 +52,23 @@ impl Vendor {
     const ALL: [Self; 6] =
         [Self::Anthropic, Self::OpenAi, Self::OpenRouter, Self::Gemini, Self::DeepSeek, Self::Ollama];
 
-    #[rustfmt::skip]
     pub fn facts(self) -> Facts {
         use Protocol::{Chat, Messages, Responses};
-        let (name, host, path, api, default_model, seller) = match self {
-            Self::Anthropic => ("anthropic", "api.anthropic.com", "/v1", Messages, CLAUDE_ALIASES[0].1, Some("anthropic")),
-            Self::OpenAi => ("openai", "api.openai.com", "/v1", Responses, "gpt-6.1-sol", Some("openai")),
-            Self::OpenRouter => ("openrouter", "openrouter.ai", "/api/v1", Chat, "anthropic/claude-sonnet-5.5", Some("openrouter")),
-            Self::Gemini => ("gemini", "generativelanguage.googleapis.com", "/v1beta/openai", Chat, "gemini-3.8-flash", Some("google")),
-            Self::DeepSeek => ("deepseek", "api.deepseek.com", "/v1", Chat, "deepseek-v4-pro", Some("deepseek")),
-            Self::Ollama => ("ollama", "ollama.com", "/v1", Chat, "qwen3-coder", None),
+        let (name, api, host, path) = match self {
+            Self::Anthropic => ("anthropic", Messages, "api.anthropic.com", "/v1"),
+            Self::OpenAi => ("openai", Responses, "api.openai.com", "/v1"),
+            Self::OpenRouter => ("openrouter", Chat, "openrouter.ai", "/api/v1"),
+            Self::Gemini => ("gemini", Chat, "generativelanguage.googleapis.com", "/v1beta/openai"),
+            Self::DeepSeek => ("deepseek", Chat, "api.deepseek.com", "/v1"),
+            Self::Ollama => ("ollama", Chat, "ollama.com", "/v1"),
+        };
+        let (default_model, seller) = match self {
+            Self::Anthropic => (CLAUDE_ALIASES[0].1, Some("anthropic")),
+            Self::OpenAi => ("gpt-6.1-sol", Some("openai")),
+            Self::OpenRouter => ("anthropic/claude-sonnet-5.5", Some("openrouter")),
+            Self::Gemini => ("gemini-3.8-flash", Some("google")),
+            Self::DeepSeek => ("deepseek-v4-pro", Some("deepseek")),
+            Self::Ollama => ("qwen3-coder", None),
         };
         Facts { name, host, path, api, default_model, seller }
     }

@@ -2,9 +2,9 @@
 
 use api::{Image, Thinking};
 
+use crate::model::encoder::{CACHE_MARK, Call, Content, Encoder, SessionOptions, Turn, data_url, effort, is_blank};
 use crate::model::json::Writer;
 use crate::model::replay::{Reasoning, Replay};
-use crate::model::request::{CACHE_MARK, Call, Content, Encoder, SessionOptions, Turn, data_url, effort, is_blank};
 use crate::model::resolved::Model;
 use crate::model::vendor::Vendor;
 

@@ -2,10 +2,10 @@
 
 use api::{Image, Thinking};
 
+use crate::model::encoder::{CACHE_MARK, Call, Content, Encoder, Piece, SessionOptions, Turn, is_identifier_char};
 use crate::model::json::Writer;
 use crate::model::profile::Style;
 use crate::model::replay::Replay;
-use crate::model::request::{CACHE_MARK, Call, Content, Encoder, Piece, SessionOptions, Turn, is_identifier_char};
 use crate::model::resolved::{MIN_THINKING_BUDGET, Model};
 
 const MAX_CALL_ID_BYTES: usize = 64;

@@ -3,9 +3,9 @@
 use api::Thinking;
 
 use super::output_cap;
+use crate::model::encoder::{Content, Encoder, Piece, SessionOptions, Turn, data_url, effort};
 use crate::model::json::Writer;
 use crate::model::replay::Replay;
-use crate::model::request::{Content, Encoder, Piece, SessionOptions, Turn, data_url, effort};
 use crate::model::resolved::Model;
 
 const MAX_CALL_ID_BYTES: usize = 64;

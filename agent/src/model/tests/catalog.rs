@@ -1,0 +1,150 @@
+//! How names find models, and what is known about them.
+
+use api::{Code, ServiceTier, Thinking, Usage};
+
+use super::*;
+
+fn local(mut config: Value) -> Result<Catalog, String> {
+    config["providers"] = json!({ "local": { "api": "openai-chat", "base_url": "http://models.invalid/v1" } });
+    catalog(config, &[])
+}
+
+fn resolved(catalog: &Catalog, name: &str) -> Result<String, Code> {
+    catalog.resolve(name).map(|model| model.id().to_owned()).map_err(|error| error.code)
+}
+
+#[test]
+fn a_name_is_an_id_an_alias_or_a_part_that_only_one_model_has() {
+    let models = json!({ "local/coder": {}, "local/coder-mini": {}, "local/org/writer": {} });
+    let catalog = local(json!({ "models": models, "aliases": { "Fast": "mini", "haiku": "fast" } })).unwrap();
+    for (name, id) in [
+        ("local/anything", "local/anything"),
+        ("coder", "local/coder"),
+        ("org/Writer", "local/org/writer"),
+        (" fast ", "local/coder-mini"),
+        ("haiku", "local/coder-mini"),
+    ] {
+        assert_eq!(resolved(&catalog, name).as_deref(), Ok(id));
+    }
+    for name in ["code", "sonnet", "nobody/nothing", "local/", "", "local/a\0", &"local/x".repeat(99)] {
+        assert_eq!(resolved(&catalog, name), Err(Code::UnknownModel), "{name}");
+    }
+    assert!(catalog.resolve("code").unwrap_err().detail.ends_with("local/coder, local/coder-mini"));
+}
+
+#[test]
+fn each_variable_defines_a_provider_with_a_default_model() {
+    for (variable, value, endpoint) in [
+        ("ANTHROPIC_API_KEY", KEY, "https://api.anthropic.com/v1/messages"),
+        ("ANTHROPIC_BASE_URL", "http://a.invalid/proxy/", "http://a.invalid/proxy/v1/messages"),
+        ("ANTHROPIC_BASE_URL", "http://a.invalid/v1", "http://a.invalid/v1/messages"),
+        ("OPENAI_API_KEY", KEY, "https://api.openai.com/v1/responses"),
+        ("OPENAI_BASE_URL", "http://a.invalid", "http://a.invalid/v1/responses"),
+        ("OPENROUTER_API_KEY", KEY, "https://openrouter.ai/api/v1/chat/completions"),
+        ("OPENROUTER_BASE_URL", "http://a.invalid/v1", "http://a.invalid/v1/chat/completions"),
+        ("GEMINI_API_KEY", KEY, "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("GEMINI_BASE_URL", "http://a.invalid/x?v=1", "http://a.invalid/x/chat/completions?v=1"),
+        ("OLLAMA_HOST", "0.0.0.0", "http://127.0.0.1:11434/v1/chat/completions"),
+        ("OLLAMA_HOST", "[::1]:99", "http://[::1]:99/v1/chat/completions"),
+        ("OLLAMA_HOST", "https://a.invalid", "https://a.invalid/v1/chat/completions"),
+    ] {
+        assert!(PROVIDER_VARIABLES.contains(&variable));
+        let model = catalog(json!({}), &[(variable, value)]).unwrap().default_model().unwrap();
+        assert_eq!(model.provider().endpoint.as_str(), endpoint);
+        assert_eq!(model.has_price(), variable != "OLLAMA_HOST", "{model:?}");
+    }
+}
+
+#[test]
+fn the_default_is_the_chosen_model_or_the_only_entry_or_the_first_providers() {
+    let default =
+        |catalog: Result<Catalog, String>| catalog.unwrap().default_model().map(|model| model.id().to_owned());
+    let both = [("GEMINI_API_KEY", KEY), ("OPENAI_API_KEY", KEY), ("ANTHROPIC_API_KEY", " ")];
+    assert!(default(catalog(json!({}), &both)).unwrap().starts_with("openai/"));
+    let chosen = [("OLLAMA_HOST", "a.invalid"), ("SUBAGENTD_DEFAULT_MODEL", "tiny:1b")];
+    assert_eq!(default(catalog(json!({}), &chosen)).unwrap(), "ollama/tiny:1b");
+    assert_eq!(default(local(json!({ "models": { "local/only": {} } }))).unwrap(), "local/only");
+    for (catalog, advice) in [(local(json!({})), "default_model"), (catalog(json!({}), &[]), "ANTHROPIC_API_KEY")] {
+        let error = default(catalog).unwrap_err();
+        assert!(error.code == Code::NoModel && error.detail.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn claudes_short_names_and_dated_ids_resolve_at_anthropic() {
+    let catalog = catalog(json!({}), &[("ANTHROPIC_API_KEY", KEY)]).unwrap();
+    for name in ["sonnet", "opus", "haiku", "haiku-4.5", "claude-sonnet-4-5-20250929"] {
+        let model = catalog.resolve(name).unwrap();
+        assert!(model.id().contains(&name.replace('.', "-")) && model.context_window() >= 200_000, "{model:?}");
+    }
+    let defaults: Vec<_> = catalog.list().into_iter().filter(|model| model.default).collect();
+    assert!(matches!(&defaults[..], [only] if only.aliases == ["sonnet"] && only.price.is_some()));
+}
+
+#[test]
+fn a_mistake_in_the_configuration_is_named() {
+    let provider =
+        |url, headers| json!({ "providers": { "p": { "api": "anthropic", "base_url": url, "headers": headers } } });
+    for (catalog, named) in [
+        (local(json!({ "default_model": "lokal/x" })), "default_model"),
+        (local(json!({ "aliases": { "a": "b", "b": "a" } })), "aliases.a"),
+        (local(json!({ "models": { "coder": {} } })), "provider/id"),
+        (local(json!({ "models": { "local/x": { "context_window": 0 } } })), "context_window"),
+        (local(json!({ "models": { "local/x": { "price": { "input": -1, "output": 1 } } } })), "price"),
+        (catalog(provider("a.invalid:80", json!({})), &[]), "base_url"),
+        (catalog(provider("http://a.invalid", json!({ "x-a": "b\nc" })), &[]), "x-a"),
+    ] {
+        let problem = catalog.err().unwrap();
+        assert!(problem.contains(named), "{problem}");
+    }
+}
+
+#[test]
+fn a_provider_without_its_key_says_which_variable_to_set() {
+    let config =
+        json!({ "providers": { "p": { "api": "anthropic", "base_url": "http://a.invalid", "api_key_env": "P_KEY" } } });
+    let error = catalog(config, &[]).unwrap().resolve("p/m").unwrap_err();
+    assert!(error.code == Code::NoModel && error.detail.contains("set P_KEY"), "{error}");
+}
+
+#[test]
+fn prices_come_from_the_configuration_then_from_the_list_at_the_served_tier() {
+    let entry = json!({ "context_window": 9000, "price": { "input": 2, "output": 10, "cache_read": 1 } });
+    let catalog = local(json!({ "models": { "local/gpt-5.5": entry } })).unwrap();
+    let usage = Usage::tokens(1000, 2000, 3000, 4000);
+    let facts = |model: Model| (model.context_window(), model.cost(&usage, None));
+    assert_eq!(facts(catalog.resolve("local/gpt-5.5").unwrap()), (9000, Some(0.033)));
+    assert_eq!(facts(catalog.resolve("local/other").unwrap()), (128_000, None));
+
+    let claude = model("gateway/claude-sonnet-4-5");
+    assert_eq!(json!(claude.price()), json!({ "input": 3.0, "output": 15.0, "cache_read": 0.3, "cache_write": 3.75 }));
+    assert!((claude.cost(&usage, Some("standard")).unwrap() - 0.0489).abs() < 1e-9);
+    let at = |tier| model("openai/gpt-5.5").cost(&usage, Some(tier)).unwrap();
+    assert!(at("flex") < at("default") && at("default") < at("priority") && at("priority") == at("fast"));
+}
+
+#[test]
+fn a_model_gets_the_nearest_thinking_level_that_it_takes() {
+    use Thinking::*;
+    for (id, asked, given) in [
+        ("openai/gpt-5.6-sol", Minimal, Some(Low)),
+        ("openai/gpt-5-2025-08-07", Off, Some(Minimal)),
+        ("openai/o3", Max, Some(High)),
+        ("openai/gpt-4o", High, None),
+        ("anthropic/claude-3-5-haiku-latest", High, None),
+        ("anthropic/claude-sonnet-4-20250514", Max, Some(Xhigh)),
+        ("anthropic/claude-fable-5-1", Off, Some(Low)),
+        ("openrouter/anthropic/claude-opus-5.5", Off, Some(Low)),
+        ("deepseek/deepseek-v4-pro", Medium, Some(High)),
+        ("chat/unheard-of", Xhigh, Some(Xhigh)),
+    ] {
+        assert_eq!(model(id).thinking(asked), given, "{id}");
+    }
+}
+
+#[test]
+fn a_service_tier_goes_only_to_what_may_be_openai() {
+    for (id, is_sent) in [("openai/m", true), ("chat/m", true), ("messages/m", false), ("gemini/m", false)] {
+        assert_eq!(model(id).service_tier(ServiceTier::Flex).is_some(), is_sent, "{id}");
+    }
+}

@@ -1,0 +1,128 @@
+//! Sessions, against a server on a port of the test's own.
+
+use std::sync::Mutex;
+
+use api::{DeltaKind, Usage};
+use futures_util::FutureExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::*;
+
+const OK: &str = "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n";
+
+async fn serve() -> (TcpListener, Model) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let base_url = format!("http://{}/v1/", listener.local_addr().unwrap());
+    let config = json!({
+        "providers": { "p": { "api": "openai-chat", "base_url": base_url, "api_key_env": "K", "max_concurrent": 1 } },
+        "models": { "p/m": { "price": { "input": 1e6, "output": 1e6 } } },
+    });
+    (listener, catalog(config, &[("K", KEY)]).unwrap().default_model().unwrap())
+}
+
+async fn accept(listener: &TcpListener) -> BufReader<TcpStream> {
+    BufReader::new(listener.accept().await.unwrap().0)
+}
+
+/// Reads a request, writes `response`, and returns the request's head.
+async fn answer(socket: &mut BufReader<TcpStream>, response: &str) -> String {
+    let mut head = String::new();
+    while socket.read_line(&mut head).await.unwrap() > 2 {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    socket.read_exact(&mut vec![0; length.parse().unwrap()]).await.unwrap();
+    socket.write_all(response.as_bytes()).await.unwrap();
+    head
+}
+
+async fn ask(session: &mut Session) -> Result<Reply, Failure> {
+    session.ask(&[user("Go.")], true, &|_, _| {}).await
+}
+
+async fn ask_once(response: &str) -> (Session, Result<Reply, Failure>) {
+    let (listener, model) = serve().await;
+    let mut session = Session::new(model, OPTIONS);
+    let (result, _) = tokio::join!(ask(&mut session), async { answer(&mut accept(&listener).await, response).await });
+    (session, result)
+}
+
+#[tokio::test]
+async fn replies_are_streamed_and_priced_over_one_connection() {
+    let (listener, model) = serve().await;
+    let stream = sse(&sample("chat")) + "data: [DONE]\n\n";
+    let response =
+        format!("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n{:x}\r\n{stream}\r\n0\r\n\r\n", stream.len());
+    let server = tokio::spawn(async move {
+        let mut socket = accept(&listener).await;
+        drop(listener);
+        answer(&mut socket, &response).await;
+        answer(&mut socket, &response).await
+    });
+    let (mut session, deltas) = (Session::new(model, OPTIONS), Mutex::new(Vec::new()));
+    ask(&mut session).await.unwrap();
+    let note = |kind, text: &str| deltas.lock().unwrap().push((kind, text.to_owned()));
+    let reply = session.ask(&[user("Go.")], true, &note).await.unwrap();
+
+    assert_eq!((&*reply.model, reply.usage.cost_usd, session.take_wasted()), ("p/m", Some(100.0), Usage::default()));
+    assert_eq!(deltas.lock().unwrap()[1..], [(DeltaKind::Thinking, "first.".into()), (DeltaKind::Text, reply.text)]);
+    let head = server.await.unwrap();
+    assert!(head.starts_with("POST /v1/chat/completions ") && head.contains(&format!("authorization: Bearer {KEY}")));
+}
+
+#[tokio::test]
+async fn comments_and_empty_chunks_are_no_progress() {
+    let (listener, model) = serve().await;
+    tokio::spawn(async move {
+        let mut socket = accept(&listener).await;
+        answer(&mut socket, OK).await;
+        let filler = format!(": busy\n\n{}", sse(&[chunk(json!({ "content": "" }))]));
+        while socket.write_all(filler.as_bytes()).await.is_ok() {}
+    });
+    let mut session = Session::new(model, SessionOptions { idle: Duration::from_millis(100), ..OPTIONS });
+    let failure = tokio::spawn(async move { ask(&mut session).await }).await.unwrap();
+    assert_eq!(failure.unwrap_err(), Failure::transient("p: the model was idle for 0.1 s (limits.model_idle_s)"));
+}
+
+#[tokio::test]
+async fn a_dropped_attempt_is_charged_once_and_frees_its_slot() {
+    let (listener, model) = serve().await;
+    let (mut session, shown) = (Session::new(model.clone(), OPTIONS), tokio::sync::Notify::new());
+    let server = async {
+        let mut socket = accept(&listener).await;
+        answer(&mut socket, &format!("{OK}{}", sse(&[chunk(json!({ "content": "12345678" }))]))).await;
+        shown.notified().await;
+        assert!(model.provider().slot().now_or_never().is_none());
+    };
+    let (history, note) = ([user("Go.")], |_, _: &str| shown.notify_one());
+    tokio::select! {
+        () = server => {}
+        result = session.ask(&history, true, &note) => panic!("{result:?}"),
+    }
+    let wasted = session.take_wasted();
+    assert!(wasted.estimated && wasted.input > 0 && wasted.output == 2 && wasted.cost_usd == Some(wasted.total as f64));
+    assert_eq!(session.take_wasted(), Usage::default());
+    assert!(model.provider().slot().now_or_never().is_some());
+}
+
+#[tokio::test]
+async fn a_broken_connection_matters_only_before_the_stop_reason() {
+    let cut = |events: &[Value]| format!("HTTP/1.1 200 OK\r\ncontent-length: 9999\r\n\r\n{}", sse(events));
+    let events = [chunk(json!({ "content": "Hi." })), finish("stop")];
+    assert_eq!(ask_once(&cut(&events)).await.1.unwrap().text, "Hi.");
+    assert!(matches!(ask_once(&cut(&events[..1])).await.1.unwrap_err().kind, FailureKind::Transient { .. }));
+}
+
+#[tokio::test]
+async fn an_error_is_short_free_of_charge_and_never_holds_the_key() {
+    let (mut session, result) =
+        ask_once(&format!("HTTP/1.1 401 No\r\n\r\nBad key {KEY}.\n{}", "🙂".repeat(2000))).await;
+    let message = result.unwrap_err().message;
+    assert!(message.starts_with("p: HTTP 401: Bad key [redacted]. 🙂") && message.chars().count() < 1100, "{message}");
+    assert_eq!(session.take_wasted(), Usage::default());
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed() {
+    let failure = ask_once("HTTP/1.1 307 Moved\r\nlocation: /elsewhere\r\n\r\n").await.1.unwrap_err();
+    assert!(failure.kind == FailureKind::Permanent && failure.message.contains("base_url"), "{failure}");
+}
