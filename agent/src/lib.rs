@@ -2,6 +2,7 @@
 //!
 //! This crate knows no database and serves no HTTP.
 
+pub mod mcp;
 pub mod message;
 pub mod model;
 pub mod process;

@@ -1,0 +1,73 @@
+//! Refuses values that have the right type and make no sense.
+
+use api::Seconds;
+
+use super::Config;
+
+/// What is wrong with the setting at `key`.
+pub struct Fault {
+    pub key: Vec<String>,
+    pub problem: String,
+}
+
+impl Config {
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        self.check_numbers()?;
+        let writable = self.sandbox.writable.iter().filter(|folder| !folder.starts_with("~"));
+        for (key, folder) in
+            self.roots.iter().map(|it| ("roots", it)).chain(writable.map(|it| ("sandbox.writable", it)))
+        {
+            require(folder.is_absolute(), key, format!("{folder:?} is not an absolute path"))?;
+        }
+        for origin in &self.cors_origins {
+            let problem = format!("{origin:?} is not an origin such as \"https://example.com\", with no path");
+            require(is_origin(origin), "cors_origins", problem)?;
+        }
+        for name in self.secrets.keys() {
+            require(is_variable_name(name), "secrets", format!("{name:?} cannot be the name of a variable"))?;
+        }
+        require(self.cluster.site.as_ref().is_none_or(|site| !site.trim().is_empty()), "cluster.site", "it is blank")
+    }
+
+    fn check_numbers(&self) -> Result<(), Fault> {
+        let Self { limits, retry, join, retention, cluster, .. } = self;
+        let seconds = |duration: Seconds| duration.0.as_secs_f64();
+        let positive = [
+            ("limits.max_turns", Some(limits.max_turns.into())),
+            ("limits.max_duration_s", Some(seconds(limits.max_duration_s))),
+            ("limits.queue_timeout_s", Some(seconds(limits.queue_timeout_s))),
+            ("limits.max_running", Some(limits.max_running.into())),
+            ("limits.max_depth", Some(limits.max_depth.into())),
+            ("limits.max_children", Some(limits.max_children.into())),
+            ("limits.model_idle_s", Some(seconds(limits.model_idle_s))),
+            ("limits.max_descendants", Some(limits.max_descendants.into())),
+            ("limits.max_tokens", Some(limits.max_tokens as f64)),
+            ("limits.max_cost_usd", limits.max_cost_usd),
+            ("limits.max_cost_usd_per_day", limits.max_cost_usd_per_day),
+            ("limits.approval_timeout_s", Some(seconds(limits.approval_timeout_s))),
+            ("retry.attempts", Some(retry.attempts.into())),
+            ("join.partial_s", Some(seconds(join.partial_s))),
+            ("join.straggler_s", Some(seconds(join.straggler_s))),
+            ("retention.evict_after_s", Some(seconds(retention.evict_after_s))),
+            ("retention.purge_after_s", retention.purge_after_s.map(seconds)),
+            ("cluster.lease_s", Some(seconds(cluster.lease_s))),
+        ];
+        positive.into_iter().try_for_each(|(key, value)| {
+            require(value.is_none_or(|value| value > 0.0 && value.is_finite()), key, "it must be a number above 0")
+        })
+    }
+}
+
+fn require(holds: bool, key: &str, problem: impl Into<String>) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(Fault { key: key.split('.').map(Into::into).collect(), problem: problem.into() }) }
+}
+
+/// Browsers send exactly `scheme://host[:port]`, so anything longer would never match.
+fn is_origin(text: &str) -> bool {
+    let is_bare = |host: &str| !host.is_empty() && host.bytes().all(|c| c.is_ascii_graphic() && !b"/?#*".contains(&c));
+    text == "*" || text.split_once("://").is_some_and(|(scheme, host)| is_bare(scheme) && is_bare(host))
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

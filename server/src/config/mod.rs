@@ -1,0 +1,160 @@
+//! The server's settings, and their defaults.
+
+mod check;
+mod load;
+mod overrides;
+mod secret;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use agent::model::{CatalogConfig, ModelConfig, ProviderConfig};
+use api::Seconds;
+use serde::{Deserialize, Deserializer};
+
+pub use load::FILE_NAME;
+pub use overrides::{Override, is_setting};
+pub use secret::Secret;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    pub default_model: Option<String>,
+    /// Folders that a run's `cwd` must be under. Empty allows any.
+    pub roots: Vec<PathBuf>,
+    pub cors_origins: Vec<String>,
+    pub log_format: LogFormat,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub models: BTreeMap<String, ModelConfig>,
+    pub aliases: BTreeMap<String, String>,
+    pub mcp: BTreeMap<String, agent::mcp::ServerConfig>,
+    pub secrets: BTreeMap<String, Secret>,
+    pub limits: Limits,
+    pub retry: Retry,
+    pub join: Join,
+    pub retention: Retention,
+    pub sandbox: agent::sandbox::Settings,
+    pub cluster: Cluster,
+}
+
+impl Config {
+    pub fn catalog(&self) -> CatalogConfig {
+        CatalogConfig {
+            default_model: self.default_model.clone(),
+            providers: self.providers.clone(),
+            models: self.models.clone(),
+            aliases: self.aliases.clone(),
+        }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7411).into(),
+            default_model: None,
+            roots: Vec::new(),
+            cors_origins: Vec::new(),
+            log_format: if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json },
+            providers: BTreeMap::new(),
+            models: BTreeMap::new(),
+            aliases: BTreeMap::new(),
+            mcp: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            limits: Limits::default(),
+            retry: Retry::default(),
+            join: Join::default(),
+            retention: Retention::default(),
+            sandbox: agent::sandbox::Settings::default(),
+            cluster: Cluster::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Declares tables of settings, each key beside its default.
+macro_rules! tables {
+    ($($name:ident { $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr,)+ })+) => {$(
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "a table")]
+        pub struct $name {
+            $($(#[$meta])* pub $key: $type,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+    )+};
+}
+
+const DAY: u64 = 86_400;
+
+tables! {
+    Limits {
+        max_turns: u32 = 200,
+        wrap_up_turns: u32 = 2,
+        max_duration_s: Seconds = Seconds::whole(3600),
+        queue_timeout_s: Seconds = Seconds::whole(DAY),
+        /// Per scope, across all nodes. 0 is no limit.
+        max_background: u32 = 10,
+        /// Likewise.
+        max_foreground: u32 = 0,
+        /// Per node.
+        max_running: u32 = 10_000,
+        max_depth: u32 = 2,
+        /// Running at once under one parent.
+        max_children: u32 = 16,
+        /// The silence after which a model call has failed.
+        model_idle_s: Seconds = Seconds::whole(300),
+        /// Under one top-level run.
+        max_descendants: u32 = 1000,
+        /// Per tree of runs.
+        max_tokens: u64 = 100_000_000,
+        /// Per tree of runs.
+        max_cost_usd: Option<f64> = None,
+        /// For the whole server, by UTC day.
+        max_cost_usd_per_day: Option<f64> = None,
+        approval_timeout_s: Seconds = Seconds::whole(DAY),
+    }
+    Retry {
+        /// Tries of one model call, the first included.
+        attempts: u32 = 5,
+        base_s: Seconds = Seconds::whole(2),
+    }
+    Join {
+        partial_s: Seconds = Seconds::whole(30),
+        straggler_s: Seconds = Seconds::whole(15),
+    }
+    Retention {
+        evict_after_s: Seconds = Seconds::whole(7 * DAY),
+        purge_after_s: Option<Seconds> = None,
+    }
+    Cluster {
+        lease_s: Seconds = Seconds::whole(15),
+        drain_s: Seconds = Seconds::whole(30),
+        /// Default: the id in the home folder.
+        site: Option<String> = None,
+    }
+}
+
+/// Takes a host name too. Of a name's addresses IPv4 wins, because every client tries that one.
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let found = text.trim().to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found
+        .ok_or_else(|| serde::de::Error::custom(format!("{text:?} is not a host and port, such as \"127.0.0.1:7411\"")))
+}
