@@ -1,1 +1,99 @@
-fn main() {}
+//! The `subagentd` binary: the server, and the commands that use it.
+
+mod cli;
+mod config;
+mod home;
+mod local;
+mod logfile;
+mod store;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{Config, Override};
+use crate::home::Home;
+
+/// Runs LLM coding subagents as a durable network API.
+///
+/// With a provider's key in the environment, `subagentd run "Explain this repository"` is all that it takes.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Arguments {
+    /// The folder for settings, the token and the private database [default: $SUBAGENTD_HOME, or the platform's]
+    #[arg(long, global = true, value_name = "FOLDER", help_heading = "Global options")]
+    home: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Client(cli::Command),
+    /// Run the server in the foreground
+    Serve(Serve),
+    /// Stop this home's server; its runs go on at the next start
+    Shutdown,
+}
+
+#[derive(Args)]
+struct Serve {
+    /// The address to serve on [default: 127.0.0.1:7411]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The model of a run that names none
+    #[arg(long, value_name = "PROVIDER/ID")]
+    default_model: Option<String>,
+    /// text or json [default: text on a terminal]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// Set by `run` for the server that it starts
+    #[arg(long, hide = true)]
+    background: bool,
+}
+
+impl Serve {
+    async fn execute(self, home: Home) -> Result<()> {
+        let flags = [("listen", self.listen), ("default_model", self.default_model), ("log_format", self.log_format)];
+        let flags = flags.into_iter().filter_map(|(key, text)| Some(Override::flag(key, &text?)));
+        let config = Config::load(&home, flags.collect())?;
+        home.create()?;
+        let _detached = self.background.then(|| local::detach(&home)).transpose()?;
+        local::announce(&home, &config, self.background)?;
+        Ok(())
+    }
+}
+
+fn main() -> ExitCode {
+    agent::process::run_helper_if_asked();
+    execute(Arguments::parse()).unwrap_or_else(|error| {
+        cli::complain(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(Arguments { home, json, command }: Arguments) -> Result<ExitCode> {
+    let home = Home::locate(home)?;
+    let output = cli::Output { json };
+    let runtime = match command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread().enable_all().build()?,
+        _ => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+    };
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Client(command) => return command.execute(&home, output).await,
+            Command::Serve(serve) => serve.execute(home).await?,
+            Command::Shutdown => output.report(&local::shutdown(&home).await?)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    // A blocking task, such as a read from a stuck disk, must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

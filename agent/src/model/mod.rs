@@ -32,7 +32,7 @@ pub use config::{CatalogConfig, ModelConfig, Protocol, ProviderConfig};
 pub use encoder::SessionOptions;
 pub use estimate::estimate_tokens;
 pub use failure::{Failure, FailureKind};
-pub use http::{http_client, http_client_for};
+pub use http::{http_client, http_client_for, is_loopback};
 pub use replay::forget_bound_replay;
 pub use resolved::Model;
 pub use session::Session;

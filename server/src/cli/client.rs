@@ -1,0 +1,121 @@
+//! Calls any row of the table of operations over REST.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use api::operations::{Operation, Verb};
+use api::{Object, Reach};
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: Url,
+    token: String,
+    reach: Reach,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The server could not be reached, or is not ready. Trying again may help.
+    #[error("{0}")]
+    Away(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// Whether a failed call is worth another try.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Failure::Away(_)))
+}
+
+/// The part of a problem that is shown. A newer server's unknown codes do not get in the way.
+#[derive(Deserialize)]
+struct Problem {
+    detail: String,
+}
+
+impl Client {
+    pub fn new(url: Url, token: String) -> Result<Self> {
+        let http = agent::model::http_client_for(&url).connect_timeout(CONNECT_TIMEOUT).build()?;
+        Ok(Self { http, url, token, reach: Reach::default() })
+    }
+
+    pub fn reaching(&self, reach: Reach) -> Self {
+        Self { reach, ..self.clone() }
+    }
+
+    pub async fn call<O: Operation>(&self, input: &O::Input) -> Result<O::Output> {
+        let response = self.send(self.request(O::SPEC.verb, O::SPEC.path, input)?).await?;
+        let body = response.bytes().await.map_err(|error| self.away(error))?;
+        serde_json::from_slice(&body)
+            .with_context(|| format!("cannot understand the answer of {}; is it another version?", self.origin()))
+    }
+
+    /// Puts each parameter where REST wants it: in a `{segment}` of `path`, the body or the query.
+    pub fn request(&self, verb: Verb, path: &str, input: &impl Serialize) -> Result<RequestBuilder> {
+        let mut params = given(input)?;
+        params.extend(given(&self.reach)?);
+        let segments = path.split('/').skip(1).map(|segment| match segment.strip_prefix('{') {
+            Some(name) => params.remove(name.trim_end_matches('}')).as_ref().map(as_text).unwrap_or_default(),
+            None => segment.to_owned(),
+        });
+        let mut url = self.url.clone();
+        url.path_segments_mut().map_err(|()| anyhow!("not a web address"))?.pop_if_empty().push("v1").extend(segments);
+        let request = self.http.request(verb.as_str().parse::<Method>()?, url).bearer_auth(&self.token);
+        Ok(if verb.has_body() {
+            request.json(&params)
+        } else {
+            request.query(&params.iter().map(|(name, value)| (name, as_text(value))).collect::<Vec<_>>())
+        })
+    }
+
+    /// Returns only a successful response.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let response = request.send().await.map_err(|error| self.away(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let origin = self.origin();
+        let detail = match response.json::<Problem>().await {
+            Ok(problem) => problem.detail,
+            Err(_) => format!("{origin} answered {status}, and not as subagentd does"),
+        };
+        Err(match status.as_u16() {
+            401 => Failure::Refused(format!(
+                "{origin} does not accept the token. Set SUBAGENTD_TOKEN to one of its tokens, or SUBAGENTD_HOME to \
+                 its home"
+            )),
+            502..=504 => Failure::Away(detail),
+            _ => Failure::Refused(detail),
+        })
+    }
+
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    fn away(&self, error: reqwest::Error) -> Failure {
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        Failure::Away(format!("no server answers at {}: {cause}. `subagentd serve` starts one", self.origin()))
+    }
+}
+
+fn given(params: &impl Serialize) -> serde_json::Result<Object> {
+    let mut params: Object = serde_json::from_value(serde_json::to_value(params)?)?;
+    params.retain(|_, value| !value.is_null());
+    Ok(params)
+}
+
+fn as_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}

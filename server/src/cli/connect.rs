@@ -1,0 +1,95 @@
+//! Finds the server that a command talks to, and starts one when there is none.
+
+use agent::model::is_loopback;
+use anyhow::{Context, Result, bail};
+use api::operations::ListRuns;
+use api::{Phase, Reach, RunQuery};
+use reqwest::Url;
+
+use super::client::Client;
+use super::terminal::{note, warn};
+use crate::config::Config;
+use crate::home::{Home, read_line, variable};
+use crate::local::{self, Launcher, Presence};
+
+/// The server at `SUBAGENTD_URL`, or else this home's, which is started if need be.
+pub async fn or_start(home: &Home) -> Result<Client> {
+    if let Some(url) = variable("SUBAGENTD_URL") {
+        return client(home, parse_url(&url)?);
+    }
+    let config = Config::load(home, Vec::new())?;
+    let running = Presence::find(home)?;
+    let is_outdated = |server: &Presence| server.is_outdated(home, &config) && local::check_provider(&config).is_ok();
+    if !running.as_ref().is_some_and(is_outdated) {
+        let address = running.as_ref().map_or(config.listen, |server| server.listen);
+        if local::is_ready(address).await {
+            return client(home, local::url(address)?);
+        }
+    }
+    if running.is_none() && !local::is_taken(config.listen).await {
+        local::check_provider(&config)?;
+    }
+
+    // Of several commands that get here together, one starts the server and the others find it.
+    let launcher = Launcher::take_turn(home).await?;
+    let address = match Presence::find(home)? {
+        Some(server) => {
+            let is_gone =
+                !server.wait_until_ready(home).await? || is_outdated(&server) && retire(home, &server).await?;
+            (!is_gone).then_some(server.listen)
+        }
+        None if local::is_taken(config.listen).await => {
+            local::wait_for_stranger(config.listen).await?;
+            Some(config.listen)
+        }
+        None => None,
+    };
+    let url = local::url(address.unwrap_or(config.listen))?;
+    if address.is_none() {
+        local::check_provider(&config)?;
+        note(&format!("Starting a server in the background at {url} (`subagentd shutdown` stops it)"));
+        launcher.start(&config).await?;
+    }
+    client(home, url)
+}
+
+/// Stops a server that has outdated settings, unless it is at work.
+async fn retire(home: &Home, server: &Presence) -> Result<bool> {
+    let everywhere = client(home, local::url(server.listen)?)?.reaching(Reach { all: Some(true), ..Reach::default() });
+    for phase in [Phase::Queued, Phase::Running, Phase::Waiting] {
+        let live = RunQuery { phase: Some(phase), limit: Some(1), ..RunQuery::default() };
+        if !everywhere.call::<ListRuns>(&live).await?.items.is_empty() {
+            warn(
+                "the provider variables or settings have changed, but the server is busy and keeps its old ones; \
+                 after `subagentd shutdown` the next run gets the new ones",
+            );
+            return Ok(false);
+        }
+    }
+    note("The provider variables or settings have changed: restarting the idle server");
+    local::shutdown(home).await?;
+    Ok(true)
+}
+
+fn client(home: &Home, url: Url) -> Result<Client> {
+    let token = match variable("SUBAGENTD_TOKEN") {
+        Some(token) => token,
+        // This home's token is not for other machines to see.
+        None if variable("SUBAGENTD_URL").is_some() && !is_loopback(&url) => {
+            bail!("set SUBAGENTD_TOKEN to a token of the server at SUBAGENTD_URL")
+        }
+        None => read_line(&home.path().join("token")).with_context(|| {
+            format!("set SUBAGENTD_TOKEN to a token of the server at {url}, or SUBAGENTD_HOME to its home")
+        })?,
+    };
+    Client::new(url, token)
+}
+
+/// Takes an address as people paste it: with no scheme, or with the `/v1`.
+fn parse_url(text: &str) -> Result<Url> {
+    let text = text.trim_end_matches('/').trim_end_matches("/v1");
+    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+    url.ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .context("SUBAGENTD_URL is not an address such as http://127.0.0.1:7411")
+}

@@ -1,0 +1,102 @@
+//! Follows one run's events, across lost connections and restarts of the server.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use api::operations::{Operation, SpawnRun, Verb};
+use api::{Event, RunId, RunRef, Spawn};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use reqwest::header::ACCEPT;
+use sse_stream::{Sse, SseByteStream};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::client::{Client, Failure, is_passing};
+
+/// Three missed heartbeats.
+const SILENCE: Duration = Duration::from_secs(45);
+const PATIENCE: Duration = Duration::from_secs(120);
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub enum Update {
+    Event(Box<Event>),
+    /// The connection was lost, and is being made again.
+    Interrupted,
+}
+
+pub struct Follower<'a> {
+    client: &'a Client,
+    /// Sent again until an event names the run. Its idempotency key makes that safe.
+    spawn: Spawn,
+    run: Option<RunId>,
+    last_id: Option<String>,
+    frames: Option<BoxStream<'static, Sse>>,
+}
+
+impl<'a> Follower<'a> {
+    /// Spawns a foreground run.
+    pub async fn spawn(client: &'a Client, spawn: Spawn) -> Result<Self> {
+        let spawn = Spawn { idempotency_key: Some(uuid::Uuid::now_v7().to_string()), ..spawn };
+        let mut follower = Self { client, spawn, run: None, last_id: None, frames: None };
+        follower.frames = Some(follower.open().await?);
+        Ok(follower)
+    }
+
+    pub async fn next(&mut self) -> Result<Update> {
+        loop {
+            let frames = match self.frames.take() {
+                Some(frames) => frames,
+                None => self.reopen().await?,
+            };
+            let Some(frame) = self.frames.insert(frames).next().await else {
+                self.frames = None;
+                return Ok(Update::Interrupted);
+            };
+            self.last_id = frame.id.or(self.last_id.take());
+            match serde_json::from_str::<Event>(&frame.data.unwrap_or_default()) {
+                Ok(event) => {
+                    self.run = self.run.or(event.run_id);
+                    return Ok(Update::Event(event.into()));
+                }
+                Err(error) if frame.event.as_deref() == Some("run.finished") => {
+                    bail!("cannot understand how the run ended; is the server another version? ({error})")
+                }
+                // A newer server has more types of event.
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn reopen(&self) -> Result<BoxStream<'static, Sse>> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            sleep(PAUSE).await;
+            match self.open().await {
+                Err(error) if is_passing(&error) && Instant::now() < deadline => {}
+                opened => {
+                    let run = self.run.map_or("the run".into(), |id| format!("run {id}"));
+                    return opened.with_context(|| format!("lost sight of {run}, which goes on when the server does"));
+                }
+            }
+        }
+    }
+
+    async fn open(&self) -> Result<BoxStream<'static, Sse>> {
+        let mut request = match self.run {
+            Some(id) => self.client.request(Verb::Get, "/runs/{run}/events", &RunRef { run: id.to_string() })?,
+            None => self.client.request(SpawnRun::SPEC.verb, SpawnRun::SPEC.path, &self.spawn)?,
+        };
+        if let Some(id) = &self.last_id {
+            request = request.header("Last-Event-ID", id);
+        }
+        let silent = |_| Failure::Away(format!("{} does not answer", self.client.origin()));
+        let sent = self.client.send(request.header(ACCEPT, "text/event-stream"));
+        let response = timeout(SILENCE, sent).await.map_err(silent)??;
+        // However the body ends, by error or by silence, the way on is a new connection.
+        let chunks = futures_util::stream::unfold(response, async |mut response| {
+            let chunk = timeout(SILENCE, response.chunk()).await.ok()?.transpose()?;
+            Some((chunk, response))
+        });
+        Ok(SseByteStream::new(chunks).scan((), |(), frame| std::future::ready(frame.ok())).boxed())
+    }
+}

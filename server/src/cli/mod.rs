@@ -1,0 +1,30 @@
+//! The commands that are clients of a server. They use only its public API.
+
+mod activity;
+mod client;
+mod connect;
+mod follow;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+pub use terminal::{Output, complain};
+
+use crate::home::Home;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run an agent in the current folder; a server is started if none answers
+    Run(run::Run),
+}
+
+impl Command {
+    pub async fn execute(self, home: &Home, output: Output) -> Result<ExitCode> {
+        match self {
+            Self::Run(run) => run.execute(home, output).await,
+        }
+    }
+}
