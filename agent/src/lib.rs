@@ -2,9 +2,14 @@
 //!
 //! This crate knows no database and serves no HTTP.
 
+pub mod definition;
+#[cfg(test)]
+mod fixture;
 pub mod mcp;
 pub mod message;
 pub mod model;
 pub mod process;
+pub mod prompt;
+pub mod repository;
 pub mod sandbox;
 pub mod tools;

@@ -1,0 +1,113 @@
+//! The keys of a header, in the spellings of every dialect.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Name,
+    DisplayName,
+    Description,
+    Color,
+    Tools,
+    DisallowedTools,
+    AskTools,
+    Permission,
+    PermissionMode,
+    ReadOnly,
+    Extensions,
+    ExcludeExtensions,
+    McpServers,
+    Isolated,
+    Skills,
+    InheritSkills,
+    Model,
+    Thinking,
+    Effort,
+    ServiceTier,
+    MaxTurns,
+    WrapUpTurns,
+    MaxDuration,
+    MaxTokens,
+    MaxCost,
+    PromptMode,
+    Memory,
+    Isolation,
+    Setup,
+    Sandbox,
+    AllowedSubagents,
+    InheritContext,
+    RunInBackground,
+    PersistSession,
+    OutputTranscript,
+    SessionDir,
+    ToolGuideline,
+    Enabled,
+    Disabled,
+    /// It arranges another program's menus.
+    Menu,
+}
+
+impl Key {
+    pub fn parse(written: &str) -> Option<Self> {
+        Some(match squash(written).as_str() {
+            "name" => Self::Name,
+            "displayname" => Self::DisplayName,
+            "description" => Self::Description,
+            "color" | "colour" => Self::Color,
+            "tools" | "allowedtools" => Self::Tools,
+            "disallowedtools" | "deniedtools" | "excludetools" => Self::DisallowedTools,
+            "asktools" => Self::AskTools,
+            "permission" | "permissions" => Self::Permission,
+            "permissionmode" => Self::PermissionMode,
+            "readonly" => Self::ReadOnly,
+            "extensions" | "inheritextensions" => Self::Extensions,
+            "excludeextensions" => Self::ExcludeExtensions,
+            "mcpservers" => Self::McpServers,
+            "isolated" => Self::Isolated,
+            "skills" | "skill" => Self::Skills,
+            "inheritskills" => Self::InheritSkills,
+            "model" => Self::Model,
+            "thinking" => Self::Thinking,
+            "effort" | "reasoningeffort" => Self::Effort,
+            "servicetier" => Self::ServiceTier,
+            "maxturns" | "steps" | "maxsteps" => Self::MaxTurns,
+            "wrapupturns" => Self::WrapUpTurns,
+            "maxdurationseconds" | "maxdurations" => Self::MaxDuration,
+            "maxtokens" => Self::MaxTokens,
+            "maxcostusd" => Self::MaxCost,
+            "promptmode" | "systempromptmode" => Self::PromptMode,
+            "memory" => Self::Memory,
+            "isolation" => Self::Isolation,
+            "setup" => Self::Setup,
+            "sandbox" => Self::Sandbox,
+            "allowedsubagents" => Self::AllowedSubagents,
+            "inheritcontext" => Self::InheritContext,
+            "runinbackground" | "background" => Self::RunInBackground,
+            "persistsession" => Self::PersistSession,
+            "outputtranscript" => Self::OutputTranscript,
+            "sessiondir" => Self::SessionDir,
+            "toolguideline" => Self::ToolGuideline,
+            "enabled" => Self::Enabled,
+            "disable" | "disabled" => Self::Disabled,
+            "mode" | "hidden" => Self::Menu,
+            _ => return None,
+        })
+    }
+
+    /// Whether its value is sentences, which may hold anything and run over several lines.
+    pub fn is_prose(self) -> bool {
+        matches!(self, Self::Description | Self::ToolGuideline)
+    }
+
+    /// Whether choosing between two values of it cannot widen what the agent may do.
+    pub fn is_harmless(self) -> bool {
+        self.is_prose()
+            || matches!(
+                self,
+                Self::DisplayName | Self::Color | Self::Model | Self::Thinking | Self::Effort | Self::Menu
+            )
+    }
+}
+
+/// What `max_turns`, `maxTurns` and `Max-Turns` have in common.
+pub fn squash(word: &str) -> String {
+    word.chars().filter(|c| !matches!(c, '_' | '-') && !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+}

@@ -1,0 +1,109 @@
+//! Reads a header that is valid YAML. It works on the parser's events, which keep lines, repeats and spelling.
+
+use std::collections::HashMap;
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use super::{Entry, Key, Value, lines};
+
+const MAX_DEPTH: usize = 16;
+/// Each alias can double the size of a header.
+const MAX_ALIASES: usize = 8;
+
+/// `None` unless `header` is a YAML map.
+pub fn entries(header: &str) -> Option<Vec<Entry>> {
+    let mut reader = Reader { parser: Parser::new_from_str(header), anchors: HashMap::new(), aliases: 0, line: 0 };
+    let Event::MappingStart { .. } = reader.next()? else { return None };
+    let lines: Vec<_> = header.lines().collect();
+    let mut entries = Vec::new();
+    let mut event = reader.next()?;
+    while let Event::Scalar { value: key, .. } = event {
+        let line = reader.line;
+        let value = reader.next().and_then(|event| reader.value(event, 0))?;
+        event = reader.next()?;
+        let written = lines.get(line.saturating_sub(1)..reader.line.saturating_sub(1).max(line)).unwrap_or_default();
+        let value = as_meant(&key, written, &value).unwrap_or(value);
+        entries.push(Entry { key: key.into_owned(), line, value: Ok(value) });
+    }
+    (matches!(event, Event::MappingEnd { .. }) && matches!(reader.next()?, Event::StreamEnd { .. })).then_some(entries)
+}
+
+/// The text of an entry where YAML sees something else: a comment in `#f80` or `bug #12`, a map or a list in a sentence.
+fn as_meant(key: &str, written: &[&str], parsed: &Value) -> Option<Value> {
+    let (first, rest) = written.split_first()?;
+    let first = first.split_once(':')?.1.trim();
+    let parsed = parsed.text().unwrap_or_default();
+    let lost = first.strip_prefix(parsed)?.trim_start();
+    let lost_a_number = lost.strip_prefix('#').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let text = match Key::parse(key)? {
+        _ if !parsed.is_empty() && !lost_a_number || matches!(first, "null" | "~") => return None,
+        Key::Color => first.split_whitespace().next().filter(|word| word.starts_with('#') && word.len() > 1)?.into(),
+        key if key.is_prose() => lines::prose(first, rest).ok()?,
+        _ => return None,
+    };
+    Some(Value::Text(text))
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Value>,
+    aliases: usize,
+    /// Where the latest event starts.
+    line: usize,
+}
+
+impl<'a> Reader<'a> {
+    /// The next event that holds data.
+    fn next(&mut self) -> Option<Event<'a>> {
+        loop {
+            let (event, span) = self.parser.next()?.ok()?;
+            self.line = span.start.line();
+            match event {
+                Event::Scalar { .. } | Event::Alias { .. } | Event::StreamEnd { .. } => return Some(event),
+                Event::SequenceStart { .. } | Event::SequenceEnd { .. } => return Some(event),
+                Event::MappingStart { .. } | Event::MappingEnd { .. } => return Some(event),
+                _ => {}
+            }
+        }
+    }
+
+    /// The value that starts with `event`.
+    fn value(&mut self, event: Event<'a>, depth: usize) -> Option<Value> {
+        let (value, anchor) = match event {
+            // `!bash` is a negation, which YAML would drop as a tag.
+            Event::Scalar { tag: Some(tag), .. } if !tag.is_yaml_core_schema() => return None,
+            Event::Scalar { value, style, anchor_id, .. } => {
+                let is_null =
+                    matches!(style, ScalarStyle::Plain { .. }) && matches!(&*value, "~" | "null" | "Null" | "NULL");
+                (Value::Text(if is_null { "" } else { value.trim() }.to_owned()), anchor_id)
+            }
+            Event::SequenceStart { anchor_id, .. } => (Value::List(self.children(depth)?), anchor_id),
+            Event::MappingStart { anchor_id, .. } => {
+                let children = self.children(depth)?;
+                let pairs = children.as_chunks().0.iter();
+                let pairs = pairs.map(|[key, value]| Some((key.text().ok()?.to_owned(), value.clone())));
+                (Value::Map(pairs.collect::<Option<_>>()?), anchor_id)
+            }
+            Event::Alias { anchor_id, .. } if self.aliases < MAX_ALIASES => {
+                self.aliases += 1;
+                return self.anchors.get(&anchor_id).cloned();
+            }
+            _ => return None,
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, value.clone());
+        }
+        Some(value)
+    }
+
+    fn children(&mut self, depth: usize) -> Option<Vec<Value>> {
+        let mut children = Vec::new();
+        loop {
+            match self.next()? {
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => return Some(children),
+                _ if depth == MAX_DEPTH => return None,
+                event => children.push(self.value(event, depth + 1)?),
+            }
+        }
+    }
+}

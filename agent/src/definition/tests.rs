@@ -1,0 +1,272 @@
+//! What agent files mean, however untidily they are written.
+
+use api::Code;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+pub(super) fn agent(header: &str) -> Definition {
+    Definition::parse_inline(&format!("---\n{header}\n---\nBody.\n"))
+        .unwrap_or_else(|error| panic!("{header}: {error}"))
+}
+
+pub(super) fn problem(header: &str) -> String {
+    let error = Definition::parse_inline(&format!("---\n{header}\n---\nBody.\n")).expect_err(header);
+    assert_eq!(error.code, Code::InvalidAgent);
+    error.detail
+}
+
+pub(super) fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+const EVERY_KEY: &str = "name: checker\ndisplay_name: The Checker\ndescription: Checks\ncolor: red\n\
+    tools: read, bash, grep\ndisallowed_tools: grep\nask_tools: bash\nextensions: docs, db\nexclude_extensions: db\n\
+    isolated: yes\nskills: [a, b]\nmodel: 4.10\nthinking: HIGH\nservice_tier: flex\nmax_turns: '12'\nwrap_up_turns: 2\n\
+    max_duration_seconds: 1.5\nmax_tokens: 20,000\nmax_cost_usd: \"0.25\"\nprompt_mode: append\nmemory: local\n\
+    isolation: off\nsetup: npm ci\nsandbox: read_only\nallowed_subagents: Plan\ninherit_context: true\n\
+    run_in_background: no\npersist_session: false\noutput_transcript: No\nsession_dir: logs\n\
+    tool_guideline: ' Use last '\nenabled: off";
+
+#[test]
+fn every_key_is_read() {
+    let read = agent(EVERY_KEY);
+    let expected = Definition {
+        display_name: Some("The Checker".into()),
+        description: Some("Checks".into()),
+        color: Some("red".into()),
+        tools: vec![Tool::Read, Tool::Bash],
+        ask_tools: vec!["bash".into()],
+        isolated: true,
+        rules: read.rules.clone(),
+        delegates: true,
+        skills: Skills::Preloaded(vec!["a".into(), "b".into()]),
+        model: Some("4.10".into()),
+        thinking: Some(Thinking::High),
+        service_tier: Some(ServiceTier::Flex),
+        max_turns: Some(12),
+        wrap_up_turns: Some(2),
+        max_duration: Seconds::try_from(1.5).ok(),
+        max_tokens: Some(20_000),
+        max_cost_usd: Some(0.25),
+        prompt_mode: PromptMode::Append,
+        memory: Some(Memory::Local),
+        isolation: Some(Isolation::Off),
+        setup: Some("npm ci".into()),
+        sandbox: Some(SandboxMode::ReadOnly),
+        inherit_context: Some(true),
+        run_in_background: Some(false),
+        persist_session: false,
+        output_transcript: false,
+        session_dir: Some("logs".into()),
+        tool_guideline: Some("Use last".into()),
+        enabled: false,
+        ..Definition::new("checker", AgentSource::User, "Body.")
+    };
+    assert_eq!(read, expected);
+}
+
+#[test]
+fn the_stored_form_leaves_out_defaults_and_loses_nothing() {
+    let plain = agent("tools: read\nmax_turns: 0\nmax_cost_usd: 0\nmodel:\nmemory: none");
+    let stored = r#"{"name":"agent","body":"Body.","source":"user","tools":["read"]}"#;
+    assert_eq!(serde_json::to_string(&plain).unwrap(), stored);
+    for definition in [plain, agent(EVERY_KEY)] {
+        assert_eq!(
+            serde_json::from_str::<Definition>(&serde_json::to_string(&definition).unwrap()).unwrap(),
+            definition
+        );
+    }
+}
+
+#[test]
+fn the_keys_of_other_programs_keep_their_meaning() {
+    let claude = agent("maxTurns: 3\neffort: low\nbackground: true\npermissionMode: plan\nsandbox: workspace");
+    assert_eq!(
+        (claude.max_turns, claude.thinking, claude.run_in_background),
+        (Some(3), Some(Thinking::Low), Some(true))
+    );
+    assert_eq!((claude.sandbox, claude.tools.contains(&Tool::Write)), (Some(SandboxMode::ReadOnly), false));
+    let opencode = agent("mode: subagent\nsteps: 7\ndisable: true\nenabled: true");
+    assert_eq!((opencode.max_turns, opencode.enabled, opencode.warnings.len()), (Some(7), false, 0));
+    let pi = agent("systemPromptMode: append\ninheritSkills: false\nthinking: false");
+    assert_eq!((pi.prompt_mode, pi.skills, pi.thinking), (PromptMode::Append, Skills::Off, Some(Thinking::Off)));
+}
+
+#[test]
+fn a_description_is_read_as_its_author_meant_it() {
+    let example = "Reviews. <example>\nContext: A change\nuser: \"Check it\"\nName: x\n</example>";
+    for (written, meant) in [
+        ("Use when: tests fail", "Use when: tests fail"),
+        ("Use when: issue #12 is open", "Use when: issue #12 is open"),
+        ("Fixes bug #12: crashes", "Fixes bug #12: crashes"),
+        ("Reviews # for now", "Reviews"),
+        ("Examples:", "Examples:"),
+        (r"One: a\n\nTwo: b", r"One: a\n\nTwo: b"),
+        (r#""One\nTwo""#, "One\nTwo"),
+        (r#""Say "hi" to C:\users""#, r#"Say "hi" to C:\users"#),
+        ("'It's fine'", "It's fine"),
+        ("\"Quoted\" at first", "\"Quoted\" at first"),
+        ("[beta]", "[beta]"),
+        ("[beta] Reviews", "[beta] Reviews"),
+        ("*Bold* and `code`", "*Bold* and `code`"),
+        ("#1 reviewer", "#1 reviewer"),
+        ("Spills\n  over: two\n  lines", "Spills over: two lines"),
+        ("Spills\nto the margin\n\nNote: twice", "Spills to the margin\nNote: twice"),
+        ("\n  Use when: tests fail", "Use when: tests fail"),
+        (">-\n  Folded\n  text", "Folded text"),
+        ("|\n\tWith\n\ttabs", "With\ntabs"),
+        ("|\n  Keeps\n    tools: bash", "Keeps\n  tools: bash"),
+        (example, &example.replace('\n', " ")),
+    ] {
+        for other in ["", "\nsetup: echo a: b"] {
+            let read = agent(&format!("name: a\ndescription: {written}\ntools: read{other}"));
+            assert_eq!(read.description.as_deref(), Some(meant));
+            assert_eq!((&*read.name, read.tools, read.warnings), ("a", vec![Tool::Read], vec![]), "{written}");
+        }
+    }
+}
+
+#[test]
+fn a_colour_is_not_a_comment() {
+    assert_eq!(agent("color: #ff8800").color.as_deref(), Some("#ff8800"));
+    assert_eq!(agent("color: # none yet").color, None);
+    assert_eq!(agent("color: red # or blue").color.as_deref(), Some("red"));
+}
+
+#[test]
+fn a_restriction_is_never_taken_for_part_of_a_description() {
+    for line in
+        ["  tools: read", "\tTools: read", "tools:read", "tools = read", "tools：read", "<example>\ntools: read"]
+    {
+        assert_eq!(agent(&format!("description: Reviews\n{line}")).tools, [Tool::Read], "{line}");
+    }
+    assert!(problem("description: Reviews\ntools read, grep").contains("line 3"));
+}
+
+#[test]
+fn a_problem_names_its_line_and_its_cause() {
+    for (header, cause) in [
+        ("max_turns: many", "`max_turns`: expected a whole number, or 0 for no limit, found `many`"),
+        ("max_turns: -1", "whole number"),
+        ("max_turns: 99999999999", "smaller"),
+        ("max_tokens: 100.000", "whole number"),
+        ("max_cost_usd: 0,5", "2.5"),
+        ("max_cost_usd: nan", "2.5"),
+        ("max_duration_seconds: 1e300", "seconds"),
+        ("sandbox: strict", "read-only, workspace"),
+        ("thinking: lots", "minimal"),
+        ("isolated: maybe", "true or false"),
+        ("permissionMode: careful", "plan"),
+        ("tools: [read, grep", "never closed"),
+        ("tools: Bash(git diff", "parentheses"),
+        ("disallowed_tools: {bash: true}", "a list of names"),
+        ("permission: {bash: never}", "allow, ask, deny"),
+        ("name: \"a\\nb\"", "one line"),
+        ("description: \"open", "never closed"),
+        ("{{{ ][", "`key: value`"),
+        ("just words", "`key: value`"),
+    ] {
+        let detail = problem(&format!("color: red\n{header}"));
+        assert!(detail.contains("line 3: ") && detail.contains(cause), "{header}: {detail}");
+    }
+    let unclosed = Definition::parse_inline("\n\n---\nname: a\n\nBody.").unwrap_err().detail;
+    assert!(unclosed.contains("line 3: the header never closes"), "{unclosed}");
+    assert!(Definition::parse_inline("Body.").unwrap_err().detail.contains("no header"));
+}
+
+#[test]
+fn a_repeated_key_is_a_problem_only_where_choosing_could_widen() {
+    assert!(problem("tools: read\nTools: read, bash").contains("line 3: `Tools`: line 2"));
+    assert_eq!(agent("tools: read\ntools: read").tools, [Tool::Read]);
+    let read = agent("model: a\nmodel: b");
+    assert_eq!((read.model.as_deref(), read.warnings.len()), (Some("b"), 1));
+}
+
+#[test]
+fn what_is_unknown_is_a_warning() {
+    let read = agent("flavour: mint\ntools: read, Imaginary\nextensions: ./mine.ts\nmcpServers: {db: {command: x}}");
+    let warnings = read.warnings.join("\n");
+    for part in ["line 2: unknown key `flavour`", "`Imaginary`", "`./mine.ts` is a pi extension", "cannot define"] {
+        assert!(warnings.contains(part), "{warnings}");
+    }
+}
+
+#[test]
+fn aliases_work_but_cannot_blow_up() {
+    assert_eq!(agent("ask_tools: &some [read]\ntools: *some").tools, [Tool::Read]);
+    let bomb: String = (1..40).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}, *k{0}]\n", n - 1)).collect();
+    assert_eq!(agent(&format!("k0: &k0 x\n{bomb}tools: read")).tools, [Tool::Read]);
+}
+
+fn encode(text: &str, encoding: usize) -> Vec<u8> {
+    let marked = format!("\u{feff}{text}");
+    match encoding {
+        0 => text.into(),
+        1 => marked.into(),
+        2 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        3 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        4 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        5 => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => encoding_rs::WINDOWS_1252.encode(text).0.into(),
+    }
+}
+
+fn one_of(choices: &[&'static str]) -> impl Strategy<Value = &'static str> + use<> {
+    prop::sample::select(choices.to_vec())
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn how_a_file_is_saved_and_spelled_changes_nothing(
+        encoding in 0..7_usize,
+        ending in one_of(&["\n", "\r\n", "\r", " \n", "\t\r\n"]),
+        lead in one_of(&["", "\n", " \n\n"]),
+        margin in one_of(&["", "  ", "\t"]),
+        gap in one_of(&[" ", "\t", "   ", "\u{a0}"]),
+        key in one_of(&["max_turns", "maxTurns", "MAX-TURNS", "Max Turns", "\"max_turns\""]),
+        turns in one_of(&["5", "'5'", "\" 5\"", "5 # few", "5.0"]),
+        tools in one_of(&["read, ls", "[Read, LS]", "'read,ls,'", "\n- read\n- ls", "\n\t- read\n\t- ls", "Read List"]),
+    ) {
+        let header = format!("description:{gap}Café — “ok”\n{key}:{gap}{turns}\ntools:{gap}{tools}");
+        let header = format!("\n{header}").replace('\n', &format!("\n{margin}"));
+        let text = format!("{lead}---{header}\n---\nBody.\n").replace('\n', ending);
+        let read = Definition::parse_inline(&decode(&encode(&text, encoding)));
+        prop_assert_eq!(read, Ok(agent("description: Café — “ok”\nmax_turns: 5\ntools: read, ls")));
+    }
+
+    #[test]
+    fn after_an_unquoted_colon_the_whole_line_is_the_description(text in "[A-Z][a-z ]{0,8}[a-z]: [ -~]{0,30}[!-~]") {
+        let read = agent(&format!("description: {text}\ntools: read"));
+        prop_assert_eq!((read.description, read.tools), (Some(text), vec![Tool::Read]));
+    }
+
+    #[test]
+    fn no_noise_in_a_header_makes_a_restriction_vanish(
+        noise in prop::collection::vec("(description: |color: |x: |  |- )?[-a:#*&!|>'\"{}\\[\\],?%@é \t]{0,8}", 0..4),
+        at in 0..4_usize,
+    ) {
+        let mut lines = noise.clone();
+        lines.insert(at.min(noise.len()), "tools: read".to_owned());
+        if let Ok(read) = Definition::parse_inline(&format!("---\n{}\n---\n", lines.join("\n"))) {
+            prop_assert!(!read.tools.contains(&Tool::Bash) || read.body.contains("tools: read"), "{lines:?}");
+        }
+    }
+
+    #[test]
+    fn any_bytes_give_an_agent_or_a_problem_with_a_line(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
+        let file = [b"---\n", &bytes[..], b"\n---\n"].concat();
+        let outcome = Definition::parse_inline(&decode(&file));
+        prop_assert!(outcome.err().is_none_or(|error| error.detail.contains(": line ")));
+    }
+
+    #[test]
+    fn a_segment_is_safe_and_tells_names_apart(a in "[a./\\\\ é\0]{0,6}", b in "[a./\\\\ é\0]{0,6}") {
+        let segment = places::segment(&a);
+        prop_assert!(!segment.is_empty() && !segment.starts_with('.') && !segment.contains(['/', '\\', '\0']));
+        prop_assert_eq!(segment == places::segment(&b), a == b);
+    }
+}

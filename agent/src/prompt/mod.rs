@@ -1,0 +1,144 @@
+//! Builds a run's system prompt from its agent's file and its surroundings.
+
+mod memory;
+mod skills;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use api::text::one_line;
+
+use crate::definition::places::{SKILLS, project_folders};
+use crate::definition::{Definition, PromptMode, Skills, decode};
+use crate::repository::{Head, Repository};
+use crate::sandbox::{Grants, Policy};
+
+/// Stands in for the parent's prompt when there is none. It is short because small models lose their way in long ones.
+const BASE: &str = "You are a coding agent. Carry out the task with your tools, then answer with the result. \
+    Nobody can answer questions while you work, and only your last message is passed on, so make it complete.";
+
+/// In each folder, the first of these that exists counts.
+const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+const MAX_INSTRUCTION_BYTES: usize = 64 << 10;
+
+pub struct Surroundings<'a> {
+    pub cwd: &'a Path,
+    pub parent_prompt: Option<&'a str>,
+    /// The run's own, with its [`grants`]. Every file is read through it.
+    pub policy: &'a Policy,
+    pub server_home: &'a Path,
+    pub user_home: Option<&'a Path>,
+    pub owner: &'a str,
+}
+
+#[derive(Debug, Default)]
+pub struct SystemPrompt {
+    pub text: String,
+    pub warnings: Vec<String>,
+}
+
+/// The memory and skill folders that the sandbox would otherwise keep from the agent. It does no I/O.
+pub fn grants(definition: &Definition, cwd: &Path, server_home: &Path, _: Option<&Path>, owner: &str) -> Grants {
+    let mut grants = Grants::default();
+    if definition.skills != Skills::Off {
+        grants.readable.push(SKILLS.of_server(server_home));
+    }
+    if let Some(scope) = definition.memory {
+        let list = if memory::can_write(definition) { &mut grants.writable } else { &mut grants.readable };
+        list.push(memory::folder(scope, &definition.name, cwd, server_home, owner));
+    }
+    grants
+}
+
+/// It blocks on the file system, and starts no process.
+pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> SystemPrompt {
+    let repository = Repository::containing(surroundings.cwd);
+    let project = project_folders(surroundings.cwd, repository.as_ref());
+    let environment = environment(surroundings.cwd, repository.as_ref());
+    let mut prompt = SystemPrompt::default();
+    match definition.prompt_mode {
+        PromptMode::Replace => {
+            prompt.add(&definition.body);
+            prompt.add(&environment);
+        }
+        PromptMode::Append => {
+            match surroundings.parent_prompt.filter(|parent| !parent.trim().is_empty()) {
+                Some(parent) => prompt.add(parent),
+                None => {
+                    prompt.add(BASE);
+                    prompt.add_instructions(&project, surroundings.policy);
+                }
+            }
+            // A child that works where its parent does has been told already.
+            if !prompt.text.contains(&environment) {
+                prompt.add(&environment);
+            }
+            prompt.add(&definition.body);
+        }
+    }
+    memory::add(&mut prompt, definition, surroundings);
+    skills::add(&mut prompt, definition, surroundings, &project);
+    prompt
+}
+
+fn environment(cwd: &Path, repository: Option<&Repository>) -> String {
+    let git = match repository.map(Repository::head) {
+        Some(Some(Head::Branch(branch))) => format!("Git branch: {}", one_line(&branch, 250)),
+        Some(Some(Head::Detached(commit))) => format!("Git branch: none, detached at {commit}"),
+        Some(None) => "Git branch: unknown".to_owned(),
+        None => "Not a git repository.".to_owned(),
+    };
+    format!(
+        "<environment>\nWorking folder: {}\nPlatform: {}\n{git}\n</environment>",
+        cwd.display(),
+        std::env::consts::OS
+    )
+}
+
+impl SystemPrompt {
+    fn add(&mut self, section: &str) {
+        if !self.text.is_empty() && !section.is_empty() {
+            self.text.push_str("\n\n");
+        }
+        self.text.push_str(section);
+    }
+
+    /// The nearest file is first to get room, and is shown last, where it outweighs the others.
+    fn add_instructions(&mut self, project: &[&Path], policy: &Policy) {
+        let mut room = MAX_INSTRUCTION_BYTES;
+        let mut sections = Vec::new();
+        for folder in project {
+            let mut paths = INSTRUCTION_FILES.into_iter().map(|name| folder.join(name));
+            if let Some((text, path)) = paths.find_map(|path| Some((self.read(policy, &path, room)?, path))) {
+                room = room.saturating_sub(text.len());
+                sections.push(format!("# Instructions from {}\n\n{}", path.display(), text.trim()));
+            }
+        }
+        sections.iter().rev().for_each(|section| self.add(section));
+    }
+
+    /// The start of a text file. It is no fault when there is none; any other trouble is a warning.
+    fn read(&mut self, policy: &Policy, path: &Path, max_bytes: usize) -> Option<String> {
+        let mut bytes = Vec::new();
+        match policy.open_read(path).and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)) {
+            Ok(length) if length <= max_bytes => Some(decode(&bytes)),
+            Ok(_) => {
+                self.warnings.push(format!("only the first {max_bytes} bytes of {} are in the prompt", path.display()));
+                let start = decode(&bytes[..max_bytes]);
+                Some(format!("{}\n[Cut here. Read the file for the rest.]", start.trim_end_matches('\u{fffd}')))
+            }
+            Err(error) => {
+                self.warn_unless_absent(path, &error);
+                None
+            }
+        }
+    }
+
+    fn warn_unless_absent(&mut self, path: &Path, error: &io::Error) {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+            self.warnings.push(format!("{} is left out of the prompt: {error}", path.display()));
+        }
+    }
+}
