@@ -16,6 +16,8 @@ use super::wire::{self, Deadline, Order, Report};
 use crate::sandbox::Confinement;
 
 pub fn serve() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    withhold_inherited_descriptors();
     // Without a terminal, a command cannot prompt, and the user's Ctrl-C does not reach it.
     rustix::process::setsid()?;
     Tree::adopt_orphans()?;
@@ -52,6 +54,14 @@ pub fn serve() -> io::Result<()> {
         reap(&tree, &socket);
         std::process::exit(0)
     })
+}
+
+/// A file that the server's own parent left open would be a way past the sandbox.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "no safe wrapper has close_range")]
+fn withhold_inherited_descriptors() {
+    // SAFETY: the call takes no pointer, and only marks descriptors to be closed on exec.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
 }
 
 fn prepare(order: &Order, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Command> {

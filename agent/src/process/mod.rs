@@ -9,6 +9,8 @@ mod helper;
 mod launcher;
 mod lease;
 mod limits;
+#[cfg(all(test, target_os = "linux"))]
+pub(crate) mod tests;
 mod tree;
 mod wire;
 

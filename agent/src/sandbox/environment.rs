@@ -18,15 +18,14 @@ const PASSED: &str = "
     JAVA_HOME MAVEN_HOME GRADLE_USER_HOME ANDROID_HOME DOTNET_ROOT GEM_HOME GEM_PATH RBENV_ROOT ASDF_DIR ASDF_DATA_DIR
 ";
 
-/// Nobody is there to answer. An editor that fails makes `git commit` say that it needs a message.
-const UNATTENDED: [(&str, &str); 10] = [
+/// Nobody is there to answer. With an editor that changes nothing, git takes a message it has prepared, or stops.
+const UNATTENDED: [(&str, &str); 9] = [
     ("TERM", "dumb"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
-    ("EDITOR", "false"),
-    ("VISUAL", "false"),
-    ("GIT_EDITOR", "false"),
-    ("GIT_MERGE_AUTOEDIT", "no"),
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GCM_INTERACTIVE", "never"),
     ("SSH_ASKPASS_REQUIRE", "never"),

@@ -1,4 +1,4 @@
-//! Turning rules into a Landlock ruleset, in the helper.
+//! Having Linux enforce the rules on a command. This runs in the helper.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -6,11 +6,15 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
 };
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use rustix::thread::{self, CapabilitySet};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 
 use super::{Confinement, paths};
 
@@ -18,6 +22,8 @@ use super::{Confinement, paths};
 const OLDEST: ABI = ABI::V3;
 /// What later versions add is used where the kernel has it.
 const NEWEST: ABI = ABI::V10;
+const UNAVAILABLE: &str =
+    "the sandbox needs Linux 6.2 or later, with Landlock enabled and not filtered out by a container";
 
 /// What a command keeps when the server is root. The rest, such as loading a module, would lead out of the sandbox.
 const CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
@@ -31,30 +37,37 @@ const CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
 
 /// Whether commands can be sandboxed here, and if not, why.
 pub fn available() -> Result<(), String> {
-    static WORKS: LazyLock<bool> = LazyLock::new(|| new_ruleset(true).is_ok());
-    let reason = "the sandbox needs Linux 6.2 or later, with Landlock enabled and not filtered out by a container";
-    if *WORKS { Ok(()) } else { Err(reason.to_owned()) }
+    static WORKS: LazyLock<bool> = LazyLock::new(|| new_ruleset().is_ok());
+    if *WORKS { Ok(()) } else { Err(UNAVAILABLE.to_owned()) }
 }
 
-fn new_ruleset(network: bool) -> Result<RulesetCreated, RulesetError> {
-    let mut ruleset =
-        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(OLDEST))?;
-    if !network {
-        ruleset = ruleset.handle_access(AccessNet::from_all(ABI::V4))?;
-    }
-    ruleset = ruleset.set_compatibility(CompatLevel::BestEffort);
-    if !network {
-        ruleset = ruleset.handle_access(AccessNet::from_all(NEWEST))?;
-    }
-    ruleset.handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?.create()
+fn new_ruleset() -> Result<RulesetCreated, RulesetError> {
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(OLDEST))?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_all(NEWEST))?
+        .scope(Scope::from_all(NEWEST))?
+        .create()
 }
 
 impl Confinement {
     /// Returns the step that puts the calling process in the sandbox.
     pub(crate) fn prepare(&self) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
-        let ruleset = new_ruleset(self.network).map_err(|_| {
-            io::Error::other(available().err().unwrap_or_else(|| "`network = false` needs Linux 6.7 or later".into()))
-        })?;
+        let mut ruleset = Some(self.ruleset()?);
+        let filter = (!self.network).then(no_network).transpose().map_err(io::Error::other)?;
+        Ok(move || {
+            drop_capabilities()?;
+            let confined = ruleset.take().and_then(|ruleset| ruleset.restrict_self().ok());
+            let confined =
+                confined.is_some_and(|status| status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs);
+            let filtered = filter.as_ref().is_none_or(|filter| seccompiler::apply_filter(filter).is_ok());
+            if confined && filtered { Ok(()) } else { Err(rustix::io::Errno::PERM.into()) }
+        })
+    }
+
+    fn ruleset(&self) -> io::Result<RulesetCreated> {
+        let ruleset = new_ruleset().map_err(|_| io::Error::other(UNAVAILABLE))?;
         let hidden = self.rules.hidden.iter().map(AsRef::as_ref).filter(|path: &&Path| path.exists()).collect();
         let mut builder = Builder { ruleset, hidden };
         let read = AccessFs::ReadFile | AccessFs::Execute;
@@ -65,15 +78,9 @@ impl Confinement {
         builder.allow(root, read)?;
         self.rules.readable.iter().try_for_each(|path| builder.allow(path, read))?;
         self.rules.writable.iter().try_for_each(|path| builder.allow(path, write))?;
-
-        let mut ruleset = Some(builder.ruleset);
-        Ok(move || {
-            drop_capabilities()?;
-            match ruleset.take().map(RulesetCreated::restrict_self) {
-                Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs => Ok(()),
-                _ => Err(rustix::io::Errno::PERM.into()),
-            }
-        })
+        // A launcher runs this program inside the sandbox, wherever it is installed.
+        builder.add(rustix::fs::open("/proc/self/exe", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?, read)?;
+        Ok(builder.ruleset)
     }
 }
 
@@ -110,4 +117,17 @@ fn drop_capabilities() -> io::Result<()> {
     sets.permitted &= CAPABILITIES;
     sets.inheritable &= CAPABILITIES;
     Ok(thread::set_capabilities(None, sets)?)
+}
+
+/// Refuses every socket that could leave the machine. Landlock's network rules cover only TCP on most kernels.
+fn no_network() -> Result<BpfProgram, BackendError> {
+    /// On x86-64, each call has a second number with this bit set.
+    const X32: i64 = 1 << 30;
+    let is_not = |family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
+    let not_local = SeccompRule::new(vec![is_not(libc::AF_UNIX)?, is_not(libc::AF_NETLINK)?])?;
+    // A ring can open sockets without the system call.
+    let calls = [(libc::SYS_socket, vec![not_local]), (libc::SYS_io_uring_setup, Vec::new())];
+    let calls = calls.into_iter().flat_map(|(call, rules)| [(call | X32, rules.clone()), (call, rules)]).collect();
+    let refuse = SeccompAction::Errno(libc::EACCES as u32);
+    SeccompFilter::new(calls, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()
 }

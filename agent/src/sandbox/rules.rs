@@ -40,3 +40,31 @@ pub struct Confinement {
     pub(super) rules: Rules,
     pub(super) network: bool,
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn path() -> impl Strategy<Value = PathBuf> {
+        "(/(a|b|ab)){1,4}".prop_map(PathBuf::from)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_nearest_rule_above_a_path_decides_and_hiding_wins_a_tie(
+            [hidden, readable, writable] in prop::array::uniform3(prop::collection::vec(path(), 0..6)),
+            path in path(),
+        ) {
+            let depth = |rules: &[PathBuf]| rules.iter().filter(|rule| path.starts_with(rule)).map(|rule| rule.iter().count()).max();
+            let may_write = depth(&writable) > depth(&hidden);
+            let may_read = may_write || depth(&hidden).is_none() || depth(&readable) > depth(&hidden);
+            let rules = Rules { hidden, readable, writable };
+            prop_assert_eq!((rules.may_read(&path), rules.may_write(&path)), (may_read, may_write));
+        }
+    }
+}

@@ -57,7 +57,11 @@ impl<'a> Capture<'a> {
         let shown = if crowded {
             let mut lines: Vec<_> = self.end.split_inclusive('\n').collect();
             lines.dedup();
-            format!("{}\n…\n{}", self.start, output::tail(&lines.concat()))
+            format!(
+                "{}\n[The end follows, with repeated lines shown once.]\n{}",
+                self.start,
+                output::tail(&lines.concat())
+            )
         } else {
             output::tail(&self.end).to_owned()
         };

@@ -11,6 +11,8 @@ mod list;
 mod mask;
 mod output;
 mod read;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 mod tool;
 mod walk;
 mod workspace;

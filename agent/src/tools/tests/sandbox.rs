@@ -1,0 +1,215 @@
+//! The sandbox binds commands and file tools alike.
+
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::fs::symlink;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::*;
+
+const DENIED: &str = "Permission denied";
+
+impl Workspace {
+    /// Checks that a command and the file tools agree on the existing file `path`, and returns what they may do.
+    async fn access(&self, path: &str) -> &'static str {
+        let works = async |tool, args| !self.call(tool, args).await.is_error;
+        let read = works(Tool::Read, json!({ "path": path })).await;
+        let write = works(Tool::Write, json!({ "path": path, "content": "changed" })).await;
+        assert_eq!(works(Tool::Grep, json!({ "path": path, "pattern": "." })).await, read, "{path}");
+        // The `&` takes the command through a launcher.
+        for (command, allowed) in
+            [("cat", read), ("echo >>", write), ("true & echo >>", write), ("truncate -s 1", write)]
+        {
+            assert_eq!(
+                works(Tool::Bash, json!({ "command": format!("{command} {path}") })).await,
+                allowed,
+                "{command} {path}"
+            );
+        }
+        if write {
+            "write"
+        } else if read {
+            "read"
+        } else {
+            "none"
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_mode_gives_each_place_its_access() {
+    let (mut machine, temporary) = (Machine::new(), tempfile::tempdir_in("/tmp").unwrap());
+    let in_temporary = format!("{}/file", temporary.path().display());
+    machine.settings.writable = vec!["~/extra".into()];
+    machine.grants = Grants {
+        readable: vec![machine.base.join("server/skills")],
+        writable: vec![machine.base.join("server/memory")],
+    };
+    symlink(&machine.base, machine.root.join("link")).unwrap();
+    let places = [
+        ("file", "write", "read"),
+        (&in_temporary, "write", "read"),
+        ("~/extra/file", "write", "read"),
+        ("~/.cargo/registry/file", "write", "read"),
+        ("../server/memory/MEMORY.md", "write", "read"),
+        ("../server/skills/SKILL.md", "read", "read"),
+        ("../outside", "read", "read"),
+        ("link/outside", "read", "read"),
+        ("~/.cargo/bin/cargo", "read", "read"),
+        ("~/.cargo/config.toml", "read", "read"),
+        ("~/.ssh/key", "none", "none"),
+        ("~/.netrc", "none", "none"),
+        ("../server/token", "none", "none"),
+        ("link/server/token", "none", "none"),
+        ("../server/memory/../token", "none", "none"),
+    ];
+    places.iter().for_each(|(path, ..)| machine.put(path.replace('~', "../user"), "text"));
+    for (path, in_workspace_mode, in_read_only_mode) in places {
+        assert_eq!(machine.open_in(SandboxMode::Workspace).access(path).await, in_workspace_mode, "{path}");
+        assert_eq!(machine.open_in(SandboxMode::ReadOnly).access(path).await, in_read_only_mode, "{path}");
+        assert_eq!(machine.open_in(SandboxMode::Off).access(path).await, "write", "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_home_inside_the_workspace_stays_hidden_with_a_warning() {
+    let mut machine = Machine::new();
+    machine.server_home = machine.root.join("state/home");
+    machine.put("state/home/token", "needle");
+    machine.put("src/file", "needle");
+    assert!(machine.options().policy.warnings().concat().contains("state/home"));
+    let workspace = machine.open();
+    assert_eq!(workspace.ok(Tool::Grep, json!({ "pattern": "needle" })).await, "src/file:1: needle\n");
+    assert_eq!(workspace.ok(Tool::Find, json!({ "pattern": "*" })).await, "src/\nsrc/file\nstate/\n");
+    workspace.fails(Tool::Ls, json!({ "path": "state/home" }), "hides").await;
+    assert_eq!((workspace.access("state/home/token").await, workspace.access("src/file").await), ("none", "write"));
+    for command in ["mv state src/", "ln state/home/token src/", "touch state/home/new"] {
+        workspace.sh_fails(command, "Exit code 1").await;
+    }
+}
+
+#[tokio::test]
+async fn a_private_temporary_folder_is_there_when_the_shared_one_is_not_writable() {
+    let (mut machine, home) = (Machine::new(), tempfile::tempdir_in("/tmp").unwrap());
+    machine.server_home = home.path().into();
+    machine.put(home.path().join("token"), "text");
+    for mode in [SandboxMode::Workspace, SandboxMode::ReadOnly] {
+        let workspace = machine.open_in(mode);
+        assert_eq!(workspace.access(&format!("{}/token", home.path().display())).await, "none");
+        let file = PathBuf::from(workspace.sh("mktemp").await.trim());
+        assert_eq!(workspace.access(file.to_str().unwrap()).await, "write");
+        drop(workspace);
+        crate::process::tests::until(|| !file.parent().unwrap().exists()).await;
+    }
+}
+
+#[tokio::test]
+async fn a_grant_is_not_followed_through_a_symlink() {
+    let mut machine = Machine::new();
+    machine.put("../user/.ssh/keys/key", "text");
+    symlink(machine.base.join("user/.ssh/keys"), machine.root.join("memory")).unwrap();
+    machine.grants.writable = vec![machine.root.join("memory")];
+    assert_eq!(machine.open().access("memory/key").await, "none");
+}
+
+#[test]
+fn swapping_a_folder_for_a_symlink_never_gets_past_the_file_tools() {
+    let (machine, done) = (Machine::new(), AtomicBool::new(false));
+    machine.put("../server/file", "hidden");
+    machine.put("one/file", "open");
+    let (one, other, policy) = (machine.root.join("one"), machine.root.join("other"), machine.options().policy);
+    symlink(&machine.server_home, &other).unwrap();
+    let seen: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                rustix::fs::renameat_with(
+                    rustix::fs::CWD,
+                    &one,
+                    rustix::fs::CWD,
+                    &other,
+                    rustix::fs::RenameFlags::EXCHANGE,
+                )
+                .unwrap();
+            }
+        });
+        (0..50).for_each(|_| drop(policy.write(Path::new("one/file"), b"open")));
+        let reads =
+            std::iter::repeat_with(|| policy.open_read(Path::new("one/file")).and_then(std::io::read_to_string));
+        let seen = reads.flatten().take(1000).collect();
+        done.store(true, Ordering::Relaxed);
+        seen
+    });
+    assert!(seen.iter().all(|text| text == "open"));
+    assert_eq!(machine.get("../server/file"), "hidden");
+}
+
+#[tokio::test]
+async fn the_servers_variables_are_out_of_reach() {
+    let mut machine = Machine::new();
+    machine.settings.pass_env = vec!["ASKED_*".into()];
+    let workspace = machine.open();
+    assert_eq!(workspace.sh("echo $LC_TIME,$ASKED_FOR,$PROVIDER_KEY,$CARGO_PKG_NAME").await, "C,passed,,\n");
+    let server = std::process::id();
+    for process in [server.to_string(), "self".into(), "thread-self".into()] {
+        workspace.fails(Tool::Read, json!({ "path": format!("/proc/{process}/environ") }), "hides").await;
+        workspace.fails(Tool::Grep, json!({ "path": format!("/proc/{process}"), "pattern": "PATH" }), "hides").await;
+    }
+    for entry in [format!("{server}/environ"), format!("{server}/maps"), "$PPID/environ".into()] {
+        workspace.sh_fails(&format!("cat /proc/{entry}"), DENIED).await;
+    }
+}
+
+#[tokio::test]
+async fn a_command_cannot_signal_its_helper_or_the_server() {
+    use landlock::{Compatible, RulesetAttr};
+    let strict = landlock::Ruleset::default().set_compatibility(landlock::CompatLevel::HardRequirement);
+    let kernel_scopes_signals = strict.scope(landlock::Scope::Signal).is_ok();
+    let machine = Machine::new();
+    for command in ["kill -0 $PPID".to_owned(), format!("true & kill -0 {}", std::process::id())] {
+        assert_eq!(
+            machine.open().call(Tool::Bash, json!({ "command": command })).await.is_error,
+            kernel_scopes_signals
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_network_can_be_turned_off() {
+    let mut machine = Machine::new();
+    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    for (protocol, address) in [("tcp", tcp.local_addr().unwrap()), ("udp", udp.local_addr().unwrap())] {
+        let command = format!("echo >/dev/{protocol}/127.0.0.1/{}", address.port());
+        machine.settings.network = true;
+        machine.open().sh(&command).await;
+        machine.settings.network = false;
+        machine.open().sh_fails(&command, DENIED).await;
+    }
+}
+
+#[tokio::test]
+async fn git_commits_in_a_checkout_a_subfolder_a_linked_worktree_and_a_submodule() {
+    let mut machine = Machine::new();
+    machine.put("../user/.gitconfig", "[user]\nname = T\nemail = t@example.com\n[protocol \"file\"]\nallow = always\n");
+    machine.put("sub/file", "text");
+    let set_up = "git init -q && git add . && git commit -qm start && git worktree add -q ../linked \
+                  && git clone -q . ../other && git submodule -q add ../other module";
+    machine.open_in(SandboxMode::Off).sh(set_up).await;
+    for folder in ["work", "work/sub", "linked", "linked/sub", "work/module"] {
+        machine.root = machine.base.join(folder);
+        let workspace = machine.open_in(SandboxMode::Workspace);
+        let said =
+            workspace.sh("echo $RANDOM >>new && git add new && git commit -qm change && git log -1 --format=%s").await;
+        assert!(said.ends_with("change\n"), "{folder}: {said}");
+    }
+}
+
+#[tokio::test]
+async fn a_forged_git_file_grants_nothing() {
+    let machine = Machine::new();
+    for path in ["HEAD", "objects/file", "worktrees/theirs/gitdir"] {
+        machine.put(format!("../theirs/.git/{path}"), "text");
+    }
+    for target in ["../theirs/.git", "../theirs/.git/worktrees/theirs"] {
+        machine.put(".git", format!("gitdir: {target}\n"));
+        assert_eq!(machine.open().access("../theirs/.git/objects/file").await, "read");
+    }
+}
