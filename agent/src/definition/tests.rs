@@ -137,9 +137,15 @@ fn a_colour_is_not_a_comment() {
 
 #[test]
 fn a_restriction_is_never_taken_for_part_of_a_description() {
-    for line in
-        ["  tools: read", "\tTools: read", "tools:read", "tools = read", "tools：read", "<example>\ntools: read"]
-    {
+    for line in [
+        "  tools: read",
+        "\tTools: read",
+        "tools:read",
+        "\u{200b}tools:read",
+        "tools = read",
+        "tools：read",
+        "<example>\ntools: read",
+    ] {
         assert_eq!(agent(&format!("description: Reviews\n{line}")).tools, [Tool::Read], "{line}");
     }
     assert!(problem("description: Reviews\ntools read, grep").contains("line 3"));
@@ -165,6 +171,7 @@ fn a_problem_names_its_line_and_its_cause() {
         ("permission: {bash: never}", "allow, ask, deny"),
         ("name: \"a\\nb\"", "one line"),
         ("description: \"open", "never closed"),
+        ("description: 'open\ntools: read\nfor: users'", "never closed"),
         ("{{{ ][", "`key: value`"),
         ("just words", "`key: value`"),
     ] {
@@ -249,6 +256,9 @@ proptest! {
         noise in prop::collection::vec("(description: |color: |x: |  |- )?[-a:#*&!|>'\"{}\\[\\],?%@é \t]{0,8}", 0..4),
         at in 0..4_usize,
     ) {
+        // Indented lines go on with the list, where a `*` rightly adds every tool.
+        let mut continuation = noise.iter().skip(at).take_while(|line| !line.starts_with(char::is_alphabetic));
+        prop_assume!(!continuation.any(|line| line.starts_with([' ', '\t']) && line.contains('*')));
         let mut lines = noise.clone();
         lines.insert(at.min(noise.len()), "tools: read".to_owned());
         if let Ok(read) = Definition::parse_inline(&format!("---\n{}\n---\n", lines.join("\n"))) {

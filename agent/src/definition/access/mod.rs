@@ -17,6 +17,8 @@ use super::Definition;
 
 impl Definition {
     /// Whether this call must wait for approval. It is true for a call that is [denied](Self::denies), too.
+    ///
+    /// An MCP tool is `mcp__server__tool`, with the names that the configuration and the server give it.
     pub fn needs_approval(&self, tool: &str, args: &Object) -> bool {
         self.is_in_ask_tools(tool) || self.verdict(tool, args) != Verdict::Allow
     }

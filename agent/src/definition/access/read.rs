@@ -240,13 +240,14 @@ fn selection(value: &Value) -> Result<Vec<&str>, String> {
     }
 }
 
-/// The entries of a list of tools. Spaces separate them too, but `no bash` must not grant `bash`.
+/// The entries of a list of tools. Spaces separate them too, but `no bash` or `read all` must not grant `bash`.
 fn entries(value: &Value, restricts: bool) -> Result<Vec<&str>, String> {
+    let is_one_tool = |selector: &Selector| selector.is_known() && selector.tool != ANY;
     let mut entries = Vec::new();
     for name in selection(value)? {
         let words = split_outside_parentheses(name, char::is_whitespace)?;
         let is_list = words.iter().all(|word| !word.starts_with('(') && !word.ends_with(':'))
-            && (restricts || words.iter().all(|word| Selector::parse(word).is_known()));
+            && (restricts || words.iter().all(|word| is_one_tool(&Selector::parse(word))));
         if is_list { entries.extend(words) } else { entries.push(name) }
     }
     Ok(entries)

@@ -31,7 +31,9 @@ pub struct Rules(Vec<Rule>);
 impl Rules {
     pub(super) fn add(&mut self, tool: &str, pattern: Option<&str>, verdict: Verdict) {
         let pattern = pattern.filter(|pattern| !matches!(*pattern, "*" | "**"));
-        let pattern = pattern.map(|pattern| if tool == AGENT { pattern.to_lowercase() } else { pattern.to_owned() });
+        // Commands are compared with plain single spaces, so a denial that is spaced otherwise would never match.
+        let pattern = pattern.map(|pattern| pattern.split_whitespace().collect::<Vec<_>>().join(" "));
+        let pattern = pattern.map(|pattern| if tool == AGENT { pattern.to_lowercase() } else { pattern });
         self.0.push(Rule { tool: tool.to_owned(), pattern, verdict });
     }
 
@@ -48,7 +50,7 @@ impl Rules {
         if self.patterned(tool).next().is_none() {
             return self.verdict(tool, None);
         }
-        let arg = |name| args.get(name).and_then(|value| value.as_str()).map(str::trim);
+        let arg = |name| Some(args.get(name)?.as_str()?.trim_matches([' ', '\t', '\n']));
         match tool {
             "bash" => self.judge_command(arg("command").unwrap_or_default()),
             AGENT => self.verdict(tool, arg("subagent_type").map(str::to_lowercase).as_deref()),

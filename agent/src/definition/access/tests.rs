@@ -55,6 +55,8 @@ fn a_restriction_that_is_not_understood_never_widens() {
     for header in [
         "tools: Imaginary",
         "tools: no bash",
+        "tools: read all",
+        "tools: read *",
         "tools: all except bash",
         "tools: [all, '!bash']",
         "tools:\n  - all\n  - !bash",
@@ -104,7 +106,8 @@ fn a_pattern_lets_one_simple_command_through() {
 
 #[test]
 fn a_permission_map_allows_asks_and_denies() {
-    let careful = agent("permission:\n  edit: ask\n  bash:\n    'git *': allow\n    'git push*': deny\n    '*': ask");
+    let careful =
+        agent("permission:\n  edit: ask\n  bash:\n    'git *': allow\n    'git\u{a0} push*': deny\n    '*': ask");
     for (command, expected) in [
         ("git log", Allow),
         ("id", Ask),

@@ -109,5 +109,10 @@ impl Key {
 
 /// What `max_turns`, `maxTurns` and `Max-Turns` have in common.
 pub fn squash(word: &str) -> String {
-    word.chars().filter(|c| !matches!(c, '_' | '-') && !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+    word.chars().filter(|&c| !matches!(c, '_' | '-') && !is_invisible(c)).flat_map(char::to_lowercase).collect()
+}
+
+/// White space, and the marks without width that come along when text is pasted from a web page.
+pub fn is_invisible(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }

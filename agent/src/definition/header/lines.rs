@@ -1,5 +1,6 @@
 //! Reads a header that is not valid YAML, one entry at a time, as its author meant it.
 
+use super::key::is_invisible;
 use super::{Entry, Key, Value, yaml};
 
 /// Words that start a line of a sample conversation, and are no keys there.
@@ -39,7 +40,7 @@ impl<'a> Block<'a> {
     fn starting(line: &'a str, number: usize) -> Option<Self> {
         let (key, first) = line.split_once([':', '：', '='])?;
         let has_colon = line[key.len()..].starts_with(':') && first.chars().next().is_none_or(char::is_whitespace);
-        let key = key.trim().trim_matches(['"', '\'']);
+        let key = key.trim_matches(is_invisible).trim_matches(['"', '\'']);
         let known = Key::parse(key);
         let is_word = key.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'));
         (key.starts_with(char::is_alphabetic) && (known.is_some() || is_word && has_colon)).then(|| Self {

@@ -22,10 +22,19 @@ pub fn entries(header: &str) -> Option<Vec<Entry>> {
         let value = reader.next().and_then(|event| reader.value(event, 0))?;
         event = reader.next()?;
         let written = lines.get(line.saturating_sub(1)..reader.line.saturating_sub(1).max(line)).unwrap_or_default();
+        // A quote that was left open runs on to the next one, over any keys between them.
+        if written.iter().skip(1).any(|line| starts_a_restriction(line)) {
+            return None;
+        }
         let value = as_meant(&key, written, &value).unwrap_or(value);
         entries.push(Entry { key: key.into_owned(), line, value: Ok(value) });
     }
     (matches!(event, Event::MappingEnd { .. }) && matches!(reader.next()?, Event::StreamEnd { .. })).then_some(entries)
+}
+
+fn starts_a_restriction(line: &str) -> bool {
+    let key = line.split_once(':').and_then(|(key, _)| Key::parse(key));
+    line.starts_with(char::is_lowercase) && key.is_some_and(|key| !key.is_harmless())
 }
 
 /// The text of an entry where YAML sees something else: a comment in `#f80` or `bug #12`, a map or a list in a sentence.
