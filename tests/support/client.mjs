@@ -88,8 +88,8 @@ export class Client {
    * Every item of a list, over all its pages.
    * @param {string} route
    */
-  async all(route) {
-    const first = `${route}${route.includes('?') ? '&' : '?'}limit=500`;
+  async all(route, limit = 500) {
+    const first = `${route}${route.includes('?') ? '&' : '?'}limit=${limit}`;
     /** @type {Json[]} */
     const items = [];
     for (let next = first; next;) {

@@ -37,6 +37,9 @@ export function scratch(files = {}, parent = os.tmpdir(), defer = afterTest) {
  */
 export const scratchOutsideTmp = (files = {}) => scratch(files, os.homedir());
 
+/** A picture of one pixel, in base64. */
+export const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
+
 export const agentFile = (header = '', body = 'You help.') =>
   `---\ndescription: A test agent\n${header}\n---\n${body}\n`;
 

@@ -14,3 +14,5 @@ export * from './server.mjs';
 export * from './test.mjs';
 export * from './wait.mjs';
 export * from './world.mjs';
+export * from './workbench.mjs';
+export * from './stream.mjs';

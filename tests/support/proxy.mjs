@@ -1,10 +1,10 @@
 // A TCP proxy that stands for a bad network between a node and Postgres.
+import { once } from 'node:events';
 import net from 'node:net';
 import { afterTest } from './cleanup.mjs';
 import { listen } from './ports.mjs';
-import { latch } from './wait.mjs';
 
-/** @typedef {{ lose: 'statement' | 'reply', marker: string, sprung: () => void }} Trap */
+/** @typedef {{ data: Buffer, client: net.Socket, server: net.Socket }} Catch A statement, and its connection. */
 
 export class TcpProxy {
   port = 0;
@@ -12,7 +12,7 @@ export class TcpProxy {
   #state = 'open';
   /** @type {Set<net.Socket>} */
   #sockets = new Set();
-  /** @type {Trap[]} */
+  /** @type {{ marker: string, spring: (caught: Catch) => void }[]} */
   #traps = [];
 
   /** @param {number} target The loopback port that it leads to. */
@@ -46,14 +46,39 @@ export class TcpProxy {
 
   /**
    * Drops the next connection that carries `marker`: before Postgres gets the statement, or when it has answered.
-   * The client cannot tell the two apart. Resolves when it has happened.
-   * @param {Trap['lose']} lose
+   * The node cannot tell the two apart. Resolves when it has happened.
+   * @param {'statement' | 'reply'} lost
    * @param {string} marker
    */
-  lose(lose, marker) {
-    const { open, opened } = latch();
-    this.#traps.push({ lose, marker, sprung: open });
-    return opened;
+  async lose(lost, marker) {
+    const caught = await this.#trap(marker);
+    if (lost === 'reply') {
+      caught.server.removeAllListeners('data');
+      await deliver(caught);
+    }
+    caught.client.destroy();
+  }
+
+  /**
+   * Holds back the next statement that carries `marker`. Resolves then, to a function that lets it reach Postgres.
+   * @param {string} marker
+   */
+  async delay(marker) {
+    const caught = await this.#trap(marker);
+    return () => deliver(caught);
+  }
+
+  /** Forgets what `lose` and `delay` still wait for. */
+  disarm() {
+    this.#traps = [];
+  }
+
+  /**
+   * @param {string} marker
+   * @returns {Promise<Catch>}
+   */
+  #trap(marker) {
+    return new Promise((spring) => this.#traps.push({ marker, spring }));
   }
 
   /**
@@ -63,15 +88,14 @@ export class TcpProxy {
   #connect(client, port) {
     if (this.#state === 'refusing') return void client.destroy();
     const server = net.connect({ host: '127.0.0.1', port, noDelay: true });
-    /** @type {Trap | undefined} */
-    let trap;
+    server.on('data', (data) => client.write(data));
     client.on('data', (data) => {
-      trap ??= this.#takeTrap(data);
-      if (trap?.lose === 'statement') client.destroy();
-      else server.write(data);
+      const at = this.#traps.findIndex(({ marker }) => data.includes(marker));
+      if (at < 0) return void server.write(data);
+      // The rest of a long statement must not overtake its start.
+      client.pause();
+      this.#traps.splice(at, 1)[0].spring({ data, client, server });
     });
-    server.on('data', (data) => (trap ? server.destroy() : client.write(data)));
-    client.on('close', () => trap?.sprung());
     this.#tie(client, server);
     this.#tie(server, client);
   }
@@ -87,12 +111,18 @@ export class TcpProxy {
     socket.on('close', () => {
       this.#sockets.delete(socket);
       peer.destroySoon();
+      peer.resume();
     });
   }
+}
 
-  /** @param {Buffer} data */
-  #takeTrap(data) {
-    const at = this.#traps.findIndex(({ marker }) => data.includes(marker));
-    return at < 0 ? undefined : this.#traps.splice(at, 1)[0];
-  }
+/**
+ * Sends a caught statement on, and waits for Postgres to answer or hang up.
+ * @param {Catch} caught
+ */
+async function deliver({ data, client, server }) {
+  if (server.destroyed) return;
+  server.write(data);
+  client.resume();
+  await Promise.race([once(server, 'data'), once(server, 'close')]).catch(() => {});
 }

@@ -1,7 +1,7 @@
 // What a test starts from: a scripted model, a database, a server and a project folder.
 import fs from 'node:fs';
 import path from 'node:path';
-import { scratch } from './files.mjs';
+import { scratch, writeFiles } from './files.mjs';
 import { startModel } from './model/server.mjs';
 import { freshDatabase, startPostgres } from './postgres.mjs';
 import { TcpProxy } from './proxy.mjs';
@@ -16,6 +16,9 @@ export const PROVIDER_KEY = 'provider-key-0123456789';
 export const PRICED = {
   models: { 'local/scripted': { price: { input: 3, output: 15, cache_read: 0.3, cache_write: 3.75 } } },
 };
+
+/** For tests in which a node's runs are taken over. */
+export const SHORT_LEASE = { cluster: { lease_s: 3 } };
 
 /** @typedef {{ config?: Json, env?: Env }} NodeOptions A table is merged into its default; `undefined` removes it. */
 
@@ -76,6 +79,7 @@ export async function world(script, { api = 'openai-chat', files, postgres, prox
     /** Starts a run and waits for its end. */
     run: (/** @type {Json} */ params = {}) => spawn({ wait_s: PATIENCE_S, ...params }),
     read: (/** @type {string} */ name) => fs.readFileSync(path.join(cwd, name), 'utf8'),
+    write: (/** @type {import('./files.mjs').Files} */ more) => writeFiles(cwd, more),
     exists: (/** @type {string} */ name) => fs.existsSync(path.join(cwd, name)),
   };
 }

@@ -13,6 +13,9 @@ export const call = (name, args = {}, more) => ({ calls: [{ name, args }], ...mo
 /** @type {(command: string, more?: Reply) => Reply} */
 export const bash = (command, more) => call('bash', { command }, more);
 
+/** A command that goes on until the file `go` appears in the workspace. */
+export const AWAIT_GO = 'until [ -e go ]; do sleep 0.05; done';
+
 /**
  * One turn that makes the calls of several replies.
  * @type {(...replies: Reply[]) => Reply}
