@@ -3,8 +3,10 @@
 //! This crate knows no database and serves no HTTP.
 
 pub mod definition;
+pub mod driver;
 #[cfg(test)]
 mod fixture;
+pub mod journal;
 pub mod mcp;
 pub mod message;
 pub mod model;

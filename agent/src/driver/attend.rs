@@ -1,0 +1,101 @@
+//! Keeping watch while a model call or a tool is in flight.
+
+use std::future::Future;
+use std::time::Duration;
+
+use api::Health;
+use tokio::time::{Instant, sleep_until};
+
+use super::host::{Halt, Host, Order};
+use super::ledger::Ledger;
+use super::live::Live;
+use crate::journal::{Mail, Step, now};
+
+/// Steps that need not be stored first, such as the start of a `read`, wait this long to share a commit with what
+/// follows them.
+const COMMIT_DELAY: Duration = Duration::from_millis(50);
+const QUIET_AFTER: Duration = Duration::from_secs(60);
+const STALE_AFTER: Duration = Duration::from_secs(300);
+/// How often a silent run is checked for new output.
+const RECHECK: Duration = Duration::from_secs(1);
+
+/// Why the step in flight must be given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Interruption {
+    Stop,
+    Steer,
+    Timeout,
+    Shutdown,
+}
+
+impl<H: Host> Ledger<'_, H> {
+    /// Waits for `work`, unless something interrupts it. `yields_to` is the mildest order that does.
+    pub async fn attend<T>(
+        &mut self,
+        live: &Live,
+        yields_to: Order,
+        work: impl Future<Output = T>,
+    ) -> Result<Result<T, Interruption>, Halt> {
+        let host = self.host;
+        let outcome = tokio::select! {
+            biased;
+            done = work => Ok(done),
+            interruption = self.watch(live, yields_to) => Err(interruption?),
+            never = live.pump(host) => match never {},
+        };
+        live.flush(host);
+        Ok(outcome)
+    }
+
+    pub fn interruption(&self, yields_to: Order) -> Option<Interruption> {
+        let posted = |wanted: fn(&Mail) -> bool| self.inbox.iter().any(|letter| wanted(&letter.mail));
+        if posted(|mail| matches!(mail, Mail::Stop(_))) {
+            Some(Interruption::Stop)
+        } else if posted(|mail| matches!(mail, Mail::Steer { interrupt: true, .. })) {
+            Some(Interruption::Steer)
+        } else if self.state.deadline().is_some_and(|deadline| deadline <= now()) {
+            Some(Interruption::Timeout)
+        } else {
+            (self.order() >= yields_to).then_some(Interruption::Shutdown)
+        }
+    }
+
+    async fn watch(&mut self, live: &Live, yields_to: Order) -> Result<Interruption, Halt> {
+        let commit_at = Instant::now() + COMMIT_DELAY;
+        loop {
+            self.read_mail().await?;
+            if let Some(interruption) = self.interruption(yields_to) {
+                return Ok(interruption);
+            }
+            let mut wake_at = self.check_health(live);
+            if !self.is_stored() {
+                if Instant::now() >= commit_at {
+                    self.commit().await?;
+                    continue;
+                }
+                wake_at = wake_at.min(commit_at);
+            }
+            if let Some(deadline) = self.state.deadline() {
+                wake_at = wake_at.min(Instant::now() + (deadline - now()).to_std().unwrap_or_default());
+            }
+            tokio::select! {
+                changed = self.signals.changed() => changed.map_err(|_| Halt::Fenced)?,
+                () = sleep_until(wake_at) => {}
+            }
+        }
+    }
+
+    /// Records a change of health, and returns when to check again.
+    fn check_health(&mut self, live: &Live) -> Instant {
+        let latest_output = live.latest_output();
+        let health = match latest_output.elapsed() {
+            silence if silence >= STALE_AFTER => Health::Stale,
+            silence if silence >= QUIET_AFTER => Health::Quiet,
+            _ => Health::Ok,
+        };
+        if health != self.state.status.health {
+            self.record(Step::Health(health));
+        }
+        if health == Health::Ok { latest_output + QUIET_AFTER } else { Instant::now() + RECHECK }
+    }
+}

@@ -1,0 +1,99 @@
+//! Output on its way to subscribers, merged into at most twenty deltas a second.
+
+use std::convert::Infallible;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use api::DeltaKind;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::host::{Delta, Host};
+
+const INTERVAL: Duration = Duration::from_millis(50);
+/// A command can print faster than anyone can read. Only this much of each interval's output is shown.
+const MAX_TOOL_OUTPUT_BYTES: usize = 8192;
+
+/// The output of one model call, or of one turn's tools.
+pub(super) struct Live {
+    buffer: Mutex<Buffer>,
+    filled: Notify,
+}
+
+struct Buffer {
+    turn: u32,
+    /// At most one delta of each kind.
+    waiting: Vec<Delta>,
+    /// The characters so far, by kind.
+    lengths: [u64; DeltaKind::ALL.len()],
+    latest_output: Instant,
+}
+
+impl Live {
+    pub fn new(turn: u32) -> Self {
+        let buffer = Buffer { turn, waiting: Vec::new(), lengths: Default::default(), latest_output: Instant::now() };
+        Self { buffer: Mutex::new(buffer), filled: Notify::new() }
+    }
+
+    pub fn turn(&self) -> u32 {
+        self.lock().turn
+    }
+
+    pub fn push(&self, kind: DeltaKind, text: &str) {
+        let mut buffer = self.lock();
+        if buffer.waiting.is_empty() {
+            self.filled.notify_one();
+        }
+        buffer.push(kind, text);
+    }
+
+    /// Counts something other than a delta, such as the start of a tool, as a sign of life.
+    pub fn touch(&self) {
+        self.lock().latest_output = Instant::now();
+    }
+
+    pub fn latest_output(&self) -> Instant {
+        self.lock().latest_output
+    }
+
+    /// Shows output as it comes, for as long as this is polled.
+    pub async fn pump(&self, host: &impl Host) -> Infallible {
+        loop {
+            self.filled.notified().await;
+            sleep(INTERVAL).await;
+            self.flush(host);
+        }
+    }
+
+    pub fn flush(&self, host: &impl Host) {
+        let waiting = std::mem::take(&mut self.lock().waiting);
+        if !waiting.is_empty() {
+            self.touch();
+        }
+        waiting.into_iter().for_each(|delta| host.show(delta));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Buffer> {
+        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Buffer {
+    fn push(&mut self, kind: DeltaKind, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        let length = &mut self.lengths[kind as usize];
+        let at = self.waiting.iter().position(|delta| delta.kind == kind).unwrap_or_else(|| {
+            self.waiting.push(Delta { kind, text: String::new(), turn: self.turn, offset: *length });
+            self.waiting.len() - 1
+        });
+        *length += text.chars().count() as u64;
+        let delta = &mut self.waiting[at];
+        delta.text.push_str(text);
+        if kind == DeltaKind::ToolOutput && delta.text.len() > MAX_TOOL_OUTPUT_BYTES {
+            delta.text = api::text::tail(&delta.text, MAX_TOOL_OUTPUT_BYTES / 2).to_owned();
+            delta.offset = *length - delta.text.chars().count() as u64;
+        }
+    }
+}
