@@ -1,3 +1,102 @@
-//! Everything that is kept in Postgres.
+//! All SQL. Reads go through a pool; every write goes through the node's one [`Writer`].
 
+mod entries;
+mod failure;
+mod ids;
+mod inbox;
+mod invocations;
+mod journal;
+mod nodes;
+mod once;
+mod peers;
 pub mod private;
+mod runs;
+mod tokens;
+mod usage;
+mod write;
+mod writer;
+
+use std::future::Future;
+use std::time::Duration;
+
+use anyhow::Context;
+pub use entries::{Entry, Label, Selection};
+pub use ids::{Epoch, Position, ScopeId};
+pub use inbox::abandon_live_runs;
+pub use invocations::Opening;
+pub use journal::Appender;
+pub use once::{Once, Stored};
+pub use peers::Word;
+pub use runs::{RunFilter, Scopes, StoredRun};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgPool};
+pub use writer::{Claim, Identity, News, Observer, Writer};
+
+/// A caller hears `unavailable` after this long, which keeps every refusal under five seconds.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// The pause between attempts to reach a Postgres that is away.
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+const READ_CONNECTIONS: u32 = 8;
+const OLDEST_POSTGRES: u32 = 14;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+    outbox: writer::Outbox,
+    node: uuid::Uuid,
+}
+
+impl Store {
+    /// Connects and migrates. Nothing is written until the [`Writer`] is run.
+    pub async fn open(options: PgConnectOptions, identity: Identity) -> anyhow::Result<(Self, Writer)> {
+        let options = options.application_name("subagentd").disable_statement_logging();
+        migrate(&options).await?;
+        let pool = PgPoolOptions::new()
+            .max_connections(READ_CONNECTIONS)
+            .acquire_timeout(PATIENCE)
+            .idle_timeout(Duration::from_secs(60))
+            .connect_lazy_with(options.clone());
+        let node = identity.id;
+        let (outbox, writer) = Writer::new(options, identity);
+        Ok((Self { pool, outbox, node }, writer))
+    }
+
+    /// Succeeds when Postgres answers both reads and writes.
+    pub async fn check(&self) -> api::Result<()> {
+        read(sqlx::query("SELECT").execute(&self.pool)).await?;
+        self.outbox.is_connected().then_some(()).ok_or_else(failure::unavailable)
+    }
+}
+
+async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
+    let place = format!("{}:{}", options.get_host(), options.get_port());
+    let mut connection = tokio::time::timeout(Duration::from_secs(15), options.connect())
+        .await
+        .with_context(|| format!("Postgres at {place} does not answer; check DATABASE_URL"))?
+        .with_context(|| format!("cannot connect to Postgres at {place}; check DATABASE_URL"))?;
+    let major = connection.server_version_num().map_or(OLDEST_POSTGRES, |version| version / 10_000);
+    anyhow::ensure!(
+        major >= OLDEST_POSTGRES,
+        "Postgres {OLDEST_POSTGRES} or later is needed, and {place} runs {major}"
+    );
+    // The migrator holds an advisory lock, so nodes may start at once.
+    sqlx::migrate!().run(&mut connection).await.context("cannot bring the database's tables up to date")?;
+    Ok(connection.close().await?)
+}
+
+async fn read<T>(query: impl Future<Output = sqlx::Result<T>>) -> api::Result<T> {
+    match tokio::time::timeout(PATIENCE, query).await {
+        Ok(result) => result.map_err(failure::from_sqlx),
+        Err(_) => Err(failure::unavailable()),
+    }
+}
+
+/// Repeats a call for as long as Postgres is away. For work that has no caller to refuse.
+pub async fn patiently<T, F: Future<Output = api::Result<T>>>(mut call: impl FnMut() -> F) -> api::Result<T> {
+    loop {
+        match call().await {
+            Err(error) if error.code == api::Code::Unavailable => tokio::time::sleep(RETRY_PAUSE).await,
+            result => return result,
+        }
+    }
+}

@@ -1,0 +1,175 @@
+-- The tables. The functions that write to them are code, not schema: see server/src/store/sql/.
+--
+-- What users and models wrote is JSON in bytea columns, because text and jsonb cannot hold U+0000. The other columns
+-- repeat just what a query or a guard needs. There are no foreign keys: every write holds one lock, so nothing can
+-- vanish under it, and each would cost a lookup per step.
+
+-- Numbers entries and letters. It is drawn from only under the write lock, so its order is commit order.
+CREATE SEQUENCE positions;
+
+CREATE TABLE nodes (
+    id uuid PRIMARY KEY,
+    site text NOT NULL,
+    version text NOT NULL,
+    seen_at timestamptz NOT NULL,
+    lease_until timestamptz NOT NULL,
+    -- When it last came back from a lapse of its lease.
+    back_at timestamptz,
+    -- Its lease ran out and its runs were taken from it. It learns this with its next batch.
+    reaped boolean NOT NULL DEFAULT false,
+    -- Its latest batch and what came of it, for when the answer is lost.
+    batch bigint NOT NULL,
+    report jsonb,
+    -- The topics whose deltas it wants from other nodes.
+    watching uuid[] NOT NULL DEFAULT '{}'
+);
+
+CREATE TABLE scopes (
+    -- A hash of the owner and the name, so that no write has to look it up.
+    id uuid PRIMARY KEY,
+    owner text NOT NULL,
+    name text NOT NULL
+);
+CREATE INDEX scopes_by_owner ON scopes (owner);
+
+-- A pool admits a limited number of runs at a time, first in, first out.
+CREATE TABLE pools (
+    id uuid PRIMARY KEY,
+    -- Names the setting that gives its size.
+    kind text NOT NULL,
+    admitted integer NOT NULL,
+    -- Its runs whose phase is 'queued', admitted or not.
+    queued integer NOT NULL
+);
+
+CREATE TABLE runs (
+    id uuid PRIMARY KEY,
+    -- Of its first entry. Lists are in this order.
+    position bigint NOT NULL,
+    scope_id uuid NOT NULL,
+    -- The token that asked for the latest invocation. NULL for a node's first token, which is not stored.
+    token_id uuid,
+    site text NOT NULL,
+    kind text NOT NULL,
+    agent text NOT NULL,
+    model text NOT NULL,
+    cwd text NOT NULL,
+    -- The description in lower case, for searching.
+    words text NOT NULL,
+    handle text,
+    alias text,
+    background boolean NOT NULL,
+    phase text NOT NULL,
+    outcome text,
+
+    pool_id uuid NOT NULL,
+    -- Of the entry that opened the latest invocation. Queues are in this order.
+    queued_as bigint NOT NULL,
+    -- It holds a place in its pool.
+    admitted boolean NOT NULL,
+    -- Its owner. Every change of owner raises the epoch, and a write that names an older one does nothing.
+    node_id uuid,
+    epoch bigint NOT NULL,
+    -- Without an owner: it has work to do, and waits for a node with room.
+    ready boolean NOT NULL DEFAULT false,
+    -- Without an owner: some node must look at it by then, room or not.
+    wake_at timestamptz,
+    -- The latest letter posted to it.
+    mail bigint NOT NULL DEFAULT 0,
+
+    head bytea NOT NULL,
+    status bytea NOT NULL,
+
+    CONSTRAINT owned_or_waiting CHECK (node_id IS NULL OR (NOT ready AND wake_at IS NULL))
+-- A live run's row is rewritten at every step. Room on its page keeps those updates out of the indexes.
+) WITH (fillfactor = 50);
+CREATE INDEX runs_in_order ON runs (position);
+CREATE INDEX runs_by_scope ON runs (scope_id, position);
+CREATE INDEX runs_by_node ON runs (node_id) WHERE node_id IS NOT NULL;
+CREATE INDEX runs_live ON runs (token_id) WHERE outcome IS NULL;
+CREATE INDEX runs_awaiting_admission ON runs (pool_id, queued_as) WHERE NOT admitted AND outcome IS NULL;
+CREATE INDEX runs_ready ON runs (site, queued_as) WHERE ready;
+CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
+
+-- Handles and aliases share one namespace per scope.
+CREATE TABLE names (
+    scope_id uuid NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    run_id uuid NOT NULL,
+    -- How often it was asked for. Whoever asks next gets it with that number.
+    asked integer NOT NULL DEFAULT 1,
+    PRIMARY KEY (scope_id, name)
+);
+
+-- Every run's journal. An entry holds the records of one commit, as JSON Lines.
+CREATE TABLE entries (
+    position bigint PRIMARY KEY,
+    scope_id uuid NOT NULL,
+    run_id uuid NOT NULL,
+    -- The invocation that it ends, if it does.
+    ends integer,
+    records bytea NOT NULL
+);
+CREATE INDEX entries_by_run ON entries (run_id, position);
+CREATE INDEX entries_by_scope ON entries (scope_id, position);
+
+DO $$
+BEGIN
+    ALTER TABLE entries ALTER records SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL; -- This Postgres was built without lz4, and keeps its default.
+END $$;
+
+-- Every run's inbox.
+CREATE TABLE letters (
+    run_id uuid NOT NULL,
+    id bigint NOT NULL,
+    mail bytea NOT NULL,
+    PRIMARY KEY (run_id, id)
+);
+
+CREATE TABLE idempotency_keys (
+    -- A hash of the scope, the operation and the key.
+    id uuid PRIMARY KEY,
+    -- A hash of the parameters.
+    fingerprint uuid NOT NULL,
+    -- What a repeat needs to give the same answer.
+    memo jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created_at);
+
+CREATE TABLE tokens (
+    id uuid PRIMARY KEY,
+    sha256 bytea NOT NULL UNIQUE,
+    owner text NOT NULL,
+    role text NOT NULL,
+    roots text[] NOT NULL,
+    max_cost_usd_per_day double precision,
+    created_at timestamptz NOT NULL,
+    revoked_at timestamptz
+);
+
+-- What model calls have used. These totals outlive the runs.
+CREATE TABLE usage (
+    scope_id uuid NOT NULL,
+    minute timestamptz NOT NULL,
+    agent text NOT NULL,
+    model text NOT NULL,
+    input bigint NOT NULL,
+    output bigint NOT NULL,
+    cache_read bigint NOT NULL,
+    cache_write bigint NOT NULL,
+    -- NULL once a call had no price.
+    cost_usd double precision,
+    estimated boolean NOT NULL,
+    PRIMARY KEY (scope_id, minute, agent, model)
+);
+
+CREATE TABLE daily_costs (
+    day date NOT NULL,
+    -- The nil UUID stands for the first tokens.
+    token_id uuid NOT NULL,
+    cost_usd double precision NOT NULL,
+    PRIMARY KEY (day, token_id)
+);

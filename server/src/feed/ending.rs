@@ -1,0 +1,40 @@
+//! Waiting for an invocation to end, on whichever node it does.
+
+use api::{RunHead, RunId, RunResult};
+use tokio::sync::broadcast::error::RecvError;
+
+use super::Feed;
+use super::posting::Content;
+use super::topics::Listener;
+use crate::store::{Selection, Store, patiently};
+
+/// Hears the ends of one run that are committed after it was made.
+pub struct Ending {
+    store: Store,
+    listener: Listener,
+}
+
+impl Feed {
+    pub fn ending(&self, run: RunId) -> Ending {
+        Ending { store: self.0.store.clone(), listener: self.0.topics.listen(&Selection::Run(run), false) }
+    }
+}
+
+impl Ending {
+    /// `None` when the node shuts down first.
+    pub async fn of(mut self, run: &RunHead, invocation: u32) -> api::Result<Option<RunResult>> {
+        loop {
+            let result = match self.listener.postings.recv().await {
+                Ok(posting) => match &posting.content {
+                    Content::Entry(entry) => entry.records.last().and_then(|last| last.result(&entry.head)),
+                    Content::Delta { .. } => None,
+                },
+                Err(RecvError::Lagged(_)) => patiently(|| self.store.result(run, invocation)).await?,
+                Err(RecvError::Closed) => return Ok(None),
+            };
+            if result.as_ref().is_some_and(|result| result.run.status.invocation == invocation) {
+                return Ok(result);
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What subscribers are handed. Each event is encoded once, when the first of them asks for it.
+
+use std::sync::{Arc, OnceLock};
+
+use api::{DeltaKind, Event, EventBody, RunHead, RunId};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Cursor;
+use crate::store::{Entry, Position};
+
+/// Text crosses to other nodes in pieces that fit in a `NOTIFY` even when every byte has to be escaped.
+const PIECE_BYTES: usize = 1024;
+
+pub(super) struct Posting {
+    pub content: Content,
+    frames: OnceLock<Vec<Arc<Frame>>>,
+}
+
+pub(super) enum Content {
+    Entry(Entry),
+    /// `after` is the latest entry that had been relayed.
+    Delta {
+        after: Position,
+        delta: LiveDelta,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct LiveDelta {
+    pub run: RunId,
+    pub owner: String,
+    pub scope: String,
+    cwd: String,
+    kind: DeltaKind,
+    text: String,
+    turn: u32,
+    offset: u64,
+}
+
+/// One event, ready to be sent.
+pub struct Frame {
+    /// `None` for a delta.
+    pub(super) id: Option<Cursor>,
+    pub(super) name: &'static str,
+    sse: Bytes,
+    json_starts_at: usize,
+}
+
+impl Posting {
+    pub fn new(content: Content) -> Self {
+        Self { content, frames: OnceLock::new() }
+    }
+
+    /// The owner and the folder of the run that it is about.
+    pub fn subject(&self) -> (&str, &str) {
+        match &self.content {
+            Content::Entry(entry) => (&entry.head.owner, &entry.head.cwd),
+            Content::Delta { delta, .. } => (&delta.owner, &delta.cwd),
+        }
+    }
+
+    pub fn frames(&self) -> &[Arc<Frame>] {
+        self.frames.get_or_init(|| match &self.content {
+            Content::Entry(entry) => frames_of(entry),
+            Content::Delta { delta, .. } => vec![delta.frame()],
+        })
+    }
+}
+
+fn frames_of(Entry { position, head, records }: &Entry) -> Vec<Arc<Frame>> {
+    let events = records.iter().flat_map(|record| record.events(head).into_iter().map(|body| (record.at, body)));
+    let frame = |(index, (at, body))| {
+        let id = Cursor::at(*position, index);
+        Frame::new(
+            Some(id),
+            Event { id: Some(id.to_string()), body, at, scope: head.scope.clone(), run_id: Some(head.id) },
+        )
+    };
+    events.enumerate().map(frame).collect()
+}
+
+impl LiveDelta {
+    pub fn new(run: &RunHead, agent::driver::Delta { kind, text, turn, offset }: agent::driver::Delta) -> Self {
+        let (owner, scope, cwd) = (run.owner.clone(), run.scope.clone(), run.cwd.clone());
+        Self { run: run.id, owner, scope, cwd, kind, text, turn, offset }
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = Self> {
+        let (mut rest, mut offset) = (self.text.as_str(), self.offset);
+        let blank = Self { text: String::new(), ..self.clone() };
+        std::iter::from_fn(move || {
+            let text = Some(api::text::head(rest, PIECE_BYTES)).filter(|text| !text.is_empty())?;
+            let piece = Self { text: text.into(), offset, ..blank.clone() };
+            (rest, offset) = (&rest[text.len()..], offset + text.chars().count() as u64);
+            Some(piece)
+        })
+    }
+
+    fn frame(&self) -> Arc<Frame> {
+        let body = EventBody::Delta { kind: self.kind, text: self.text.clone(), turn: self.turn, offset: self.offset };
+        let at = agent::journal::now();
+        Frame::new(None, Event { id: None, body, at, scope: self.scope.clone(), run_id: Some(self.run) })
+    }
+}
+
+impl Frame {
+    const END: &[u8] = b"\n\n";
+
+    fn new(id: Option<Cursor>, event: Event) -> Arc<Self> {
+        let name = event.body.name();
+        let mut sse = Vec::with_capacity(512);
+        let id_line = event.id.as_deref().map_or(["", "", ""], |id| ["id: ", id, "\n"]);
+        for part in ["event: ", name, "\n"].into_iter().chain(id_line).chain(["data: "]) {
+            sse.extend_from_slice(part.as_bytes());
+        }
+        let json_starts_at = sse.len();
+        serde_json::to_writer(&mut sse, &event).expect("an event has only string keys");
+        sse.extend_from_slice(Self::END);
+        Arc::new(Self { id, name, sse: sse.into(), json_starts_at })
+    }
+
+    /// The whole Server-Sent Event.
+    pub fn sse(&self) -> Bytes {
+        self.sse.clone()
+    }
+
+    pub fn json(&self) -> &str {
+        str::from_utf8(&self.sse[self.json_starts_at..self.sse.len() - Self::END.len()]).expect("JSON is UTF-8")
+    }
+}

@@ -1,0 +1,87 @@
+//! The task that posts entries to their topics, in commit order and without gaps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use api::RunId;
+use tokio::sync::mpsc;
+
+use super::posting::{Content, LiveDelta, Posting};
+use super::topics::{Topic, Topics};
+use crate::store::{Entry, Label, Position, ScopeId, Selection, Store, patiently};
+
+pub(super) enum Input {
+    /// Everything up to `after` is committed. `entries` are those after `before` that are at hand.
+    Committed {
+        before: Position,
+        after: Position,
+        entries: Vec<Entry>,
+    },
+    Delta(LiveDelta),
+    Close,
+}
+
+pub struct Relay {
+    store: Store,
+    topics: Arc<Topics>,
+    inputs: mpsc::Receiver<Input>,
+    /// Every entry up to here has been posted, or had no listener once it was committed.
+    relayed: Position,
+}
+
+impl Relay {
+    pub(super) fn new(store: Store, topics: Arc<Topics>, inputs: mpsc::Receiver<Input>) -> Self {
+        Self { store, topics, inputs, relayed: Position::default() }
+    }
+
+    pub async fn run(mut self) {
+        while let Some(input) = self.inputs.recv().await {
+            match input {
+                Input::Committed { after, .. } if after <= self.relayed => {}
+                Input::Committed { before, after, entries } => {
+                    let is_whole = before == self.relayed && entries.len() as i64 == after.0 - before.0;
+                    if is_whole {
+                        entries.into_iter().for_each(|entry| self.post(entry));
+                    } else if let Err(error) = self.fill_in(after, entries).await {
+                        tracing::error!(%error, "streams cannot be kept whole, so they are closed");
+                        self.topics.hang_up();
+                    }
+                    self.relayed = after;
+                }
+                Input::Delta(delta) => {
+                    let topics = Topic::around(delta.run, ScopeId::new(&delta.owner, &delta.scope));
+                    self.topics.post(&topics, Posting::new(Content::Delta { after: self.relayed, delta }));
+                }
+                Input::Close => break,
+            }
+        }
+        self.topics.close();
+    }
+
+    /// Posts the entries up to `last`, reading those that are wanted and not `at_hand`. A listener that comes after
+    /// an entry was found unwanted reads the database itself, and finds it there.
+    async fn fill_in(&mut self, last: Position, at_hand: Vec<Entry>) -> api::Result<()> {
+        let mut at_hand: BTreeMap<_, _> = at_hand.into_iter().map(|entry| (entry.position, entry)).collect();
+        while self.relayed < last && !self.topics.is_empty() {
+            let labels = patiently(|| self.store.labels(self.relayed, last)).await?;
+            let page_end = labels.last().filter(|_| labels.len() == Label::PAGE).map_or(last, |label| label.position);
+            let is_wanted =
+                |label: &&Label| self.topics.have_listeners(&Topic::around(RunId(label.run_id), label.scope_id));
+            let wanted: Vec<_> = labels.iter().filter(is_wanted).map(|label| label.position).collect();
+            let missing = Selection::At(wanted.iter().copied().filter(|at| !at_hand.contains_key(at)).collect());
+            for position in wanted {
+                if !at_hand.contains_key(&position) {
+                    let page = patiently(|| self.store.entries(&missing, Position(position.0 - 1))).await?;
+                    at_hand.extend(page.into_iter().map(|entry| (entry.position, entry)));
+                }
+                at_hand.remove(&position).into_iter().for_each(|entry| self.post(entry));
+            }
+            self.relayed = page_end;
+        }
+        Ok(())
+    }
+
+    fn post(&self, entry: Entry) {
+        self.topics.post(&Topic::of(&entry.head), Posting::new(Content::Entry(entry)));
+    }
+}

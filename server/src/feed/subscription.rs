@@ -1,0 +1,162 @@
+//! One subscriber's stream: stored events from its cursor on, then live ones, with none missed or repeated.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use api::{Code, Phase, RunId};
+use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use tokio_util::sync::CancellationToken;
+
+use super::posting::{Content, Frame, Posting};
+use super::topics::Listener;
+use super::{Cursor, Feed};
+use crate::store::{Scopes, Selection, Store, patiently};
+
+/// Frames that are ready together are handed over together, up to about this many.
+const MAX_FRAMES: usize = 256;
+
+#[derive(Default)]
+pub struct Filter {
+    /// Prefixes of the types that are wanted. Empty wants all.
+    pub types: Vec<String>,
+    /// Only runs in this folder or below it.
+    pub cwd: Option<PathBuf>,
+}
+
+impl Filter {
+    fn wants(&self, name: &str) -> bool {
+        self.types.is_empty() || self.types.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+pub struct Subscription {
+    store: Store,
+    listener: Listener,
+    selection: Selection,
+    filter: Filter,
+    /// Everything up to here has been handed over.
+    cursor: Cursor,
+    /// The database has entries that the listener will not hear.
+    behind: bool,
+    /// The stream is of one run, whose latest known phase is terminal.
+    run_has_ended: bool,
+    revoked: Option<Arc<CancellationToken>>,
+}
+
+impl Feed {
+    /// Subscribes to a run that is about to be created, all of whose events are yet to come.
+    pub fn subscribe_ahead(&self, run: RunId) -> Subscription {
+        self.subscription(Selection::Run(run), Filter::default())
+    }
+
+    /// `after` defaults to the start for a run, and to now for scopes. No later event is missed once this returns.
+    pub async fn subscribe(
+        &self,
+        selection: Selection,
+        filter: Filter,
+        after: Option<Cursor>,
+    ) -> api::Result<Subscription> {
+        // It listens before it reads, so that each entry is in what it reads or in what it hears.
+        let mut subscription = self.subscription(selection, filter);
+        let store = &self.0.store;
+        if let Some(after) = after
+            && !store.has_reached(after.position).await?
+        {
+            let detail = format!("there has been no event {after} in this database; list again for a new cursor");
+            return Err(Code::InvalidCursor.because(detail));
+        }
+        if let Selection::Run(run) = subscription.selection {
+            subscription.run_has_ended = store.run(run).await?.is_none_or(|it| it.run.status.phase == Phase::Terminal);
+            subscription.behind = true;
+        } else if after.is_none() {
+            subscription.cursor = Cursor::after(store.latest_position().await?);
+        }
+        if let Some(after) = after {
+            (subscription.cursor, subscription.behind) = (after, true);
+        }
+        if store.has_peers() && !subscription.run_has_ended {
+            store.announce().await?;
+        }
+        Ok(subscription)
+    }
+
+    fn subscription(&self, selection: Selection, filter: Filter) -> Subscription {
+        Subscription {
+            store: self.0.store.clone(),
+            listener: self.0.topics.listen(&selection, filter.wants("run.delta")),
+            selection,
+            filter,
+            cursor: Cursor::START,
+            behind: false,
+            run_has_ended: false,
+            revoked: None,
+        }
+    }
+}
+
+impl Subscription {
+    /// Ends the stream when `revoked` is cancelled.
+    pub fn until(self, revoked: Option<Arc<CancellationToken>>) -> Self {
+        Self { revoked, ..self }
+    }
+
+    /// The frames that are ready, or `None` at the stream's end. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Option<Vec<Arc<Frame>>> {
+        match self.revoked.clone() {
+            Some(revoked) => revoked.run_until_cancelled(self.next_frames()).await?,
+            None => self.next_frames().await,
+        }
+    }
+
+    async fn next_frames(&mut self) -> Option<Vec<Arc<Frame>>> {
+        let mut frames = Vec::new();
+        while frames.is_empty() {
+            if self.behind {
+                let page = patiently(|| self.store.entries(&self.selection, self.cursor.passed())).await.ok()?;
+                self.behind = !page.is_empty();
+                page.into_iter().for_each(|entry| self.take(&Posting::new(Content::Entry(entry)), &mut frames));
+                continue;
+            }
+            if self.run_has_ended {
+                return None;
+            }
+            match self.listener.postings.recv().await {
+                Ok(posting) => self.take(&posting, &mut frames),
+                Err(RecvError::Lagged(_)) => self.behind = true,
+                Err(RecvError::Closed) => return None,
+            }
+            while !self.behind && !self.run_has_ended && frames.len() < MAX_FRAMES {
+                match self.listener.postings.try_recv() {
+                    Ok(posting) => self.take(&posting, &mut frames),
+                    Err(TryRecvError::Lagged(_)) => self.behind = true,
+                    Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+                }
+            }
+        }
+        Some(frames)
+    }
+
+    fn take(&mut self, posting: &Posting, frames: &mut Vec<Arc<Frame>>) {
+        let from = self.cursor;
+        match &posting.content {
+            // The message that replaces it may have been sent already.
+            Content::Delta { after, .. } if *after < from.passed() => return,
+            Content::Delta { .. } => {}
+            Content::Entry(entry) if entry.position <= from.passed() => return,
+            Content::Entry(entry) => {
+                self.cursor = Cursor::after(entry.position);
+                let status = entry.records.iter().rev().find_map(|record| record.status.as_ref());
+                if let (Selection::Run(_), Some(status)) = (&self.selection, status) {
+                    self.run_has_ended = status.phase == Phase::Terminal;
+                }
+            }
+        }
+        let (owner, cwd) = posting.subject();
+        let is_anothers = matches!(&self.selection, Selection::Scopes(Scopes::OfOwner(own)) if own != owner);
+        if is_anothers || self.filter.cwd.as_ref().is_some_and(|folder| !Path::new(cwd).starts_with(folder)) {
+            return;
+        }
+        let is_wanted = |frame: &&Arc<Frame>| frame.id.is_none_or(|id| id > from) && self.filter.wants(frame.name);
+        frames.extend(posting.frames().iter().filter(is_wanted).cloned());
+    }
+}

@@ -1,0 +1,155 @@
+//! Reading journals.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use agent::journal::{self, Record, Setup, State, Step};
+use api::{RunHead, RunId, RunResult};
+use sqlx::QueryBuilder;
+use uuid::Uuid;
+
+use super::{Position, ScopeId, Scopes, Store, failure, read};
+
+pub(super) const LATEST_POSITION: &str = "SELECT coalesce(max(position), 0) FROM entries";
+const PAGE_ENTRIES: i64 = 256;
+/// A page ends with the entry that takes it past this size.
+const PAGE_BYTES: i64 = 1 << 20;
+
+/// The records of one commit of one run.
+#[derive(Debug)]
+pub struct Entry {
+    pub position: Position,
+    pub head: Arc<RunHead>,
+    pub records: Vec<Record>,
+}
+
+/// Which entries to read.
+#[derive(Clone, Debug)]
+pub enum Selection {
+    Run(RunId),
+    Scopes(Scopes),
+    At(Vec<Position>),
+}
+
+/// Whose an entry is.
+#[derive(sqlx::FromRow)]
+pub struct Label {
+    pub position: Position,
+    pub scope_id: ScopeId,
+    pub run_id: Uuid,
+}
+
+impl Label {
+    /// The most labels that are read at once.
+    pub const PAGE: usize = 4096;
+}
+
+impl Store {
+    /// The position of the latest entry.
+    pub async fn latest_position(&self) -> api::Result<Position> {
+        read(sqlx::query_scalar(LATEST_POSITION).fetch_one(&self.pool)).await
+    }
+
+    /// Whether this database has ever given out `position`.
+    pub async fn has_reached(&self, position: Position) -> api::Result<bool> {
+        read(sqlx::query_scalar("SELECT last_value >= $1 FROM positions").bind(position).fetch_one(&self.pool)).await
+    }
+
+    /// A page of the labels of the entries after `after` and up to `last`, in order.
+    pub async fn labels(&self, after: Position, last: Position) -> api::Result<Vec<Label>> {
+        const LABELS: &str = "
+            SELECT position, scope_id, run_id FROM entries WHERE position > $1 AND position <= $2
+            ORDER BY position LIMIT $3";
+        read(sqlx::query_as(LABELS).bind(after).bind(last).bind(Label::PAGE as i64).fetch_all(&self.pool)).await
+    }
+
+    /// A page of the entries after `after`, in order. It is empty only when there are no more.
+    pub async fn entries(&self, selection: &Selection, after: Position) -> api::Result<Vec<Entry>> {
+        loop {
+            let rows = self.rows(selection, after).await?;
+            let mut ids: Vec<_> = rows.iter().map(|row| row.run_id).collect();
+            ids.sort_unstable();
+            ids.dedup();
+            let heads = if ids.is_empty() { Vec::new() } else { self.heads(&ids).await? };
+            // Otherwise a run was purged between the two reads.
+            if heads.len() == ids.len() {
+                let heads: HashMap<_, _> = heads.into_iter().map(|head| (head.id.0, Arc::new(head))).collect();
+                let entry = |row: Row| {
+                    Ok(Entry { position: row.position, head: heads[&row.run_id].clone(), records: row.decode()? })
+                };
+                return rows.into_iter().map(entry).collect();
+            }
+        }
+    }
+
+    /// Folds a run's whole journal.
+    pub async fn replay(&self, head: Arc<RunHead>) -> api::Result<State> {
+        let (mut records, mut after) = (Vec::new(), Position::default());
+        loop {
+            let rows = self.rows(&Selection::Run(head.id), after).await?;
+            for row in &rows {
+                records.extend(row.decode()?);
+                after = row.position;
+            }
+            let bytes: usize = rows.iter().map(|row| row.records.len()).sum();
+            if (rows.len() as i64) < PAGE_ENTRIES && (bytes as i64) < PAGE_BYTES {
+                let id = head.id;
+                return State::replay(head, &records)
+                    .ok_or_else(|| failure::internal(format!("run {id} has no first step")));
+            }
+        }
+    }
+
+    /// What the run was resolved to when it was spawned.
+    pub async fn setup(&self, run: RunId) -> api::Result<Arc<Setup>> {
+        const FIRST: &str = "SELECT position, run_id, records FROM entries WHERE run_id = $1 ORDER BY position LIMIT 1";
+        let row: Option<Row> = read(sqlx::query_as(FIRST).bind(run.0).fetch_optional(&self.pool)).await?;
+        let first = row.map(|row| row.decode()).transpose()?.into_iter().flatten().next();
+        match first.map(|record| record.step) {
+            Some(Step::Invoked(ref invocation)) if let Some(setup) = &invocation.setup => Ok(setup.clone()),
+            _ => Err(api::Code::NotFound.because(format!("run {run} has been purged"))),
+        }
+    }
+
+    /// The run as it was when the invocation ended, if it has.
+    pub async fn result(&self, head: &RunHead, invocation: u32) -> api::Result<Option<RunResult>> {
+        const END: &str = "
+            SELECT position, run_id, records FROM entries WHERE run_id = $1 AND ends = $2
+            ORDER BY position DESC LIMIT 1";
+        let query = sqlx::query_as(END).bind(head.id.0).bind(i64::from(invocation));
+        let Some(row): Option<Row> = read(query.fetch_optional(&self.pool)).await? else { return Ok(None) };
+        Ok(row.decode()?.iter().find_map(|record| record.result(head)))
+    }
+
+    async fn rows(&self, selection: &Selection, after: Position) -> api::Result<Vec<Row>> {
+        let mut query = QueryBuilder::new(
+            "SELECT position, run_id, records FROM (
+                SELECT *, sum(length(records)) OVER (ORDER BY position) - length(records) AS bytes_before
+                FROM (SELECT * FROM entries WHERE position > ",
+        );
+        query.push_bind(after);
+        match selection {
+            Selection::Run(run) => query.push(" AND run_id = ").push_bind(run.0),
+            Selection::Scopes(scopes) => scopes.restrict(&mut query),
+            Selection::At(positions) => query.push(" AND position = ANY (").push_bind(positions.clone()).push(")"),
+        };
+        query.push(format_args!(
+            " ORDER BY position LIMIT {PAGE_ENTRIES}) page) sized WHERE bytes_before < {PAGE_BYTES} ORDER BY position"
+        ));
+        read(query.build_query_as().fetch_all(&self.pool)).await
+    }
+}
+
+#[derive(sqlx::FromRow)]
+struct Row {
+    position: Position,
+    run_id: Uuid,
+    records: Vec<u8>,
+}
+
+impl Row {
+    fn decode(&self) -> api::Result<Vec<Record>> {
+        let position = self.position.0;
+        journal::decode(&self.records).map_err(|cause| failure::internal(format!("entry {position}: {cause}")))
+    }
+}

@@ -1,0 +1,63 @@
+//! Posting and reading letters. See `sql/inbox.sql`.
+
+use std::sync::Arc;
+
+use agent::journal::{self, End, Letter, LetterId, Mail, Record, Step};
+use api::{Outcome, Phase, Run, RunId};
+use serde::Serialize;
+use serde_json::json;
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+
+use super::write::{Write, blob};
+use super::{Once, Store, Stored, failure, read};
+
+/// The most letters that may wait in one inbox. A stop is never refused.
+const MAX_LETTERS: u32 = 1000;
+
+impl Store {
+    /// Posts a steer, provided that the run is still live, and queued or not as `run` says.
+    pub async fn post_steer(
+        &self,
+        run: &Run,
+        (message, interrupt): (&str, bool),
+        once: Option<&Once>,
+        memo: &impl Serialize,
+    ) -> api::Result<Stored<()>> {
+        let accepted = vec![Record::following(&run.status, Step::Steered { message: message.into() })];
+        let queued = run.status.phase == Phase::Queued;
+        let op =
+            json!({ "op": "post", "run": run.head.id, "queued": queued, "urgent": false, "max_letters": MAX_LETTERS });
+        let blobs = vec![blob(&Mail::Steer { message: message.into(), interrupt }), journal::encode(&accepted)];
+        let write = Write::new(op, blobs).storing(Arc::new(run.head.clone()), accepted).once(once, memo);
+        Ok(self.outbox.request(write).await?.accepted()?.map(drop))
+    }
+
+    /// Posts a stop, provided that the run is still live.
+    pub async fn post_stop(&self, run: RunId, end: End) -> api::Result<Stored<()>> {
+        let write = Write::new(json!({ "op": "post", "run": run, "urgent": true }), vec![blob(&Mail::Stop(end))]);
+        Ok(self.outbox.request(write).await?.accepted()?.map(drop))
+    }
+
+    pub async fn letters(&self, run: RunId, after: LetterId) -> api::Result<Vec<Letter>> {
+        let query = sqlx::query_as("SELECT id, mail FROM letters WHERE run_id = $1 AND id > $2 ORDER BY id");
+        let rows: Vec<(i64, Vec<u8>)> = read(query.bind(run.0).bind(after.0).fetch_all(&self.pool)).await?;
+        let letter = |(id, mail): (i64, Vec<u8>)| Ok(Letter { id: LetterId(id), mail: serde_json::from_slice(&mail)? });
+        rows.into_iter().map(letter).collect::<serde_json::Result<_>>().map_err(failure::internal)
+    }
+}
+
+/// Has every live run of a restored database end as `lost`: what it did after the backup was made is unknown, so it
+/// must not go on from there. No node may be using the database.
+pub async fn abandon_live_runs(options: &PgConnectOptions) -> anyhow::Result<()> {
+    const ABANDON: &str = "
+        WITH forgotten AS (DELETE FROM nodes),
+        live AS (
+            UPDATE runs SET node_id = NULL, epoch = epoch + 1, ready = false, wake_at = now(), mail = nextval('positions')
+            WHERE outcome IS NULL RETURNING id, mail)
+        INSERT INTO letters SELECT id, mail, $1 FROM live";
+    super::migrate(options).await?;
+    let stop = Mail::Stop(End::because(Outcome::Lost, "it was live when the backup that was restored was made"));
+    sqlx::query(ABANDON).bind(blob(&stop)).execute(&mut options.connect().await?).await?;
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Storing a spawn or a resume. See `sql/invocations.sql`.
+
+use agent::journal::{self, Record, State, Step};
+use api::{Run, RunHead};
+use serde::Serialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::ids::digest;
+use super::write::{Draft, Placed, Write, blob};
+use super::{Epoch, Once, ScopeId, Store, Stored};
+
+/// An invocation that has been asked for.
+pub struct Opening {
+    /// The run after `invoked`. A new run's handle and alias are those that it asks for.
+    pub state: State,
+    pub invoked: Record,
+    /// `None` for the first token.
+    pub token_id: Option<Uuid>,
+}
+
+/// An opening, as SQL takes it and as it may turn out.
+struct Prepared {
+    op: Value,
+    blobs: [Vec<u8>; 4],
+    draft: Draft,
+    outcomes: Outcomes,
+}
+
+struct Outcomes {
+    head: std::sync::Arc<RunHead>,
+    queued: api::RunStatus,
+    started: api::RunStatus,
+}
+
+impl Store {
+    /// Stores all the runs or none. They must share a scope and a token, and there must be at least one.
+    pub async fn create_runs(&self, runs: Vec<Opening>, once: Option<&Once>) -> api::Result<Stored<Vec<Run>>> {
+        let first = &runs[0].state.head;
+        let op =
+            json!({ "op": "create_runs", "scope_id": ScopeId::of(first), "owner": first.owner, "scope": first.scope });
+        let ids: Vec<_> = runs.iter().map(|run| run.state.head.id).collect();
+        let mut write = Write::new(op, Vec::new()).once(once, &ids);
+        let (mut ops, mut outcomes) = (Vec::new(), Vec::new());
+        for opening in runs {
+            let mut prepared = self.prepare(opening);
+            prepared.op["row"] = new_row(&prepared.draft.head);
+            write.blobs.extend(prepared.blobs.into_iter().chain([blob(&prepared.draft.head)]));
+            write.drafts.push(prepared.draft);
+            ops.push(prepared.op);
+            outcomes.push(prepared.outcomes);
+        }
+        write.op["runs"] = ops.into();
+        self.store_openings(write, outcomes).await
+    }
+
+    /// Stores a new invocation of a run that was read, ended, at `epoch`.
+    pub async fn reopen_run(
+        &self,
+        opening: Opening,
+        epoch: Epoch,
+        once: Option<&Once>,
+        memo: &impl Serialize,
+    ) -> api::Result<Stored<Run>> {
+        let Prepared { mut op, blobs, draft, outcomes } = self.prepare(opening);
+        (op["op"], op["run"], op["epoch"]) = ("reopen_run".into(), json!(draft.head.id), json!(epoch));
+        let write = Write { drafts: vec![draft], ..Write::new(op, blobs.into()) }.once(once, memo);
+        Ok(self.store_openings(write, vec![outcomes]).await?.map(|mut opened| opened.remove(0)))
+    }
+
+    async fn store_openings(&self, write: Write, outcomes: Vec<Outcomes>) -> api::Result<Stored<Vec<Run>>> {
+        let receipt = self.outbox.request(write).await?.accepted()?;
+        Ok(receipt.map(|receipt| outcomes.into_iter().zip(&receipt.placed).map(opened).collect()))
+    }
+
+    fn prepare(&self, Opening { mut state, invoked, token_id }: Opening) -> Prepared {
+        let (head, queued) = (state.head.clone(), state.status.clone());
+        let op = json!({
+            "token_id": token_id,
+            "background": queued.background,
+            "pool": pool_of(&head, queued.background),
+            "queue_until": state.deadline(),
+        });
+        let start = state.record(Step::Started { node: self.node });
+        let started = state.status.clone();
+        let encode = |record| journal::encode(std::slice::from_ref(record));
+        Prepared {
+            op,
+            blobs: [encode(&invoked), blob(&queued), encode(&start), blob(&started)],
+            draft: Draft { head: head.clone(), records: vec![invoked], if_claimed: Some((start, Box::new(state))) },
+            outcomes: Outcomes { head, queued, started },
+        }
+    }
+}
+
+fn opened((Outcomes { mut head, queued, started }, placed): (Outcomes, &Placed)) -> Run {
+    placed.name(&mut head);
+    let status = if placed.epoch.is_some() { started } else { queued };
+    Run { head: std::sync::Arc::unwrap_or_clone(head), status }
+}
+
+/// A scope has two pools, whose queues are limited together.
+fn pool_of(run: &RunHead, background: bool) -> Value {
+    let [kind, twin] = if background { ["background", "foreground"] } else { ["foreground", "background"] };
+    let id = |kind: &str| digest(&[kind.as_bytes(), run.owner.as_bytes(), run.scope.as_bytes()]);
+    json!({ "id": id(kind), "kind": kind, "twin": id(twin) })
+}
+
+fn new_row(run: &RunHead) -> Value {
+    json!({
+        "id": run.id,
+        "scope_id": ScopeId::of(run),
+        "site": run.site,
+        "kind": run.kind,
+        "agent": super::runs::column_text(&run.agent),
+        "model": super::runs::column_text(&run.model),
+        "cwd": run.cwd,
+        "words": super::runs::column_text(&run.description).to_lowercase(),
+        "handle": run.handle,
+        "alias": run.alias,
+        "epoch": 0,
+        "ready": false,
+        "mail": 0,
+    })
+}

@@ -1,0 +1,28 @@
+//! The nodes of the cluster. See `sql/nodes.sql` for their leases.
+
+use api::Node;
+use chrono::{DateTime, Utc};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::write::Write;
+use super::{Store, read};
+
+impl Store {
+    /// The nodes that hold a lease, newest first.
+    pub async fn nodes(&self) -> api::Result<Vec<Node>> {
+        const NODES: &str = "
+            SELECT id, site, version, (SELECT count(*) FROM runs WHERE node_id = nodes.id), seen_at
+            FROM nodes WHERE lease_until > now() ORDER BY id DESC";
+        let rows: Vec<(Uuid, String, String, i64, DateTime<Utc>)> =
+            read(sqlx::query_as(NODES).fetch_all(&self.pool)).await?;
+        let node = |(id, site, version, running, seen_at)| Node { id, site, version, running: running as u64, seen_at };
+        Ok(rows.into_iter().map(node).collect())
+    }
+
+    /// Commits a batch, which renews the lease and tells the other nodes what this one watches.
+    pub async fn announce(&self) -> api::Result<()> {
+        let write = Write { looks: true, ..Write::new(json!({ "op": "tell_peers" }), Vec::new()) };
+        self.outbox.request(write).await.map(drop)
+    }
+}

@@ -1,0 +1,101 @@
+//! Idempotency keys.
+
+use api::Code;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+use super::ids::digest;
+use super::write::{Receipt, Refusal};
+use super::{ScopeId, Store, failure, read};
+
+/// A call that is to take effect once, however often it is made.
+#[derive(Clone, Copy, Debug)]
+pub struct Once {
+    pub(super) id: Uuid,
+    pub(super) fingerprint: Uuid,
+}
+
+impl Once {
+    pub fn new(scope: ScopeId, method: &str, key: &str, parameters: &impl Serialize) -> Self {
+        let mut parameters = serde_json::to_value(parameters).unwrap_or_default();
+        // The order of keys is no difference, nor is a parameter that a later version adds.
+        parameters.sort_all_objects();
+        if let Some(fields) = parameters.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        Self {
+            id: digest(&[scope.0.as_bytes(), method.as_bytes(), key.as_bytes()]),
+            fingerprint: digest(&[parameters.to_string().as_bytes()]),
+        }
+    }
+}
+
+/// What came of a write that rests on an earlier read.
+#[must_use]
+pub enum Stored<T> {
+    Done(T),
+    /// Nothing was stored, because what the caller read has changed, or its idempotency key has been used meanwhile.
+    /// It must read again.
+    Stale,
+}
+
+impl<T> Stored<T> {
+    pub(super) fn map<U>(self, change: impl FnOnce(T) -> U) -> Stored<U> {
+        match self {
+            Self::Done(done) => Stored::Done(change(done)),
+            Self::Stale => Stored::Stale,
+        }
+    }
+}
+
+impl Receipt {
+    /// Turns the refusals that any caller can get into errors.
+    pub(super) fn accepted(self) -> api::Result<Stored<Self>> {
+        Err(match self.refused {
+            None => return Ok(Stored::Done(self)),
+            Some(Refusal::Changed | Refusal::Repeated | Refusal::Fenced | Refusal::Mail) => return Ok(Stored::Stale),
+            Some(Refusal::Revoked) => Code::Unauthenticated.because("the token has been revoked"),
+            Some(Refusal::Spent) => Code::BudgetExhausted.because(self.spent.unwrap_or_default()),
+            Some(Refusal::QueueFull) => Code::QueueFull.because(format!(
+                "a scope may have at most {} runs queued; wait for some to start, or stop some",
+                api::MAX_QUEUED
+            )),
+            Some(Refusal::InboxFull) => {
+                Code::QueueFull.because("the run has too many unread messages; wait for it to take its next turn")
+            }
+        })
+    }
+}
+
+impl Store {
+    /// The memo of an earlier call with the same key, if there was one.
+    pub async fn recall<T: DeserializeOwned>(&self, once: Option<&Once>) -> api::Result<Option<T>> {
+        let Some(once) = once else { return Ok(None) };
+        let query = sqlx::query_as("SELECT fingerprint, memo FROM idempotency_keys WHERE id = $1").bind(once.id);
+        let earlier: Option<(Uuid, serde_json::Value)> = read(query.fetch_optional(&self.pool)).await?;
+        match earlier {
+            None => Ok(None),
+            Some((fingerprint, memo)) if fingerprint == once.fingerprint => {
+                serde_json::from_value(memo).map(Some).map_err(failure::internal)
+            }
+            Some(_) => Err(Code::IdempotencyConflict
+                .because("this idempotency key was used with other parameters; repeat those, or use a new key")),
+        }
+    }
+
+    /// The memo of a key that a write has just been refused for.
+    pub async fn recall_used<T: DeserializeOwned>(&self, once: Option<&Once>) -> api::Result<T> {
+        self.recall(once).await?.ok_or_else(|| failure::internal("a used idempotency key has vanished"))
+    }
+
+    /// Deletes what is kept only for a while: idempotency keys after a week, and nodes a day after they left.
+    pub async fn forget_old(&self) -> api::Result<()> {
+        const FORGET: &str = "
+            WITH gone AS (DELETE FROM nodes WHERE reaped AND lease_until < now() - interval '1 day')
+            DELETE FROM idempotency_keys WHERE id = ANY (ARRAY(
+                SELECT id FROM idempotency_keys WHERE created_at < now() - interval '7 days' LIMIT 10000))";
+        while read(sqlx::query(FORGET).execute(&self.pool)).await?.rows_affected() > 0 {}
+        Ok(())
+    }
+}

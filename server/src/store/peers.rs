@@ -1,0 +1,77 @@
+//! Words between nodes, by `NOTIFY`. None is relied on: each only brings forward what a node's next tick would find,
+//! or carries a delta, which is not stored.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sqlx::postgres::PgListener;
+use uuid::Uuid;
+
+use super::write::{Write, blob};
+use super::{Position, RETRY_PAUSE, Store};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Word<D> {
+    /// A batch was committed up to `position`. With `look`, it left mail or ready runs, or changed what is watched.
+    Committed {
+        position: Position,
+        look: bool,
+    },
+    Delta(D),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<D> {
+    node: Uuid,
+    word: Word<D>,
+}
+
+/// Hears what other nodes say.
+pub struct Peers {
+    store: Store,
+    listener: Option<PgListener>,
+}
+
+impl Store {
+    pub fn peers(&self) -> Peers {
+        Peers { store: self.clone(), listener: None }
+    }
+
+    /// Sends deltas to the other nodes, ahead of any later commit. One that encodes to 8000 bytes is dropped.
+    pub fn tell_peers<D: Serialize>(&self, deltas: impl Iterator<Item = D>) {
+        let words = deltas.map(|delta| blob(&Envelope { node: self.node, word: Word::Delta(delta) })).collect();
+        self.outbox.send_and_forget(Write::new(json!({ "op": "tell_peers" }), words));
+    }
+}
+
+impl Peers {
+    pub async fn next<D: DeserializeOwned>(&mut self) -> Word<D> {
+        loop {
+            match self.receive().await {
+                // A word that this version does not know is left to the next tick.
+                Ok(payload) => match serde_json::from_str(&payload) {
+                    Ok(Envelope { node, word }) if node != self.store.node => return word,
+                    _ => {}
+                },
+                Err(cause) => {
+                    tracing::debug!(%cause, "cannot listen to other nodes");
+                    self.listener = None;
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn receive(&mut self) -> sqlx::Result<String> {
+        let listener = match &mut self.listener {
+            Some(listener) => listener,
+            none => {
+                let mut listener = PgListener::connect_with(&self.store.pool).await?;
+                listener.listen("subagentd").await?;
+                none.insert(listener)
+            }
+        };
+        Ok(listener.recv().await?.payload().to_owned())
+    }
+}

@@ -1,0 +1,109 @@
+-- Commits a node's writes together, and renews its lease.
+--
+--   me       the node and its settings
+--   ask      {batch, room, backlog, look, watching}: see `Ask` in writer.rs
+--   writes   a list of {op, ...}. Each takes the next `blobs` of `all_blobs`, and yields a receipt.
+--
+-- A write that is refused changes nothing, and says why in its receipt's `refused`. A receipt's `stirs` says that
+-- some run now has mail or is ready, and `room` that the node has more or less of it.
+CREATE FUNCTION pg_temp.commit_batch(me jsonb, ask jsonb, writes jsonb, all_blobs bytea[]) RETURNS jsonb AS $$
+DECLARE
+    node nodes;
+    room integer := ask->'room';
+    op jsonb;
+    receipt jsonb;
+    receipts jsonb[] := '{}';
+    blobs_used integer := 0;
+    stirred boolean := false;
+    before bigint;
+    peers record;
+    result jsonb := '{}';
+BEGIN
+    -- One lock orders all writes of the cluster. Taken first, it leaves no race for the statements below to mind.
+    PERFORM pg_advisory_xact_lock(hashtext('subagentd'), 'runs'::regclass::integer);
+
+    SELECT * INTO node FROM nodes WHERE id = (me->>'id')::uuid;
+    IF NOT FOUND THEN
+        node := pg_temp.join_cluster(me, (ask->'batch')::bigint);
+    ELSIF node.batch >= (ask->'batch')::bigint THEN
+        RETURN node.report || '{"replayed": true}';
+    END IF;
+    SELECT CASE WHEN is_called THEN last_value ELSE 0 END INTO before FROM positions;
+
+    FOR i IN 0 .. jsonb_array_length(writes) - 1 LOOP
+        op := writes->i;
+        receipt := pg_temp.apply_write(
+            me, op, all_blobs[blobs_used + 1 : blobs_used + (op->'blobs')::integer],
+            -- Runs that already wait for room go first.
+            CASE WHEN (ask->'backlog')::boolean THEN 0 ELSE room END);
+        blobs_used := blobs_used + (op->'blobs')::integer;
+        room := room + coalesce((receipt->'room')::integer, 0);
+        stirred := stirred OR receipt @> '{"stirs": true}';
+        receipts := array_append(receipts, receipt);
+    END LOOP;
+
+    IF (ask->'look')::boolean THEN
+        stirred := pg_temp.reap_nodes(node) OR stirred;
+    END IF;
+    IF stirred OR (ask->'look')::boolean THEN
+        result := pg_temp.unread_mail(node.id);
+    END IF;
+    IF room IS NOT NULL AND (stirred OR (ask->'look')::boolean OR ((ask->'backlog')::boolean AND room > 0)) THEN
+        result := result || pg_temp.claim_runs(node, room);
+    END IF;
+
+    SELECT count(*) > 0 AS exist, coalesce(jsonb_agg(topic) FILTER (WHERE topic IS NOT NULL), '[]') AS watching
+    INTO peers
+    FROM nodes LEFT JOIN unnest(watching) topic ON true
+    WHERE id <> node.id AND lease_until > now();
+
+    result := result || jsonb_build_object(
+        'receipts', receipts, 'before', before, 'reaped', node.reaped,
+        'has_peers', peers.exist, 'peers_watch', peers.watching,
+        'after', (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM positions));
+    UPDATE nodes SET
+        batch = (ask->'batch')::bigint,
+        report = result,
+        seen_at = clock_timestamp(),
+        lease_until = clock_timestamp() + (me->'lease_s')::float8 * interval '1 s',
+        back_at = CASE WHEN lease_until < now() THEN now() ELSE back_at END,
+        reaped = false,
+        watching = coalesce((ask->>'watching')::uuid[], watching)
+    WHERE id = node.id;
+
+    stirred := stirred OR ask->>'watching' IS NOT NULL OR node.batch = 0;
+    IF peers.exist AND (stirred OR (result->'after')::bigint > before) THEN
+        PERFORM pg_notify('subagentd', jsonb_build_object(
+            'node', node.id, 'word', jsonb_build_object('committed', jsonb_build_object(
+                'position', result->'after', 'look', stirred)))::text);
+    END IF;
+    RETURN result;
+END $$ LANGUAGE plpgsql;
+
+-- Applies one write, at most once per idempotency key.
+CREATE FUNCTION pg_temp.apply_write(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
+DECLARE
+    once jsonb := op->'once';
+    receipt jsonb;
+BEGIN
+    IF once IS NOT NULL THEN
+        PERFORM FROM idempotency_keys WHERE id = (once->>'id')::uuid;
+        IF FOUND THEN
+            RETURN '{"refused": "repeated"}';
+        END IF;
+    END IF;
+    CASE op->>'op'
+        WHEN 'append' THEN receipt := pg_temp.append(me, op, blobs);
+        WHEN 'create_runs' THEN receipt := pg_temp.create_runs(me, op, blobs, room);
+        WHEN 'reopen_run' THEN receipt := pg_temp.reopen_run(me, op, blobs, room);
+        WHEN 'post' THEN receipt := pg_temp.post(op, blobs);
+        WHEN 'abandon_run' THEN receipt := pg_temp.abandon_run(op);
+        WHEN 'revoke_token' THEN receipt := pg_temp.revoke_token(op, blobs);
+        WHEN 'tell_peers' THEN receipt := pg_temp.tell_peers(blobs);
+    END CASE;
+    IF once IS NOT NULL AND NOT receipt ? 'refused' THEN
+        INSERT INTO idempotency_keys (id, fingerprint, memo)
+        VALUES ((once->>'id')::uuid, (once->>'fingerprint')::uuid, once->'memo');
+    END IF;
+    RETURN receipt;
+END $$ LANGUAGE plpgsql;

@@ -1,0 +1,125 @@
+-- Opening an invocation: of a new run, or of one that has ended.
+--
+-- An invocation comes with four blobs: its first records and the status after them, then the record and the status
+-- that apply if it starts at once. In that case it is stored already claimed, which saves two commits.
+
+-- The receipt that refuses `how_many` invocations like `run`, if there is a reason to.
+CREATE FUNCTION pg_temp.refuse_invocations(me jsonb, run jsonb, how_many integer) RETURNS jsonb AS $$
+DECLARE
+    token uuid := run->>'token_id';
+    spent text := pg_temp.spent_today(me, token);
+BEGIN
+    IF token IS NOT NULL THEN
+        PERFORM FROM tokens WHERE id = token AND revoked_at IS NOT NULL;
+        IF FOUND THEN
+            RETURN '{"refused": "revoked"}';
+        END IF;
+    END IF;
+    IF spent IS NOT NULL THEN
+        RETURN jsonb_build_object('refused', 'spent', 'spent', spent);
+    ELSIF pg_temp.queue_is_full(me, run->'pool', how_many) THEN
+        RETURN '{"refused": "queue_full"}';
+    END IF;
+    RETURN NULL;
+END $$ LANGUAGE plpgsql;
+
+-- Gives a run the name that it asks for, or that name with the next free number.
+CREATE FUNCTION pg_temp.take_name(scope uuid, wanted text, run uuid) RETURNS text AS $$
+DECLARE
+    number integer;
+BEGIN
+    IF wanted IS NULL THEN
+        RETURN NULL;
+    END IF;
+    LOOP
+        INSERT INTO names VALUES (scope, wanted, run)
+        ON CONFLICT (scope_id, name) DO UPDATE SET asked = names.asked + 1
+        RETURNING asked INTO number;
+        IF number = 1 THEN
+            RETURN wanted;
+        END IF;
+        INSERT INTO names VALUES (scope, wanted || '-' || number, run) ON CONFLICT DO NOTHING;
+        IF FOUND THEN
+            RETURN wanted || '-' || number;
+        END IF;
+    END LOOP;
+END $$ LANGUAGE plpgsql;
+
+-- Journals an invocation and enters it in its pool. Returns `run` as its row must now be.
+CREATE FUNCTION pg_temp.open_invocation(me jsonb, run runs, op jsonb, blobs bytea[], room integer) RETURNS runs AS $$
+DECLARE
+    starts boolean := pg_temp.enter_pool(me, op->'pool', room > 0 AND run.site = me->>'site');
+BEGIN
+    run.queued_as := pg_temp.add_entry(run, CASE WHEN starts THEN blobs[1] || blobs[3] ELSE blobs[1] END, NULL);
+    run.status := CASE WHEN starts THEN blobs[4] ELSE blobs[2] END;
+    run.phase := CASE WHEN starts THEN 'running' ELSE 'queued' END;
+    run.node_id := CASE WHEN starts THEN me->>'id' END;
+    run.wake_at := CASE WHEN NOT starts THEN op->>'queue_until' END;
+    run.admitted := starts;
+    run.epoch := run.epoch + 1;
+    run.token_id := op->>'token_id';
+    run.background := op->'background';
+    run.pool_id := op->'pool'->>'id';
+    RETURN run;
+END $$ LANGUAGE plpgsql;
+
+-- Says where an invocation was stored, and admits it if its pool allows.
+CREATE FUNCTION pg_temp.place(me jsonb, run runs) RETURNS jsonb AS $$
+BEGIN
+    RETURN jsonb_build_object(
+        'position', run.queued_as, 'handle', run.handle, 'alias', run.alias,
+        'epoch', CASE WHEN run.admitted THEN run.epoch END,
+        'stirs', CASE WHEN run.admitted THEN false ELSE pg_temp.adjust_pool(me, run.pool_id, 0, 0) END);
+END $$ LANGUAGE plpgsql;
+
+-- Creates all of `op.runs`, which share a scope and a token, or none. Each has its head as a fifth blob.
+CREATE FUNCTION pg_temp.create_runs(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
+DECLARE
+    how_many integer := jsonb_array_length(op->'runs');
+    refusal jsonb := pg_temp.refuse_invocations(me, op->'runs'->0, how_many);
+    new jsonb;
+    run runs;
+    placed jsonb := '[]';
+    claimed integer := 0;
+BEGIN
+    IF refusal IS NOT NULL THEN
+        RETURN refusal;
+    END IF;
+    INSERT INTO scopes VALUES ((op->>'scope_id')::uuid, op->>'owner', op->>'scope') ON CONFLICT DO NOTHING;
+    FOR i IN 0 .. how_many - 1 LOOP
+        new := op->'runs'->i;
+        run := jsonb_populate_record(NULL::runs, new->'row');
+        run.head := blobs[5 * i + 5];
+        run.handle := pg_temp.take_name(run.scope_id, run.handle, run.id);
+        run.alias := pg_temp.take_name(run.scope_id, run.alias, run.id);
+        run := pg_temp.open_invocation(me, run, new, blobs[5 * i + 1 : 5 * i + 4], room - claimed);
+        run.position := run.queued_as;
+        INSERT INTO runs SELECT run.*;
+        claimed := claimed + run.admitted::integer;
+        placed := placed || pg_temp.place(me, run);
+    END LOOP;
+    RETURN jsonb_build_object('placed', placed, 'room', -claimed, 'stirs', placed @> '[{"stirs": true}]');
+END $$ LANGUAGE plpgsql;
+
+CREATE FUNCTION pg_temp.reopen_run(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
+DECLARE
+    refusal jsonb := pg_temp.refuse_invocations(me, op, 1);
+    run runs;
+    placed jsonb;
+BEGIN
+    SELECT * INTO run FROM runs
+    WHERE id = (op->>'run')::uuid AND epoch = (op->'epoch')::bigint AND outcome IS NOT NULL;
+    IF NOT FOUND THEN
+        RETURN '{"refused": "changed"}';
+    ELSIF refusal IS NOT NULL THEN
+        RETURN refusal;
+    END IF;
+    run := pg_temp.open_invocation(me, run, op, blobs, room);
+    UPDATE runs SET
+        queued_as = run.queued_as, status = run.status, phase = run.phase, outcome = NULL, node_id = run.node_id,
+        wake_at = run.wake_at, admitted = run.admitted, epoch = run.epoch, token_id = run.token_id,
+        background = run.background, pool_id = run.pool_id
+    WHERE id = run.id;
+    placed := pg_temp.place(me, run);
+    RETURN jsonb_build_object('placed', ARRAY[placed], 'room', -run.admitted::integer, 'stirs', placed->'stirs');
+END $$ LANGUAGE plpgsql;

@@ -1,0 +1,64 @@
+-- Leases, and the claiming of runs.
+
+CREATE FUNCTION pg_temp.join_cluster(me jsonb, batch bigint) RETURNS nodes AS $$
+    INSERT INTO nodes (id, site, version, seen_at, lease_until, batch, reaped)
+    -- A node that is missing after its first batch was away for so long that it has been forgotten.
+    VALUES ((me->>'id')::uuid, me->>'site', me->>'version', now(), now(), batch - 1, batch > 1)
+    RETURNING *
+$$ LANGUAGE sql;
+
+-- Takes their runs from the nodes whose leases have run out. Returns whether there were any.
+CREATE FUNCTION pg_temp.reap_nodes(reaper nodes) RETURNS boolean AS $$
+BEGIN
+    -- If the reaper was away itself, then Postgres probably was, and the others deserve a moment to come back too.
+    IF reaper.lease_until < now() OR reaper.back_at > now() - interval '1.5 s' THEN
+        RETURN false;
+    END IF;
+    WITH lapsed AS (
+        UPDATE nodes SET reaped = true WHERE lease_until < clock_timestamp() AND NOT reaped AND id <> reaper.id
+        RETURNING id
+    )
+    UPDATE runs SET node_id = NULL, epoch = epoch + 1, ready = admitted, wake_at = now()
+    WHERE node_id = ANY (ARRAY(SELECT id FROM lapsed));
+    RETURN FOUND;
+END $$ LANGUAGE plpgsql;
+
+-- Claims as many ready runs as the node has room for. It also claims those that are due, which need no room: all
+-- that it may do with one is to end it or park it again. Where a site has no node left, any node does that.
+CREATE FUNCTION pg_temp.claim_runs(node nodes, room integer) RETURNS jsonb AS $$
+DECLARE
+    at_once CONSTANT integer := 256;
+    to_work uuid[] := ARRAY(
+        SELECT id FROM runs WHERE ready AND site = node.site ORDER BY queued_as LIMIT least(greatest(room, 0), at_once));
+    due uuid[] := ARRAY(
+        SELECT id FROM runs
+        WHERE wake_at <= now() AND id <> ALL (to_work) AND (site = node.site OR NOT EXISTS (
+            SELECT FROM nodes WHERE site = runs.site AND lease_until > now()))
+        ORDER BY wake_at LIMIT at_once);
+    claims jsonb;
+BEGIN
+    WITH claimed AS (
+        UPDATE runs SET node_id = node.id, epoch = epoch + 1, ready = false, wake_at = NULL
+        WHERE id = ANY (to_work || due)
+        RETURNING id, epoch, queued_as
+    )
+    SELECT jsonb_agg(jsonb_build_object('run', id, 'epoch', epoch, 'may_work', id = ANY (to_work)) ORDER BY queued_as)
+    INTO claims FROM claimed;
+    RETURN jsonb_build_object(
+        'claims', coalesce(claims, '[]'),
+        'backlog', EXISTS (SELECT FROM runs WHERE ready AND site = node.site),
+        'look_again', at_once IN (cardinality(to_work), cardinality(due)));
+END $$ LANGUAGE plpgsql;
+
+-- Gives up a run whose driver has failed. It is recovered a moment later, as if its node had crashed.
+CREATE FUNCTION pg_temp.abandon_run(op jsonb) RETURNS jsonb AS $$
+    UPDATE runs SET node_id = NULL, epoch = epoch + 1, wake_at = now() + interval '1 s'
+    WHERE id = (op->>'run')::uuid AND epoch = (op->'epoch')::bigint AND node_id IS NOT NULL;
+    SELECT '{}'::jsonb;
+$$ LANGUAGE sql;
+
+-- Sends words that are not stored. As part of a batch, they keep their order with the steps around them.
+CREATE FUNCTION pg_temp.tell_peers(words bytea[]) RETURNS jsonb AS $$
+    SELECT pg_notify('subagentd', convert_from(word, 'UTF8')) FROM unnest(words) word WHERE length(word) < 8000;
+    SELECT '{}'::jsonb;
+$$ LANGUAGE sql;

@@ -1,0 +1,53 @@
+//! Reports of usage. See `sql/budgets.sql` for how it is counted.
+
+use api::{Usage, UsageGroup, UsageQuery, UsageRow};
+use sqlx::QueryBuilder;
+
+use super::{Scopes, Store, read};
+
+#[derive(sqlx::FromRow)]
+struct Row {
+    key: String,
+    input: i64,
+    output: i64,
+    cache_read: i64,
+    cache_write: i64,
+    cost_usd: Option<f64>,
+    estimated: bool,
+}
+
+impl Store {
+    /// Days come newest first, and other keys in their own order.
+    pub async fn usage(&self, scopes: &Scopes, wanted: &UsageQuery) -> api::Result<Vec<UsageRow>> {
+        let (key, order) = match wanted.group_by.unwrap_or(UsageGroup::Day) {
+            UsageGroup::Agent => ("agent", "ASC"),
+            UsageGroup::Model => ("model", "ASC"),
+            UsageGroup::Scope => ("(SELECT name FROM scopes WHERE id = scope_id)", "ASC"),
+            UsageGroup::Day => ("to_char(minute AT TIME ZONE 'UTC', 'YYYY-MM-DD')", "DESC"),
+        };
+        let mut query = QueryBuilder::new(format!(
+            "SELECT {key} AS key, sum(input)::bigint AS input, sum(output)::bigint AS output,
+                sum(cache_read)::bigint AS cache_read, sum(cache_write)::bigint AS cache_write,
+                CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd, bool_or(estimated) AS estimated
+            FROM usage WHERE true"
+        ));
+        scopes.restrict(&mut query);
+        if let Some(since) = wanted.since {
+            query.push(" AND minute > ").push_bind(since).push(" - interval '1 minute'");
+        }
+        if let Some(until) = wanted.until {
+            query.push(" AND minute < ").push_bind(until);
+        }
+        query.push(format_args!(" GROUP BY 1 ORDER BY 1 {order}"));
+        let rows: Vec<Row> = read(query.build_query_as().fetch_all(&self.pool)).await?;
+        Ok(rows.into_iter().map(Row::decode).collect())
+    }
+}
+
+impl Row {
+    fn decode(self) -> UsageRow {
+        let tokens =
+            Usage::tokens(self.input as u64, self.output as u64, self.cache_read as u64, self.cache_write as u64);
+        UsageRow { key: self.key, usage: Usage { cost_usd: self.cost_usd, estimated: self.estimated, ..tokens } }
+    }
+}
