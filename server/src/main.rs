@@ -2,10 +2,16 @@
 
 mod cli;
 mod config;
+mod feed;
 mod home;
 mod local;
 mod logfile;
+mod serve;
+mod service;
 mod store;
+mod telemetry;
+mod transport;
+mod worker;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -66,7 +72,7 @@ impl Serve {
         home.create()?;
         let _detached = self.background.then(|| local::detach(&home)).transpose()?;
         local::announce(&home, &config, self.background)?;
-        Ok(())
+        serve::serve(home, config).await
     }
 }
 

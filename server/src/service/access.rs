@@ -1,0 +1,179 @@
+//! Who is calling, and what they may reach.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use api::operations::Spec;
+use api::{Code, DEFAULT_SCOPE, Reach, Result, Role, RunHead};
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{App, invalid, quoted};
+use crate::store::{ScopeId, Scopes};
+
+const FIRST_OWNER: &str = "admin";
+const MAX_NAME_BYTES: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub role: Role,
+    /// Whose objects the call is about: the token's owner, or the one that an admin named.
+    pub owner: String,
+    pub(super) scope: String,
+    /// The call reaches every scope.
+    pub(super) all: bool,
+    pub(super) named_owner: bool,
+    /// `None` for the first token, which is not stored and has no limits.
+    pub(super) token: Option<Arc<api::Token>>,
+    pub(super) revoked: Option<Arc<CancellationToken>>,
+}
+
+pub(super) struct Access {
+    first_token: Vec<u8>,
+    /// The stored tokens that have a call or a stream open on this node.
+    in_use: Mutex<HashMap<Uuid, Weak<CancellationToken>>>,
+}
+
+pub(super) fn hash(secret: &str) -> Vec<u8> {
+    Sha256::digest(secret).to_vec()
+}
+
+impl Access {
+    pub fn new(first_token: &str) -> Self {
+        Self { first_token: hash(first_token), in_use: Mutex::default() }
+    }
+
+    /// Ends the token's streams on this node.
+    pub fn cut_off(&self, token: Uuid) {
+        self.lock().get(&token).and_then(Weak::upgrade).inspect(|revoked| revoked.cancel());
+    }
+
+    fn start_using(&self, token: Uuid) -> Arc<CancellationToken> {
+        let mut in_use = self.lock();
+        let revoked = in_use.get(&token).and_then(Weak::upgrade).unwrap_or_default();
+        in_use.insert(token, Arc::downgrade(&revoked));
+        revoked
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Uuid, Weak<CancellationToken>>> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl App {
+    /// A stored token is looked up for every call, so that its revocation counts at once on every node.
+    pub async fn authenticate(&self, bearer: &str) -> Result<Caller> {
+        // Hashes are compared, so the time that it takes says nothing about the token.
+        let hash = hash(bearer);
+        let token = match hash == self.access.first_token {
+            true => None,
+            false => match self.store.token_with_hash(&hash).await? {
+                Some(token) if token.revoked_at.is_none() => Some(Arc::new(token)),
+                Some(_) => {
+                    return Err(Code::Unauthenticated.because("the token has been revoked; ask an admin for another"));
+                }
+                None => {
+                    return Err(
+                        Code::Unauthenticated.because("this server does not know the token; check that it is whole")
+                    );
+                }
+            },
+        };
+        Ok(Caller {
+            role: token.as_ref().map_or(Role::Admin, |token| token.role),
+            owner: token.as_ref().map_or(FIRST_OWNER, |token| &token.owner).into(),
+            scope: DEFAULT_SCOPE.into(),
+            all: false,
+            named_owner: false,
+            revoked: token.as_ref().map(|token| self.access.start_using(token.id)),
+            token,
+        })
+    }
+
+    /// Ends the streams of tokens that were revoked through another node.
+    pub async fn enforce_revocations(&self) -> Result<()> {
+        let in_use: Vec<_> = {
+            let mut in_use = self.access.lock();
+            in_use.retain(|_, revoked| revoked.strong_count() > 0);
+            in_use.keys().copied().collect()
+        };
+        if !in_use.is_empty() {
+            let tokens = self.store.tokens_with_ids(in_use).await?;
+            tokens.iter().filter(|token| token.revoked_at.is_some()).for_each(|token| self.access.cut_off(token.id));
+        }
+        Ok(())
+    }
+}
+
+impl Caller {
+    /// The same token, acting where the call's parameters say.
+    pub fn reaching(&self, Reach { scope, all, owner }: Reach) -> Result<Self> {
+        let owner = owner.map(|owner| name("owner", &owner)).transpose()?;
+        if self.role < Role::Admin && owner.as_ref().is_some_and(|owner| *owner != self.owner) {
+            return Err(Code::Forbidden.because("only an admin may act for another `owner`"));
+        }
+        Ok(Self {
+            named_owner: owner.is_some() || self.named_owner,
+            owner: owner.unwrap_or_else(|| self.owner.clone()),
+            scope: scope.map_or_else(|| Ok(self.scope.clone()), |scope| name("scope", &scope))?,
+            all: all.unwrap_or(self.all),
+            ..self.clone()
+        })
+    }
+
+    /// Resolves when the token is revoked.
+    pub async fn revoked(&self) {
+        match &self.revoked {
+            Some(revoked) => revoked.cancelled().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub(super) fn require(&self, operation: Spec) -> Result<()> {
+        let (Spec { method, role: needed, .. }, role) = (operation, self.role);
+        match role >= needed {
+            true => Ok(()),
+            false => {
+                Err(Code::Forbidden.because(format!("{method} needs the role {needed}, and this token's is {role}")))
+            }
+        }
+    }
+
+    pub(super) fn token_id(&self) -> Option<Uuid> {
+        self.token.as_ref().map(|token| token.id)
+    }
+
+    pub(super) fn scope_id(&self) -> ScopeId {
+        ScopeId::new(&self.owner, &self.scope)
+    }
+
+    /// What a list or a stream covers.
+    pub(super) fn scopes(&self) -> Scopes {
+        match self.all {
+            false => Scopes::One(self.scope_id()),
+            true if self.reaches_every_owner() => Scopes::All,
+            true => Scopes::OfOwner(self.owner.clone()),
+        }
+    }
+
+    /// Whether the caller may know that the run exists.
+    pub(super) fn sees(&self, run: &RunHead) -> bool {
+        self.reaches_every_owner() || run.owner == self.owner
+    }
+
+    fn reaches_every_owner(&self) -> bool {
+        self.role == Role::Admin && !self.named_owner
+    }
+}
+
+fn name(parameter: &str, text: &str) -> Result<String> {
+    let name = text.trim();
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        let text = quoted(text);
+        return Err(invalid(format!(
+            "`{parameter}` must be 1 to {MAX_NAME_BYTES} bytes with no control character, not {text}"
+        )));
+    }
+    Ok(name.into())
+}

@@ -1,0 +1,127 @@
+//! What each operation does, whichever transport it came by.
+
+mod access;
+mod admin;
+mod agents;
+mod events;
+mod folders;
+mod paging;
+mod runs;
+mod tokens;
+
+use std::future::Future;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent::definition::Library;
+use agent::model::Catalog;
+use agent::sandbox::Sandbox;
+use anyhow::Context;
+use api::operations::Operation;
+use api::{Code, Result};
+use tokio_util::sync::CancellationToken;
+
+use self::access::Access;
+pub use self::access::Caller;
+use crate::config::Config;
+use crate::feed::Feed;
+use crate::home::Home;
+use crate::store::Store;
+
+/// The behaviour of one row of the table of operations.
+pub trait Handle<O: Operation> {
+    fn handle(&self, caller: &Caller, input: O::Input) -> impl Future<Output = Result<O::Output>> + Send;
+}
+
+#[derive(Clone)]
+pub struct App(Arc<Services>);
+
+pub struct Services {
+    pub config: Config,
+    pub home: Home,
+    pub site: String,
+    pub store: Store,
+    pub feed: Feed,
+    pub catalog: Catalog,
+    pub library: Library,
+    pub sandbox: Sandbox,
+    pub user_home: Option<PathBuf>,
+    /// Cancelled when the node stops taking work.
+    pub draining: CancellationToken,
+    access: Access,
+}
+
+impl App {
+    pub fn new(
+        config: Config,
+        home: Home,
+        site: String,
+        catalog: Catalog,
+        store: Store,
+        feed: Feed,
+    ) -> anyhow::Result<Self> {
+        let user_home = std::env::home_dir();
+        Ok(Self(Arc::new(Services {
+            access: Access::new(&home.first_token().context("cannot get the first token")?),
+            library: Library::new(home.path(), user_home.as_deref(), config.mcp.keys().cloned().collect()),
+            sandbox: Sandbox::new(config.sandbox.clone(), home.path()),
+            draining: CancellationToken::new(),
+            config,
+            home,
+            site,
+            store,
+            feed,
+            catalog,
+            user_home,
+        })))
+    }
+
+    pub async fn call<O: Operation>(&self, caller: &Caller, input: O::Input) -> Result<O::Output>
+    where
+        Self: Handle<O>,
+    {
+        caller.require(O::SPEC)?;
+        self.handle(caller, input).await
+    }
+
+    /// Succeeds while the node can take work.
+    pub async fn ready(&self) -> Result<()> {
+        self.refuse_while_draining()?;
+        self.store.check().await
+    }
+
+    fn refuse_while_draining(&self) -> Result<()> {
+        match self.draining.is_cancelled() {
+            true => Err(Code::Unavailable.because("this node is shutting down; use another, or try again shortly")),
+            false => Ok(()),
+        }
+    }
+
+    /// Runs work that waits for the file system off the threads that serve requests.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+        let app = self.clone();
+        match tokio::task::spawn_blocking(move || work(&app)).await.map_err(|error| error.try_into_panic()) {
+            Ok(done) => done,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // Only the runtime's shutdown cancels a blocking task, and it is about to drop this one too.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}
+
+impl std::ops::Deref for App {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.0
+    }
+}
+
+fn invalid(detail: impl Into<String>) -> api::Error {
+    Code::InvalidRequest.because(detail)
+}
+
+/// Text from a caller, quoted for an error.
+fn quoted(text: &str) -> String {
+    format!("{:?}", api::text::preview(text, 100))
+}

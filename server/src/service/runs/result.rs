@@ -1,0 +1,68 @@
+//! Getting an invocation's result, and waiting for it.
+
+use api::operations::GetResult;
+use api::{Code, MAX_WAIT, Phase, Result, ResultQuery, Run, RunId, RunResult, Seconds};
+use tokio::time::{Instant, timeout_at};
+
+use crate::feed::Ending;
+use crate::service::{App, Caller, Handle, invalid};
+
+/// Until when a caller waits.
+#[derive(Clone, Copy)]
+pub(super) struct Wait(pub Instant);
+
+impl Wait {
+    pub fn new(wait_s: Option<Seconds>) -> Result<Option<Self>> {
+        match wait_s {
+            Some(wait) if wait > MAX_WAIT => {
+                Err(invalid(format!("`wait_s` may be at most {MAX_WAIT}; wait again after that")))
+            }
+            wait => Ok(wait.map(|wait| Self(Instant::now() + wait.0))),
+        }
+    }
+}
+
+impl Handle<GetResult> for App {
+    async fn handle(&self, caller: &Caller, query: ResultQuery) -> Result<RunResult> {
+        let wait = Wait::new(query.wait_s)?;
+        let run = self.find_run(caller, &query.run).await?.run;
+        self.result(caller, run.head.id, query.invocation, wait).await
+    }
+}
+
+impl App {
+    /// The result of an invocation, by default the latest, or the run as it is when the wait is over.
+    pub(super) async fn result(
+        &self,
+        caller: &Caller,
+        run: RunId,
+        invocation: Option<u32>,
+        wait: Option<Wait>,
+    ) -> Result<RunResult> {
+        // It listens before it reads, so that the end is in what it reads or in what it hears.
+        let ending = wait.map(|_| self.feed.ending(run));
+        let run = self.reread(run).await?.run;
+        let latest = run.status.invocation;
+        let invocation = invocation.unwrap_or(latest);
+        if invocation == latest && run.status.phase != Phase::Terminal {
+            return self.await_end(caller, run, ending.zip(wait)).await;
+        }
+        let result = self.store.result(&run.head, invocation).await?.ok_or_else(|| {
+            Code::NotFound.because(format!("the run has no invocation {invocation}; its latest is {latest}"))
+        })?;
+        Ok(if invocation == latest { RunResult { run, ..result } } else { result })
+    }
+
+    /// Waits for the end of the invocation that `run` is in. The [`Ending`] must be older than what is known of `run`.
+    pub(super) async fn await_end(&self, caller: &Caller, run: Run, wait: Option<(Ending, Wait)>) -> Result<RunResult> {
+        let Some((ending, Wait(until))) = wait else { return Ok(run.into()) };
+        let ended = tokio::select! {
+            ended = timeout_at(until, ending.of(&run.head, run.status.invocation)) => ended.unwrap_or(Ok(None))?,
+            () = caller.revoked() => return Err(Code::Unauthenticated.because("the token has been revoked")),
+        };
+        match ended {
+            Some(result) => Ok(result),
+            None => Box::pin(self.result(caller, run.head.id, Some(run.status.invocation), None)).await,
+        }
+    }
+}

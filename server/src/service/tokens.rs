@@ -1,0 +1,71 @@
+//! Making, listing and revoking tokens.
+
+use std::path::Path;
+
+use agent::journal::{End, now};
+use api::operations::{CreateToken, ListTokens, RevokeToken};
+use api::{Code, CreatedToken, NewToken, Outcome, Page, Paging, Result, Role, Token, TokenRef};
+use uuid::Uuid;
+
+use super::folders::real_folder;
+use super::paging::{Limit, cursor};
+use super::{App, Caller, Handle, access, invalid, quoted};
+
+const MAX_ROOTS: usize = 100;
+
+impl Handle<CreateToken> for App {
+    async fn handle(&self, caller: &Caller, new: NewToken) -> Result<CreatedToken> {
+        let (role, roots) = (new.role.unwrap_or(Role::Member), new.roots.unwrap_or_default());
+        if !caller.named_owner {
+            return Err(invalid("`owner` is missing: name whose runs the token is for"));
+        }
+        if (role == Role::Member && roots.is_empty()) || roots.len() > MAX_ROOTS {
+            return Err(invalid(format!(
+                "`roots` must list the folders that a member may work under, at most {MAX_ROOTS}"
+            )));
+        }
+        if new.max_cost_usd_per_day.is_some_and(|cap| cap <= 0.0) {
+            return Err(invalid("`max_cost_usd_per_day` must be more than 0"));
+        }
+        let about = Token {
+            id: Uuid::now_v7(),
+            owner: caller.owner.clone(),
+            role,
+            roots: self.blocking(move |_| roots.iter().map(|root| real_root(root)).collect::<Result<_>>()).await?,
+            max_cost_usd_per_day: new.max_cost_usd_per_day,
+            created_at: now(),
+            revoked_at: None,
+        };
+        let token = format!("sa_{}", crate::home::random_secret());
+        self.store.create_token(&about, &access::hash(&token)).await?;
+        Ok(CreatedToken { about, token })
+    }
+}
+
+/// Links are resolved now, so that one made later inside a root cannot move it.
+fn real_root(root: &str) -> Result<String> {
+    match real_folder(Path::new(root)) {
+        Ok(real) => Ok(real.to_string_lossy().into_owned()),
+        // Another site may have it.
+        Err(_) if root.starts_with('/') && !root.contains('\0') && !Path::new(root).exists() => Ok(root.into()),
+        Err(fault) => Err(invalid(format!("`roots`: {fault}"))),
+    }
+}
+
+impl Handle<ListTokens> for App {
+    async fn handle(&self, caller: &Caller, paging: Paging) -> Result<Page<Token>> {
+        let (limit, owner) = (Limit::new(paging.limit)?, caller.named_owner.then_some(caller.owner.as_str()));
+        let mut items = self.store.list_tokens(owner, cursor(paging.cursor.as_deref())?, limit.to_fetch()).await?;
+        Ok(Page { next_cursor: limit.cut(&mut items, |token| token.id), items })
+    }
+}
+
+impl Handle<RevokeToken> for App {
+    async fn handle(&self, _: &Caller, TokenRef { token_id }: TokenRef) -> Result<Token> {
+        let unknown = || Code::NotFound.because(format!("there is no token with the id {}", quoted(&token_id)));
+        let id = token_id.trim().parse().map_err(|_| unknown())?;
+        self.store.revoke_token(id, End::because(Outcome::Cancelled, "its token was revoked")).await?;
+        self.access.cut_off(id);
+        self.store.tokens_with_ids(vec![id]).await?.pop().ok_or_else(unknown)
+    }
+}

@@ -1,0 +1,21 @@
+//! What every node does now and then, besides driving runs.
+
+use std::time::Duration;
+
+use crate::service::App;
+
+/// Never returns.
+pub async fn do_chores(app: App) {
+    tokio::join!(
+        every(Duration::from_secs(1), || app.enforce_revocations()),
+        every(Duration::from_secs(3600), || app.store.forget_old()),
+    );
+}
+
+/// A chore that fails has been logged, or met an outage that the writer reports. The next round makes up for it.
+async fn every<F: Future<Output = api::Result<()>>>(pause: Duration, chore: impl Fn() -> F) {
+    loop {
+        let _ = chore().await;
+        tokio::time::sleep(pause).await;
+    }
+}

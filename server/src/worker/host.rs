@@ -1,0 +1,134 @@
+//! What the agent loop is given for one claim.
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent::driver::{self, Commit, Delta, Equipment, Halt, Host, Receipt, Release, Signal};
+use agent::journal::{End, Letter, LetterId, Record, Setup, State, Step};
+use agent::process::Lease;
+use agent::tools::{Workspace, WorkspaceOptions};
+use api::{Code, Outcome, RunHead, RunStatus};
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use super::Worker;
+use crate::service::App;
+use crate::store::{Appender, Claim, patiently};
+
+/// Drives a claimed run until it is let go of. A driver that fails gives it up, to be recovered like any other.
+pub(super) async fn drive(worker: Worker, claim: Claim, signals: watch::Receiver<Signal>) {
+    let (run, epoch) = (claim.run, claim.epoch);
+    match AssertUnwindSafe(drive_claim(&worker, claim, signals)).catch_unwind().await {
+        Ok(Ok(())) => {}
+        Ok(Err(Halt::Fenced)) => tracing::warn!("another node has taken the run over"),
+        Ok(Err(Halt::Failed(_))) | Err(_) => {
+            tracing::error!("the run's driver failed");
+            let _ = worker.0.app.store.abandon_run(run, epoch).await;
+        }
+    }
+    worker.claims().forget(run, epoch);
+}
+
+async fn drive_claim(worker: &Worker, claim: Claim, signals: watch::Receiver<Signal>) -> Result<(), Halt> {
+    let store = &worker.0.app.store;
+    let host = |head: &Arc<RunHead>, status: &RunStatus| Claimed {
+        worker,
+        head: head.clone(),
+        appender: Appender::new(store.clone(), head.clone(), claim.epoch, status.phase),
+        signals,
+    };
+    if let Some(state) = claim.state {
+        return driver::drive(&host(&state.head, &state.status), *state).await;
+    }
+    let stored = patiently(|| store.run(claim.run)).await.map_err(Halt::Failed)?.ok_or(Halt::Fenced)?;
+    let head = Arc::new(stored.run.head);
+    let host = host(&head, &stored.run.status);
+    match patiently(|| store.replay(head.clone())).await {
+        Ok(state) => Box::pin(driver::take_up(&host, state, stored.mail)).await,
+        Err(_) => host.lose(&stored.run.status, stored.mail).await,
+    }
+}
+
+struct Claimed<'a> {
+    worker: &'a Worker,
+    head: Arc<RunHead>,
+    appender: Appender,
+    signals: watch::Receiver<Signal>,
+}
+
+impl Claimed<'_> {
+    fn app(&self) -> &App {
+        &self.worker.0.app
+    }
+
+    /// Ends a run whose journal cannot be read, which would otherwise be claimed for ever and never be stopped.
+    async fn lose(&self, status: &RunStatus, seen: LetterId) -> Result<(), Halt> {
+        let end = End::because(Outcome::Lost, "its journal cannot be read; the server's log has the cause");
+        let record = Record::following(status, Step::Ended(Box::new(end)));
+        let status = record.status.as_deref().unwrap_or(status).clone();
+        let release = Some(Release { seen, ready: false, wake_at: None });
+        match self.commit(Commit { records: vec![record], status, taken: Vec::new(), release }).await?.mail > seen {
+            true => Err(Halt::Failed(Code::Internal.because("mail came for a run that cannot be read"))),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Host for Claimed<'_> {
+    fn node(&self) -> Uuid {
+        self.worker.0.node
+    }
+
+    fn signals(&self) -> watch::Receiver<Signal> {
+        self.signals.clone()
+    }
+
+    async fn equip(&self, state: &State) -> Result<Equipment, End> {
+        let (head, setup, lease) = (state.head.clone(), state.setup.clone(), self.worker.0.lease.clone());
+        self.app().blocking(move |app| equip(app, &head, &setup, lease)).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Receipt, Halt> {
+        let goes_on = commit.release.is_none();
+        let receipt = self.appender.append(commit).await?;
+        // A commit that was slow, or whose answer was lost, says nothing about the lease now.
+        while goes_on && !self.worker.0.lease.is_valid() {
+            patiently(|| self.app().store.announce()).await.map_err(Halt::Failed)?;
+        }
+        Ok(receipt)
+    }
+
+    async fn letters(&self, seen: LetterId) -> Result<Vec<Letter>, Halt> {
+        Box::pin(patiently(|| self.app().store.letters(self.head.id, seen))).await.map_err(Halt::Failed)
+    }
+
+    fn show(&self, delta: Delta) {
+        self.app().feed.show(&self.head, delta);
+    }
+}
+
+fn equip(app: &App, head: &RunHead, setup: &Setup, lease: Lease) -> Result<Equipment, End> {
+    let root = PathBuf::from(&head.cwd);
+    if !root.is_dir() {
+        return Err(End::because(Outcome::Lost, format!("its workspace {} is gone", head.cwd)));
+    }
+    let model = app.catalog.resolve(&head.model).map_err(|error| End::error(error.code.as_str(), error.detail))?;
+    let workspace = Workspace::new(WorkspaceOptions {
+        policy: app.policy(&setup.definition, setup.sandbox, &root, &head.owner),
+        root,
+        env: setup.env.clone(),
+        secrets: app.secrets(&setup.secrets).map_err(|fault| End::error("secret_unavailable", fault))?,
+        lease,
+        images: model.takes_images(),
+    });
+    let (limits, retry) = (&app.config.limits, &app.config.retry);
+    Ok(Equipment {
+        model,
+        workspace,
+        model_idle: limits.model_idle_s.0,
+        attempts: retry.attempts,
+        first_delay: retry.base_s.0,
+    })
+}
