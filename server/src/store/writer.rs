@@ -313,7 +313,8 @@ impl Writer {
             self.connection = None;
             match self.send(&ask, &mut []).await {
                 Ok(report) => break report,
-                Err(cause) => tracing::debug!(%cause, "Postgres is still away"),
+                Err(cause) if failure::is_outage(&cause) => tracing::debug!(%cause, "Postgres is still away"),
+                Err(cause) => drop(failure::internal(cause)),
             }
             self.shared.connected.store(false, Relaxed);
             self.waiting.extend(std::iter::from_fn(|| self.queue.try_recv().ok()));

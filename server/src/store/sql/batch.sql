@@ -9,7 +9,7 @@
 CREATE FUNCTION pg_temp.commit_batch(me jsonb, ask jsonb, writes jsonb, all_blobs bytea[]) RETURNS jsonb AS $$
 DECLARE
     node nodes;
-    room integer := ask->'room';
+    room integer := ask->>'room';
     op jsonb;
     receipt jsonb;
     receipts jsonb[] := '{}';
