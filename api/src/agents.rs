@@ -66,6 +66,16 @@ pub struct AgentRef {
     pub cwd: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentFile {
+    pub name: String,
+    /// The project to write it in. Default: the server's own agents, which only an admin may change.
+    pub cwd: Option<String>,
+    /// The whole file.
+    pub markdown: String,
+}
+
 /// US dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -41,6 +41,9 @@ codes! {
     StillRunning = "still_running", 409, "The run has not ended";
     IdempotencyConflict = "idempotency_conflict", 409, "The key was used with other parameters";
     NotResumable = "not_resumable", 409, "The run cannot be continued";
+    NotPending = "not_pending", 409, "The call is not waiting for this";
+    NoWorktree = "no_worktree", 409, "The run has no worktree with changes";
+    MergeConflict = "merge_conflict", 409, "The changes cannot be merged";
     WrongSite = "wrong_site", 409, "The files are at another site";
     TooLarge = "too_large", 413, "Too large";
     UnknownAgent = "unknown_agent", 422, "Unknown agent";
@@ -48,6 +51,7 @@ codes! {
     UnknownModel = "unknown_model", 422, "Unknown model";
     NoModel = "no_model", 422, "No model is configured";
     InvalidCwd = "invalid_cwd", 422, "Invalid working folder";
+    NotARepository = "not_a_repository", 422, "A worktree needs a git repository with a commit";
     SandboxUnavailable = "sandbox_unavailable", 422, "There is no sandbox";
     BudgetExhausted = "budget_exhausted", 422, "The budget is spent";
     QueueFull = "queue_full", 429, "The queue is full";

@@ -4,26 +4,34 @@
 
 mod admin;
 mod agents;
+mod delegation;
 mod error;
 mod event;
 pub mod openapi;
 pub mod operations;
+mod output;
 mod params;
+mod pending;
 mod run;
 mod spawn;
 pub mod text;
 mod transcript;
 mod usage;
+mod worktree;
 
 pub use admin::*;
 pub use agents::*;
+pub use delegation::*;
 pub use error::*;
 pub use event::*;
+pub use output::*;
 pub use params::*;
+pub use pending::*;
 pub use run::*;
 pub use spawn::*;
 pub use transcript::*;
 pub use usage::*;
+pub use worktree::*;
 
 /// A JSON object whose keys the caller or the model chose.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,65 @@
+//! Tool calls that wait for the client.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Object, Seconds, words};
+
+/// A tool that the client executes, such as an editor's diagnostics.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTool {
+    /// Up to 64 of `A-Z`, `a-z`, `0-9`, `_` and `-`.
+    pub name: String,
+    pub description: Option<String>,
+    /// A JSON Schema of type `object`. Default: no parameters.
+    #[schema(value_type = Option<Object>)]
+    pub parameters: Option<Object>,
+    /// A call that is not answered in this time fails. Default: 600.
+    pub timeout_s: Option<Seconds>,
+}
+
+words! {
+    PendingKind {
+        Approval = "approval",
+        Client = "client",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PendingCall {
+    pub call_id: String,
+    pub kind: PendingKind,
+    pub tool: String,
+    #[schema(value_type = Object)]
+    pub args: Object,
+    /// What an `edit` or a `write` would change, as a unified diff.
+    pub patch: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approve {
+    /// An id, a handle or an alias.
+    pub run: String,
+    pub call_id: String,
+    pub allow: bool,
+    /// The model is told it with a denial.
+    pub reason: Option<String>,
+    /// Allow this tool for the rest of the run.
+    pub remember: Option<bool>,
+    /// A repeat with the same key is not refused.
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClientResult {
+    /// An id, a handle or an alias.
+    pub run: String,
+    pub call_id: String,
+    pub text: String,
+    pub is_error: Option<bool>,
+    /// A repeat with the same key is not refused.
+    pub idempotency_key: Option<String>,
+}
