@@ -53,6 +53,6 @@ async fn docs_file(uri: Uri) -> Result<impl IntoResponse, Problem> {
     let name = uri.path().trim_start_matches("/docs/");
     let file = utoipa_swagger_ui::serve(name, Arc::new("../openapi.json".into()))
         .map_err(problem::internal)?
-        .ok_or_else(|| Code::NotFound.because("There is no such file. The page is at `/docs`."))?;
+        .ok_or_else(|| Code::NotFound.because("there is no such file; the page is at `/docs`"))?;
     Ok(([(CONTENT_TYPE, file.content_type)], [(CACHE_CONTROL, "max-age=3600")], file.bytes))
 }

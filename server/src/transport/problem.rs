@@ -36,7 +36,7 @@ impl IntoResponse for Problem {
 /// The cause goes to the log alone, since it may hold what the caller must not see.
 pub fn internal(cause: impl Display) -> Error {
     tracing::error!(%cause, "a request failed");
-    Code::Internal.because("The server failed. Its log has the cause, under this request's `x-request-id`.")
+    Code::Internal.because("the server failed; its log has the cause")
 }
 
 pub fn panicked(_: Box<dyn Any + Send>) -> Response {
@@ -45,16 +45,12 @@ pub fn panicked(_: Box<dyn Any + Send>) -> Response {
 
 pub async fn no_route(uri: Uri) -> Problem {
     let path = text::one_line(uri.path(), 200);
-    Problem(
-        Code::NotFound.because(format!("There is no route `{path}`. The API is under `/v1`, and `/docs` lists it.")),
-    )
+    Problem(Code::NotFound.because(format!("there is no route `{path}`; the API is under `/v1`, and `/docs` lists it")))
 }
 
 pub async fn wrong_method(method: Method) -> Problem {
     let method = text::head(method.as_str(), 20);
-    Problem(
-        Code::MethodNotAllowed.because(format!("This route has no {method}. The `Allow` header lists its methods.")),
-    )
+    Problem(Code::MethodNotAllowed.because(format!("this route has no {method}; the `Allow` header lists its methods")))
 }
 
 #[cfg(test)]

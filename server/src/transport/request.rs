@@ -22,8 +22,8 @@ pub async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Caller> {
     match credentials {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => app.authenticate(token.trim()).await,
         _ => Err(Code::Unauthenticated.because(
-            "Send the header `Authorization: Bearer TOKEN`. The first token is SUBAGENTD_TOKEN, or else in the file \
-             `token` in the server's home.",
+            "send the header `Authorization: Bearer TOKEN`; the first token is SUBAGENTD_TOKEN, or else in the file \
+             `token` in the server's home",
         )),
     }
 }
@@ -32,13 +32,14 @@ pub async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Caller> {
 pub fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>> {
     let value = headers.get(name).filter(|value| !value.is_empty());
     let text = value.map(|value| str::from_utf8(value.as_bytes())).transpose();
-    text.map_err(|_| Code::InvalidRequest.because(format!("The header `{name}` is not valid UTF-8.")))
+    text.map_err(|_| Code::InvalidRequest.because(format!("the header `{name}` is not valid UTF-8")))
 }
 
 /// The body as text, whatever its content type: `curl -d` calls JSON a form.
 pub async fn text(body: Body) -> Result<String> {
-    let too_large = || Code::TooLarge.because(format!("The body is over {} MiB. Send less.", MAX_BODY_BYTES >> 20));
-    let cut_short = || Code::InvalidRequest.because("The body did not arrive whole. Send the request again.");
+    let too_large =
+        || Code::TooLarge.because(format!("the body is over the limit of {} MiB; send less", MAX_BODY_BYTES >> 20));
+    let cut_short = || Code::InvalidRequest.because("the body did not arrive whole; send the request again");
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
     }

@@ -1,11 +1,8 @@
 //! Parameters that come as JSON.
 
-use std::collections::BTreeMap;
+use api::{Code, Error, Object, Result};
 
-use api::{Code, Result};
-use serde_json::value::RawValue;
-
-use super::{Params, refusal};
+use super::Params;
 
 /// Decodes a body. Windows tools add a byte order mark, and PowerShell writes files as UTF-16.
 pub fn utf8(body: Vec<u8>) -> Result<String> {
@@ -15,8 +12,8 @@ pub fn utf8(body: Vec<u8>) -> Result<String> {
         [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(&body, u16::from_be_bytes),
         _ => String::from_utf8(body).map_err(|error| format!("UTF-8 at byte {}", error.utf8_error().valid_up_to())),
     };
-    let mut text = text
-        .map_err(|fault| Code::InvalidRequest.because(format!("The body is not valid {fault}. Send it as UTF-8.")))?;
+    let mut text =
+        text.map_err(|fault| Code::InvalidRequest.because(format!("the body is not valid {fault}; send it as UTF-8")))?;
     if text.starts_with('\u{FEFF}') {
         text.remove(0);
     }
@@ -30,33 +27,28 @@ fn utf16(body: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
 }
 
 impl Params {
-    /// Reads a JSON object. No text at all is an empty one.
+    /// Reads a JSON object. No text at all is an empty one, and so are what JSON-RPC clients send for "no parameters".
     pub fn from_json(text: &str) -> Result<Self> {
-        let mut params = Self::default();
         if matches!(text.trim(), "" | "null" | "[]") {
-            return Ok(params);
+            return Ok(Self::default());
         }
-        // Each value is parsed by itself, so that a fault in it has a name. serde_json allows a value 127 levels,
-        // which with this object makes the limit of 128.
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(|error| {
-            Code::InvalidRequest.because(match error.is_data() {
-                true => "The parameters must be a JSON object, with each under its name.".into(),
-                false => format!("The body is not valid JSON: {error}."),
-            })
-        })?;
-        for (name, value) in fields.into_iter().filter(|(_, value)| value.get() != "null") {
-            let value = serde_json::from_str(value.get()).map_err(|error| refusal(&name, &fault(&error)))?;
-            params.0.insert(name, value);
-        }
-        Ok(params)
+        let mut fields: Object = serde_json::from_str(text).map_err(|error| malformed(&error))?;
+        fields.retain(|_, value| !value.is_null());
+        Ok(Self(fields))
     }
 }
 
-/// What is wrong with a value whose syntax is right.
-fn fault(error: &serde_json::Error) -> String {
-    match error.to_string() {
-        cause if cause.starts_with("recursion") => "is nested too deeply: the limit is 128 levels".into(),
-        cause if cause.contains("hex escape") => "holds half of a surrogate pair, which is not a character".into(),
-        cause => format!("is not valid: {cause}"),
-    }
+/// Says in a user's words why JSON was not read.
+pub fn malformed(error: &serde_json::Error) -> Error {
+    let place = format!("at line {} column {}", error.line(), error.column());
+    Code::InvalidRequest.because(match error.to_string() {
+        _ if error.is_data() => "the parameters must be a JSON object, with each under its name".into(),
+        cause if cause.starts_with("recursion") => {
+            format!("the JSON reaches the limit of 128 levels {place}; flatten it")
+        }
+        cause if cause.contains("hex escape") => {
+            format!("the JSON has half of a surrogate pair {place}; cut text only between characters")
+        }
+        cause => format!("the body is not valid JSON: {cause}"),
+    })
 }

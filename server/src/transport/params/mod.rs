@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::map::Entry;
 
-pub use self::json::utf8;
+pub use self::json::{malformed, utf8};
 pub use self::url::Signature;
 
 const REACH: [&str; 3] = ["scope", "all", "owner"];
@@ -26,7 +26,7 @@ impl Params {
         match self.0.entry(name) {
             Entry::Vacant(entry) => drop(entry.insert(value)),
             Entry::Occupied(entry) if *entry.get() == value => {}
-            Entry::Occupied(_) => return Err(refusal(name, "is given twice, with different values. Give it once")),
+            Entry::Occupied(_) => return Err(refusal(name, "is given twice, with different values; give it once")),
         }
         Ok(())
     }
@@ -37,8 +37,16 @@ impl Params {
     }
 
     pub fn decode<Input: DeserializeOwned>(mut self) -> Result<(Reach, Input)> {
+        self.0.values_mut().for_each(drop_zero_fraction);
         let reach = REACH.into_iter().filter_map(|name| self.0.remove_entry(name)).collect();
         Ok((decode(reach)?, decode(self.0)?))
+    }
+}
+
+/// Languages that compute in floats write a count as `5.0`, which JSON Schema calls an integer and serde does not.
+fn drop_zero_fraction(value: &mut Value) {
+    if let Some(number) = value.as_f64().filter(|number| value.is_f64() && *number as i64 as f64 == *number) {
+        *value = (number as i64).into();
     }
 }
 
@@ -47,7 +55,7 @@ fn decode<T: DeserializeOwned>(object: Object) -> Result<T> {
         let cause = shortened(&error.inner().to_string());
         match error.path().iter().next() {
             Some(_) => refusal(&error.path().to_string(), &format!("is not valid: {cause}")),
-            None => Code::InvalidRequest.because(format!("The parameters are not valid: {cause}.")),
+            None => Code::InvalidRequest.because(format!("the parameters are not valid: {cause}")),
         }
     })
 }
@@ -61,5 +69,5 @@ fn shortened(cause: &str) -> String {
 }
 
 fn refusal(name: &str, fault: &str) -> Error {
-    Code::InvalidRequest.because(format!("The parameter `{}` {fault}.", text::one_line(name, 100)))
+    Code::InvalidRequest.because(format!("`{}` {fault}", text::one_line(name, 100)))
 }

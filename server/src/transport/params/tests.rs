@@ -32,8 +32,15 @@ fn query_values_take_the_type_of_their_parameter() {
     assert_eq!((query.limit, query.background), (Some(3), Some(true)));
     assert_eq!((query.q.as_deref(), query.agent.as_deref()), (Some("42"), Some("true")));
     assert_eq!((reach.all, reach.scope.as_deref()), (Some(true), Some("7")));
-    let (_, query) = given::<ResultQuery>("run=1&wait_s=0.5", "").unwrap();
+    let (_, query) = given::<ResultQuery>("run=1&wait_s=.5", "").unwrap();
     assert_eq!(query.wait_s.unwrap().0.as_millis(), 500);
+}
+
+#[test]
+fn a_whole_number_may_be_written_as_a_float() {
+    let (_, spawn) = given::<Spawn>("max_tokens=1e6", r#"{"prompt": "", "max_turns": 5.0, "wait_s": 2.0}"#).unwrap();
+    assert_eq!((spawn.max_tokens, spawn.max_turns), (Some(1_000_000), Some(5)));
+    assert_eq!(spawn.wait_s, Some(api::Seconds::whole(2)));
 }
 
 #[test]
@@ -61,9 +68,9 @@ fn a_refusal_names_the_parameter() {
     assert_refused(given::<Spawn>("", r#"{"prompt": "x", "max_trns": 1}"#), "`max_trns`");
     assert_refused(given::<Spawn>("", r#"{"prompt": "x", "max_turns": -1}"#), "`max_turns`");
     assert_refused(given::<Spawn>("", r#"{"prompt": "x", "all": "yes"}"#), "`all`");
-    assert_refused(given::<Spawn>("", r#"{"prompt": "\ud83d"}"#), "`prompt` holds half");
+    assert_refused(given::<Spawn>("", r#"{"prompt": "\ud83d"}"#), "half of a surrogate pair");
     assert_refused(given::<Spawn>("", r#"{"prompt": "x", "images": [{"data": 1}]}"#), "`images[0].data`");
-    for query in ["limit=many", "limit=1.5", "limit=1&limit=2", "limit=%zz", "limit=%ff"] {
+    for query in ["limit=many", "limit=1.5", "limit=NaN", "limit=1&limit=2", "limit=%zz", "limit=%ff"] {
         assert_refused(given::<RunQuery>(query, ""), "`limit`");
     }
     assert_refused(given::<RunQuery>("lmit=1", ""), "`lmit`");
@@ -104,10 +111,10 @@ fn the_names_that_are_split_off_are_those_of_reach() {
 }
 
 #[test]
-fn json_may_nest_128_levels_and_no_more() {
+fn json_is_refused_at_its_128th_level() {
     let nested = |levels: usize| format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels));
-    assert!(Params::from_json(&nested(128)).is_ok());
-    for levels in [129, 1_000_000] {
+    assert!(Params::from_json(&nested(127)).is_ok());
+    for levels in [128, 1_000_000] {
         assert_refused(Params::from_json(&nested(levels)), "128 levels");
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use api::{Object, Result};
-use chrono::{DateTime, FixedOffset};
+use chrono::DateTime;
 use percent_encoding::percent_decode_str;
 use serde_json::{Number, Value};
 
@@ -59,20 +59,23 @@ impl Kind {
                 "false" | "0" => Ok(false.into()),
                 _ => Err(refusal(name, "must be `true` or `false`")),
             },
-            Self::Number => {
-                text.trim().parse::<Number>().map(Value::from).map_err(|_| refusal(name, "must be a number"))
-            }
-            // The `+` of an offset is seldom escaped, and then arrives as a space.
-            Self::Time => {
-                [Some(text.to_owned()), text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"))]
-                    .into_iter()
-                    .flatten()
-                    .find(|time| time.parse::<DateTime<FixedOffset>>().is_ok())
-                    .map(Value::from)
-                    .ok_or_else(|| refusal(name, "must be a time with its zone, such as `2030-01-31T09:00:00Z`"))
-            }
+            Self::Number => number(text.trim()).map(Value::from).ok_or_else(|| refusal(name, "must be a number")),
+            Self::Time => time(text)
+                .map(Value::from)
+                .ok_or_else(|| refusal(name, "must be a time with its zone, such as `2030-01-31T09:00:00Z`")),
         }
     }
+}
+
+fn number(text: &str) -> Option<Number> {
+    text.parse::<i64>().ok().map(Number::from).or_else(|| Number::from_f64(text.parse().ok()?))
+}
+
+fn time(text: &str) -> Option<String> {
+    let checked = |time: String| DateTime::parse_from_rfc3339(&time).is_ok().then_some(time);
+    // The `+` of an offset is seldom escaped, and then arrives as a space.
+    checked(text.into())
+        .or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| checked(format!("{time}+{offset}"))))
 }
 
 impl Params {
@@ -125,6 +128,6 @@ fn unescape(name: &str, text: &str) -> Result<String> {
         |rest: &str| rest.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
     match percent_decode_str(text).decode_utf8() {
         Ok(decoded) if text.split('%').skip(1).all(is_escape) => Ok(decoded.into_owned()),
-        _ => Err(refusal(name, "is not percent-encoded UTF-8. A `%` itself is written `%25`")),
+        _ => Err(refusal(name, "is not percent-encoded UTF-8; write a `%` itself as `%25`")),
     }
 }

@@ -85,7 +85,7 @@ impl Connection {
             (Ok(()), Ok(_place)) => return self.inner.call(request).await,
             (Err(refusal), _) => refusal,
             (_, Err(_)) => {
-                let detail = format!("This socket has {MAX_CALLS} calls in flight. Wait for one, or open another.");
+                let detail = format!("this socket has {MAX_CALLS} calls in flight; wait for one, or open another");
                 refusal(CALL_EXECUTION_FAILED_CODE, Code::QueueFull, detail)
             }
         };
@@ -97,25 +97,25 @@ impl Connection {
     fn admit(&self, request: &mut Request, peer: &Peer, arrival: Arrival) -> Result<(), Refusal> {
         match &*request.method {
             SUBSCRIBE | UNSUBSCRIBE if !peer.is_socket => {
-                let detail = "Subscriptions need a WebSocket. Over HTTP, use `GET /v1/events`.";
+                let detail = "subscriptions need a WebSocket; over HTTP, use `GET /v1/events`";
                 Err(refusal(METHOD_NOT_FOUND_CODE, Code::InvalidRequest, detail))
             }
             SUBSCRIBE if arrival != Arrival::Alone => {
-                Err(refusal(INVALID_REQUEST_CODE, Code::InvalidRequest, "Subscribe with an `id`, outside a batch."))
+                Err(refusal(INVALID_REQUEST_CODE, Code::InvalidRequest, "subscribe with an `id`, outside a batch"))
             }
             UNSUBSCRIBE => {
-                let detail = "Give `subscription`: the result of `events.subscribe`.";
+                let detail = "give `subscription`: the result of `events.subscribe`";
                 let params = request.params.as_deref().and_then(by_position);
                 let params = params.ok_or_else(|| refusal(INVALID_PARAMS_CODE, Code::InvalidRequest, detail))?;
                 request.params = Some(Cow::Owned(params));
                 Ok(())
             }
             method if self.methods.method(method).is_none() => {
-                let detail = format!("There is no method `{}`. `/docs` lists them.", text::one_line(method, 100));
+                let detail = format!("there is no method `{}`; `/docs` lists them", text::one_line(method, 100));
                 Err(refusal(METHOD_NOT_FOUND_CODE, Code::NotFound, detail))
             }
             _ if arrival == Arrival::InBatch && peer.idempotency_key.is_some() => {
-                let detail = "One `Idempotency-Key` cannot stand for a batch. Give each call an `idempotency_key`.";
+                let detail = "one `Idempotency-Key` cannot stand for a batch; give each call an `idempotency_key`";
                 Err(refusal(INVALID_REQUEST_CODE, Code::InvalidRequest, detail))
             }
             _ => Ok(()),
@@ -127,7 +127,7 @@ impl Connection {
             return MethodResponse::error(Id::Null, errors::not_a_request());
         }
         if batch.len() > MAX_BATCH {
-            let detail = format!("A batch holds at most {MAX_BATCH} calls, and this has {}. Split it.", batch.len());
+            let detail = format!("a batch holds at most {MAX_BATCH} calls, and this has {}; split it", batch.len());
             return MethodResponse::error(Id::Null, refusal(INVALID_REQUEST_CODE, Code::TooLarge, detail).0);
         }
         let mut responses = BatchResponseBuilder::new_with_limit(u32::MAX as usize);

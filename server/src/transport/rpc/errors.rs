@@ -1,6 +1,6 @@
 //! Refusals, as JSON-RPC errors: a standard number where one fits, and always the problem as `data`.
 
-use api::{Code, Error, text};
+use api::{Code, Error};
 use jsonrpsee::types::error::{
     CALL_EXECUTION_FAILED_CODE, INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE, INVALID_REQUEST_CODE, PARSE_ERROR_CODE,
 };
@@ -8,6 +8,8 @@ use jsonrpsee::types::{ErrorObjectOwned, Id, TwoPointZero};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+
+use crate::transport::params::malformed;
 
 /// The error of a call that reached its operation.
 pub fn refusal(error: &Error) -> ErrorObjectOwned {
@@ -24,8 +26,8 @@ pub fn numbered(number: i32, error: &Error) -> ErrorObjectOwned {
 }
 
 pub fn not_a_request() -> ErrorObjectOwned {
-    let detail = "A request is an object with `\"jsonrpc\": \"2.0\"`, a `method`, `params` by name, and an `id` that is \
-        a string or a whole number from 0. A batch is an array of at least one.";
+    let detail = "a request is an object with `\"jsonrpc\": \"2.0\"`, a `method`, `params` by name, and an `id` that is \
+        a string or a whole number from 0; a batch is an array of at least one";
     numbered(INVALID_REQUEST_CODE, &Code::InvalidRequest.because(detail))
 }
 
@@ -55,10 +57,7 @@ pub fn check_message(mut text: String) -> Result<String, Value> {
     match serde_json::from_str::<IgnoredAny>(&text) {
         Ok(_) if text.starts_with('[') => Ok(text),
         Ok(_) => Err(response(&jsonrpsee::server::prepare_error(text.as_bytes()).0, &not_a_request())),
-        Err(error) => {
-            let cause = text::preview(&error.to_string(), 300);
-            Err(unreadable(&Code::InvalidRequest.because(format!("The body is not valid JSON: {cause}."))))
-        }
+        Err(error) => Err(unreadable(&malformed(&error))),
     }
 }
 

@@ -112,7 +112,7 @@ impl Peer {
         let outcome = tokio::select! {
             biased;
             // A socket's token was checked only when it was opened.
-            () = self.caller.revoked(), if self.is_socket => Err(Code::Unauthenticated.because("The token has been revoked.")),
+            () = self.caller.revoked(), if self.is_socket => Err(Code::Unauthenticated.because("the token has been revoked")),
             outcome = work.instrument(self.span.clone()) => outcome,
         };
         record.status = outcome.as_ref().map_or_else(|error| error.status, |_| 200);

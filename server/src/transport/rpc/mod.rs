@@ -104,8 +104,7 @@ impl Rpc {
     }
 
     async fn socket(&self, caller: Caller, mut request: Request) -> Result<Response> {
-        let no_handshake =
-            || Code::InvalidRequest.because("This is no WebSocket handshake. Open a WebSocket, or POST.");
+        let no_handshake = || Code::InvalidRequest.because("this is no WebSocket handshake; open a WebSocket, or POST");
         if !is_upgrade_request(&request) {
             return Err(no_handshake());
         }
