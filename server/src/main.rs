@@ -1,5 +1,6 @@
 //! The `subagentd` binary: the server, and the commands that use it.
 
+mod backup;
 mod cli;
 mod config;
 mod feed;
@@ -46,6 +47,10 @@ enum Command {
     Serve(Serve),
     /// Stop this home's server; its runs go on at the next start
     Shutdown,
+    /// Save the database, settings, agents and memory in one file
+    Backup(backup::Backup),
+    /// Bring back what `backup` saved
+    Restore(backup::Restore),
 }
 
 #[derive(Args)]
@@ -96,6 +101,8 @@ fn execute(Arguments { home, json, command }: Arguments) -> Result<ExitCode> {
             Command::Client(command) => return command.execute(&home, output).await,
             Command::Serve(serve) => serve.execute(home).await?,
             Command::Shutdown => output.report(&local::shutdown(&home).await?)?,
+            Command::Backup(backup) => output.report(&backup.execute(&home).await?)?,
+            Command::Restore(restore) => output.report(&restore.execute(&home).await?)?,
         }
         Ok(ExitCode::SUCCESS)
     });

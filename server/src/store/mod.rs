@@ -11,6 +11,7 @@ mod once;
 mod peers;
 pub mod private;
 mod runs;
+pub mod survey;
 mod tokens;
 mod usage;
 mod write;
@@ -38,6 +39,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const READ_CONNECTIONS: u32 = 8;
 const OLDEST_POSTGRES: u32 = 14;
+
+static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 
 #[derive(Clone)]
 pub struct Store {
@@ -80,7 +83,7 @@ async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
         "Postgres {OLDEST_POSTGRES} or later is needed, and {place} runs {major}"
     );
     // The migrator holds an advisory lock, so nodes may start at once.
-    sqlx::migrate!().run(&mut connection).await.context("cannot bring the database's tables up to date")?;
+    MIGRATOR.run(&mut connection).await.context("cannot bring the database's tables up to date")?;
     Ok(connection.close().await?)
 }
 

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use super::account::Account;
 use super::folder;
 
-pub const OLDEST_MAJOR: u32 = 14;
-
 /// Where packages put the programs, outside `PATH`. A `*` ends the name of one folder.
 const USUAL_FOLDERS: [&str; 11] = [
     "/usr/lib/postgresql/*/bin",
