@@ -1,0 +1,57 @@
+# Postgres and two nodes of one site. docs/deployment.md shows how to make the .env file that this needs.
+x-node: &node
+  build: .
+  restart: unless-stopped
+  # Longer than cluster.drain_s, so that a node can hand its runs back.
+  stop_grace_period: 40s
+  depends_on:
+    postgres:
+      condition: service_healthy
+  environment:
+    DATABASE_URL: postgres://subagentd:${POSTGRES_PASSWORD:?set it in .env, to the output of openssl rand -hex 32}@postgres/subagentd
+    SUBAGENTD_TOKEN: ${SUBAGENTD_TOKEN:?set it in .env, to the output of openssl rand -hex 32}
+    SUBAGENTD_CLUSTER__SITE: compose
+    SUBAGENTD_ROOTS: /workspace
+    # These are passed on when they are set.
+    SUBAGENTD_DEFAULT_MODEL:
+    ANTHROPIC_API_KEY:
+    ANTHROPIC_BASE_URL:
+    OPENAI_API_KEY:
+    OPENAI_BASE_URL:
+    OPENROUTER_API_KEY:
+    OPENROUTER_BASE_URL:
+    GEMINI_API_KEY:
+    GEMINI_BASE_URL:
+    OLLAMA_HOST:
+  # The nodes of a site must see the same files: the workspace, and the home with its agents and their memory.
+  volumes:
+    - workspace:/workspace
+    - home:/var/lib/subagentd
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: subagentd
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env, to the output of openssl rand -hex 32}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, because the image's set-up server answers on the socket before the real one is up.
+      test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=subagentd"]
+      interval: 2s
+      retries: 30
+
+  node-1:
+    <<: *node
+    ports: ["127.0.0.1:7411:7411"]
+
+  node-2:
+    <<: *node
+    ports: ["127.0.0.1:7412:7411"]
+
+volumes:
+  database:
+  home:
+  workspace:
