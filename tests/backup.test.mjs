@@ -1,7 +1,19 @@
 // `subagentd backup` and `subagentd restore`.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import { Server, agentFile, assertHas, byPrompt, freshDatabase, never, say, scratch, test, world, writeFiles } from './support/index.mjs';
+import {
+  Server,
+  agentFile,
+  assertHas,
+  byPrompt,
+  freshDatabase,
+  never,
+  say,
+  scratch,
+  test,
+  world,
+  writeFiles,
+} from './support/index.mjs';
 
 const SAVED_FILES = { 'agents/team/poet.md': agentFile(), 'agent-memory/admin/poet/MEMORY.md': 'Rhymes with plum.' };
 
@@ -35,7 +47,10 @@ async function backedUp(postgres = 'shared', { withLiveRun = false } = {}) {
   return { ...made, done, live, file };
 }
 
-for (const [from, to] of /** @type {const} */ ([['private', 'outside'], ['shared', 'private']])) {
+for (const [from, to] of /** @type {const} */ ([
+  ['private', 'outside'],
+  ['shared', 'private'],
+])) {
   test(`a backup of a serving ${from} database comes back whole in a new ${to} one`, async () => {
     const { server, model, done, live, file } = await backedUp(from, { withLiveRun: true });
     assert.equal(fs.statSync(file).mode & 0o777, 0o600);
@@ -45,7 +60,8 @@ for (const [from, to] of /** @type {const} */ ([['private', 'outside'], ['shared
     fs.rmSync(`${heir.home}/config.toml`);
 
     await expectExit(heir, 0, 'restore', file);
-    for (const name of ['config.toml', ...Object.keys(SAVED_FILES)]) assert.equal(readHome(heir, name), readHome(server, name));
+    for (const name of ['config.toml', ...Object.keys(SAVED_FILES)])
+      assert.equal(readHome(heir, name), readHome(server, name));
     await heir.start();
     assertHas(await heir.result(done), { outcome: 'completed', result: done.result, usage: done.usage });
     assertHas(await heir.result(live), { outcome: 'lost' });
@@ -58,7 +74,8 @@ test('restore replaces data only with --force, and never under a live node', asy
   const { server, run, done, file } = await backedUp();
   await run();
   const elsewhere = await Server.prepare({ env: { DATABASE_URL: server.env.DATABASE_URL } });
-  for (const place of [server, elsewhere]) assert.match(await expectExit(place, 1, 'restore', '--force', file), /stop every node/);
+  for (const place of [server, elsewhere])
+    assert.match(await expectExit(place, 1, 'restore', '--force', file), /stop every node/);
   await server.kill('SIGTERM');
   assert.match(await expectExit(server, 1, 'restore', file), /already holds.*--force/);
   assert.equal((await (await server.start()).get('/runs')).items.length, 2);
@@ -71,13 +88,16 @@ test('restore replaces data only with --force, and never under a live node', asy
   assertHas((await (await server.start()).get('/runs')).items, { length: 1, 0: { id: done.id } });
 });
 
-test("a home that has only been started once takes a restore, and keeps its own files", async () => {
+test('a home that has only been started once takes a restore, and keeps its own files', async () => {
   const { server, done, file } = await backedUp();
   const heir = await (await Server.prepare({ env: { DATABASE_URL: (await freshDatabase()).url } })).start();
   await heir.kill('SIGTERM');
   const settings = readHome(heir, 'config.toml');
   assert.match(await expectExit(heir, 0, 'restore', file), /config\.toml\.from-backup/);
-  assert.deepEqual([readHome(heir, 'config.toml'), readHome(heir, 'config.toml.from-backup')], [settings, readHome(server, 'config.toml')]);
+  assert.deepEqual(
+    [readHome(heir, 'config.toml'), readHome(heir, 'config.toml.from-backup')],
+    [settings, readHome(server, 'config.toml')],
+  );
   assert.equal((await (await heir.start()).result(done)).outcome, 'completed');
 });
 
@@ -85,7 +105,12 @@ test('a file that is cut short, or is no backup, changes nothing', async () => {
   const { file } = await backedUp();
   const whole = fs.readFileSync(file);
   const heir = await Server.prepare();
-  for (const content of [whole.subarray(0, 1024), whole.subarray(0, whole.length >> 1), whole.subarray(0, -2048), 'notes']) {
+  for (const content of [
+    whole.subarray(0, 1024),
+    whole.subarray(0, whole.length >> 1),
+    whole.subarray(0, -2048),
+    'notes',
+  ]) {
     fs.writeFileSync(file, content);
     assert.match(await expectExit(heir, 1, 'restore', file), /cut short|not a file that/);
     assert.deepEqual(fs.readdirSync(heir.home), ['config.toml']);
