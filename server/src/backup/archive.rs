@@ -1,8 +1,8 @@
 //! The backup file: a tar of a manifest, a `pg_dump` archive and the home's own files.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -119,7 +119,8 @@ pub struct Unpacked {
 impl Unpacked {
     pub fn read(path: &Path, home: &Home) -> Result<Self> {
         ensure!(is_backup(path)?, "it is not a file that `subagentd backup` wrote");
-        let folder = tempfile::Builder::new().prefix("restore-").tempdir_in(home.path())?;
+        let closed = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("restore-").permissions(closed).tempdir_in(home.path())?;
         let unpacked = Archive::new(BufReader::new(File::open(path)?)).unpack(&folder);
         unpacked.context("it is damaged or cut short, or the disk is full")?;
         ensure!(folder.path().join(END).exists(), "it is cut short");

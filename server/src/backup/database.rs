@@ -51,9 +51,13 @@ impl<'a> Database<'a> {
 
     /// All or nothing.
     pub async fn restore(&self, dump: &Path, dump_major: u32) -> Result<()> {
-        let (mut pg_restore, _) = self.program("pg_restore", dump_major.max(self.survey().await?.major)).await?;
+        let major = self.survey().await?.major;
+        let (mut pg_restore, _) = self.program("pg_restore", dump_major.max(major)).await?;
         pg_restore.args(["--single-transaction", "--clean", "--if-exists", "--no-owner", "--no-privileges"]);
-        finish(pg_restore.arg(dump).stdout(Stdio::null())).await.context("the database is unchanged")
+        finish(pg_restore.arg(dump).stdout(Stdio::null())).await.with_context(|| match major < dump_major {
+            true => format!("the database is unchanged; it is Postgres {major}, and the backup may need {dump_major}"),
+            false => "the database is unchanged".into(),
+        })
     }
 
     /// An older program refuses the job, and a newer one may write what older servers cannot read: `major` is best.

@@ -10,8 +10,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::terminal::{inert, note, say, warn};
 
 const LINE_CHARS: usize = 200;
-/// The spinner, the clock and the spaces between them.
-const GUTTER: usize = 10;
+/// The spinner, the clock, and room for the `^C` that the terminal echoes, which must not wrap the line.
+const GUTTER: usize = 12;
 
 pub struct Activity {
     status: ProgressBar,
@@ -22,7 +22,7 @@ pub struct Activity {
 
 impl Activity {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg:.dim}");
+        let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {msg:.dim}");
         let status = ProgressBar::new_spinner()
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
             .with_finish(ProgressFinish::AndClear);

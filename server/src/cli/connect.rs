@@ -47,7 +47,8 @@ pub async fn or_start(home: &Home) -> Result<Client> {
     let url = local::url(address.unwrap_or(config.listen))?;
     if address.is_none() {
         local::check_provider(&config)?;
-        note(&format!("Starting a server in the background at {url} (`subagentd shutdown` stops it)"));
+        let origin = url.origin().ascii_serialization();
+        note(&format!("Starting a server in the background at {origin} (`subagentd shutdown` stops it)"));
         launcher.start(&config).await?;
     }
     client(home, url)

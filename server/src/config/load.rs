@@ -38,9 +38,10 @@ pub(super) fn merge(path: &Path, text: &str, mut overrides: Vec<Override>) -> Re
         None => path.display().to_string(),
     };
     // The parser's own rendering quotes the line, which may hold a key.
-    let file: Table = text
-        .parse()
-        .map_err(|error: toml::de::Error| anyhow!("{}: {}", place(error.span().map(|at| at.start)), error.message()))?;
+    let file: Table = text.parse().map_err(|error: toml::de::Error| {
+        let offset = error.span().map(|span| span.start);
+        anyhow!("{}: {}{}", place(offset), error.message(), offset.map_or("", |offset| pasting_hint(&text, offset)))
+    })?;
 
     let mut doubted: Option<Fault> = None;
     loop {
@@ -68,6 +69,17 @@ pub(super) fn merge(path: &Path, text: &str, mut overrides: Vec<Override>) -> Re
         }
         culprit.readings.remove(0);
         doubted = Some(fault);
+    }
+}
+
+/// Text that was pasted from a page or a chat has faults that the eye misses.
+fn pasting_hint(text: &str, offset: usize) -> &'static str {
+    let start = api::text::head(text, offset).rfind('\n').map_or(0, |newline| newline + 1);
+    match text[start..].lines().next().unwrap_or_default() {
+        line if line.contains('\u{A0}') => " (the line has a no-break space: type a plain one)",
+        line if line.contains(['“', '”', '‘', '’']) => " (the line has curly quotes: type straight ones)",
+        line if line.starts_with("```") => " (remove the Markdown fence)",
+        _ => "",
     }
 }
 

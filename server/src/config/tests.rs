@@ -87,6 +87,14 @@ fn a_mistake_in_a_variable_names_the_variable() {
 }
 
 #[test]
+fn a_fault_from_pasting_is_pointed_out() {
+    for (file, hint) in [("\nlisten\u{A0}= 1", "no-break space"), ("listen = “a”", "curly"), ("```toml", "fence")] {
+        let message = load(file, &[]).unwrap_err();
+        assert!(message.contains(hint), "{message}");
+    }
+}
+
+#[test]
 fn a_misplaced_credential_is_not_repeated() {
     for file in ["[secrets]\nTOKEN = \"hunter2\"", "[mcp.a]\nheaders = \"hunter2\"", "a = \"hunter2"] {
         let message = load(file, &[]).unwrap_err();
