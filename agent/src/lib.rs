@@ -14,4 +14,5 @@ pub mod process;
 pub mod prompt;
 pub mod repository;
 pub mod sandbox;
+pub mod schema;
 pub mod tools;
