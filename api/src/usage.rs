@@ -52,10 +52,15 @@ impl std::ops::Add for Usage {
             cache_read: self.cache_read + other.cache_read,
             cache_write: self.cache_write + other.cache_write,
             total: self.total + other.total,
-            cost_usd: self.cost_usd.zip(other.cost_usd).map(|(a, b)| a + b),
+            cost_usd: self.cost_usd.zip(other.cost_usd).map(|(a, b)| round_to_picodollars(a + b)),
             estimated: self.estimated || other.estimated,
         }
     }
+}
+
+/// A float with few digits survives JSON unchanged, so an event that is read back equals the one that was sent live.
+fn round_to_picodollars(usd: f64) -> f64 {
+    (usd * 1e12).round() / 1e12
 }
 
 impl std::ops::AddAssign for Usage {
