@@ -14,7 +14,7 @@ use crate::config::{Config, LogFormat};
 /// What the log targets of this project's crates start with.
 const OURS: &str = "subagentd";
 /// These log whole messages, and so tokens and prompts.
-const INDISCREET: [&str; 2] = ["jsonrpsee", "soketto"];
+const INDISCREET: [&str; 3] = ["jsonrpsee", "rmcp", "soketto"];
 
 /// From a cached read to a wait of an hour.
 const SECONDS: &[f64] =

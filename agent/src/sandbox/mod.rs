@@ -51,9 +51,7 @@ struct Common {
 
 impl Sandbox {
     pub fn new(settings: Settings, server_home: &Path) -> Self {
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Self::with_variables(settings, server_home, variables.collect())
+        Self::with_variables(settings, server_home, own_variables())
     }
 
     /// Like [`Self::new`], for a server whose environment is `variables`.
@@ -71,3 +69,14 @@ impl Sandbox {
 }
 
 pub type Variables = std::collections::BTreeMap<String, String>;
+
+fn own_variables() -> Variables {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// What any program needs of the server's variables, and none of its keys.
+pub(crate) fn basic_variables() -> Vec<(String, String)> {
+    environment::for_commands(own_variables(), &[])
+}

@@ -17,6 +17,8 @@ const MAX_REGEX_BYTES: usize = 1 << 20;
 const MAX_BACKTRACKS: usize = 20_000;
 const MAX_ERRORS: usize = 20;
 const MAX_ERROR_CHARS: usize = 400;
+/// Providers refuse these at the top of a tool's parameters.
+pub(crate) const CHOICES: [&str; 5] = ["allOf", "anyOf", "oneOf", "not", "enum"];
 /// The property that holds a value which is not an object.
 const WRAPPER: &str = "value";
 
@@ -71,9 +73,8 @@ pub fn tool_value(schema: &Value, args: &Object) -> Value {
     args.get(WRAPPER).filter(|_| needs_wrapper(schema)).cloned().unwrap_or_else(|| args.clone().into())
 }
 
-/// Providers also refuse an object whose schema has a choice at its top.
 fn needs_wrapper(schema: &Value) -> bool {
-    schema["type"] != "object" || ["anyOf", "oneOf", "allOf", "not", "enum"].iter().any(|key| schema.get(key).is_some())
+    schema["type"] != "object" || CHOICES.iter().any(|key| schema.get(key).is_some())
 }
 
 fn wrapped(schema: &Value) -> Value {

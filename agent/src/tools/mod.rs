@@ -9,7 +9,7 @@ mod edit;
 mod grep;
 mod list;
 mod mask;
-mod output;
+pub(crate) mod output;
 mod read;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;

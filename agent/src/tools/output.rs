@@ -4,6 +4,8 @@ use api::text;
 
 pub const MAX_LINES: usize = 2000;
 pub const MAX_BYTES: usize = 50 * 1024;
+/// In base64 this is 5 MB, the most that every provider takes.
+pub const MAX_IMAGE_BYTES: u64 = 3_750_000;
 
 /// The longest end of `text` within the bounds. It starts on a new line, unless that would lose most of it.
 pub fn tail(text: &str) -> &str {
@@ -22,6 +24,17 @@ pub fn with_note(mut text: String, note: &str) -> String {
         text.push('\n');
     }
     text + "[" + note + "]"
+}
+
+/// The media type of a file that begins with `start`, if it is an image that providers take.
+pub fn image_type(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
 }
 
 /// Lines that are collected until the bounds are reached.

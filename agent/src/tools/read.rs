@@ -10,11 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::Result;
 use super::args::Args;
 use super::context::{Cancellable, Context, cannot};
-use super::output::{MAX_BYTES, MAX_LINES, with_note};
+use super::output::{MAX_BYTES, MAX_IMAGE_BYTES, MAX_LINES, image_type, with_note};
 use crate::message::ToolOutput;
-
-/// In base64 this is 5 MB, the most that every provider takes.
-const MAX_IMAGE_BYTES: u64 = 3_750_000;
 
 /// An opened file, and the lines that are wanted of it.
 pub struct Reading {
@@ -101,15 +98,5 @@ impl Reading {
             kept[..=end].to_owned(),
             &format!("Truncated: lines {first}-{} shown. Go on with offset={next}.", next - 1),
         )
-    }
-}
-
-fn image_type(start: &[u8]) -> Option<&'static str> {
-    match start {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
     }
 }

@@ -1,0 +1,71 @@
+//! The result of a call, as a model reads it.
+
+use api::{Image, text};
+use base64::prelude::*;
+use serde_json::Value;
+
+use crate::message::ToolOutput;
+use crate::tools::output::{MAX_BYTES, MAX_IMAGE_BYTES, MAX_LINES, image_type, with_note};
+
+const MAX_IMAGES: usize = 4;
+
+pub fn render(result: &Value) -> ToolOutput {
+    if result["resultType"].as_str().is_some_and(|kind| kind != "complete") {
+        return ToolOutput::error("The tool wants further input or runs as a task. Neither is supported.");
+    }
+    let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut images = Vec::new();
+    let mut parts: Vec<_> = blocks.iter().map(|block| part(block, &mut images)).collect();
+    // A server that sends text beside structured content says the same in both.
+    let has_text = blocks.iter().any(|block| block["text"].as_str().is_some_and(|text| !text.is_empty()));
+    if !has_text && !result["structuredContent"].is_null() {
+        parts.push(result["structuredContent"].to_string());
+    }
+    ToolOutput { text: bounded(parts.join("\n")), images, is_error: result["isError"] == true }
+}
+
+fn part(block: &Value, images: &mut Vec<Image>) -> String {
+    let resource = &block["resource"];
+    match word(block, "type") {
+        "text" => word(block, "text").to_owned(),
+        "image" => format!("[{}]", binary(block, "data", images)),
+        "resource" => match resource["text"].as_str() {
+            Some(text) => format!("[Resource {}]\n{text}", word(resource, "uri")),
+            None => format!("[Resource {}: {}]", word(resource, "uri"), binary(resource, "blob", images)),
+        },
+        "resource_link" => {
+            let about = ["uri", "name", "description"].map(|key| word(block, key));
+            format!("[Link to {}]", about.join(" ").trim_end())
+        }
+        other => format!("[{other} content, which cannot be shown]"),
+    }
+}
+
+/// Keeps the data if it is an image, and says what became of it. Its bytes decide, since a provider refuses a whole
+/// conversation for one image that is not what it claims to be.
+fn binary(holder: &Value, key: &str, images: &mut Vec<Image>) -> String {
+    let mut encoded = word(holder, key).as_bytes().to_vec();
+    encoded.retain(|&byte| !byte.is_ascii_whitespace() && byte != b'=');
+    let bytes = BASE64_STANDARD_NO_PAD.decode(encoded).unwrap_or_default();
+    match image_type(&bytes) {
+        None => format!("{} data, which cannot be shown", holder["mimeType"].as_str().unwrap_or("binary")),
+        Some(_) if bytes.len() as u64 > MAX_IMAGE_BYTES => "an image that is too large to show".into(),
+        Some(_) if images.len() == MAX_IMAGES => format!("an image, left out: only {MAX_IMAGES} are shown"),
+        Some(media_type) => {
+            images.push(Image { media_type: media_type.to_owned(), data: BASE64_STANDARD.encode(bytes) });
+            format!("image {}", images.len())
+        }
+    }
+}
+
+fn word<'a>(holder: &'a Value, key: &str) -> &'a str {
+    holder[key].as_str().unwrap_or_default()
+}
+
+fn bounded(whole: String) -> String {
+    let end: usize = text::head(&whole, MAX_BYTES).split_inclusive('\n').take(MAX_LINES).map(str::len).sum();
+    if end == whole.len() {
+        return whole;
+    }
+    with_note(whole[..end].to_owned(), &format!("Truncated: the first {end} of {} bytes are shown.", whole.len()))
+}
