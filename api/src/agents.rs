@@ -62,7 +62,8 @@ pub struct AgentQuery {
 pub struct AgentRef {
     /// In any letter case.
     pub name: String,
-    /// The folder whose project's agents are included. Default: the server's.
+    /// A folder of the project. Without it, a read looks in the server's folder, and a removal among the server's
+    /// own agents.
     pub cwd: Option<String>,
 }
 
@@ -74,6 +75,13 @@ pub struct AgentFile {
     pub cwd: Option<String>,
     /// The whole file.
     pub markdown: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeletedAgent {
+    pub name: String,
+    /// The file that was removed.
+    pub path: String,
 }
 
 /// US dollars per million tokens.

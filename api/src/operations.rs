@@ -107,11 +107,19 @@ operations! {
     ResumeRun: "runs.resume", Post "/runs/{run}/resume", Member, Resume => 200 RunResult;
     /// Lists a run's messages, oldest first.
     GetTranscript: "runs.transcript", Get "/runs/{run}/transcript", Viewer, RunPaging => 200 LivePage<TranscriptItem>;
+    /// Returns a page of a run's answer, status, log or journal, as text for a model within a budget of bytes.
+    GetOutput: "runs.output", Get "/runs/{run}/output", Viewer, OutputQuery => 200 Output;
+    /// Lists what went wrong in a run, newest first, whatever its answer claims.
+    ListIncidents: "runs.incidents", Get "/runs/{run}/incidents", Viewer, RunRef => 200 Page<Incident>;
 
     /// Lists the agents that a folder offers, and the files that cannot be understood.
     ListAgents: "agents.list", Get "/agents", Viewer, AgentQuery => 200 AgentList;
     /// Returns an agent with its system prompt.
     GetAgent: "agents.get", Get "/agents/{name}", Viewer, AgentRef => 200 AgentDetail;
+    /// Writes an agent's file, in a project or among the server's own agents.
+    PutAgent: "agents.put", Put "/agents/{name}", Member, AgentFile => 200 AgentDetail;
+    /// Removes an agent's file, from a project or from the server's own agents.
+    DeleteAgent: "agents.delete", Delete "/agents/{name}", Member, AgentRef => 200 DeletedAgent;
     /// Lists the known models of the configured providers.
     ListModels: "models.list", Get "/models", Viewer, NoParams => 200 Page<Model>;
     /// Sums tokens and cost.

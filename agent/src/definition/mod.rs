@@ -15,7 +15,8 @@ use std::path::PathBuf;
 use api::{AgentSource, Isolation, SandboxMode, Seconds, ServiceTier, Thinking};
 pub(crate) use decode::decode;
 pub(crate) use header::Document;
-pub use library::{Library, Listing};
+pub use library::{Library, Listing, Project};
+pub use parse::MAX_FILE_BYTES;
 use serde::{Deserialize, Serialize};
 
 use crate::tools::Tool;

@@ -5,6 +5,7 @@ mod admin;
 mod agents;
 mod events;
 mod folders;
+mod output;
 mod paging;
 mod runs;
 mod tokens;

@@ -8,6 +8,7 @@ mod invocations;
 mod journal;
 mod nodes;
 mod once;
+mod output;
 mod peers;
 pub mod private;
 mod runs;

@@ -17,6 +17,14 @@ use crate::sandbox::Policy;
 /// Leaves room for `.md` within the 255 bytes of a file name.
 const MAX_NAME_BYTES: usize = 250;
 
+/// A project whose agents are to be changed.
+#[derive(Clone, Copy)]
+pub struct Project<'a> {
+    pub cwd: &'a Path,
+    /// Whether the caller may change a folder above `cwd`, in the same repository.
+    pub may_change: &'a dyn Fn(&Path) -> bool,
+}
+
 /// The part of the file system that one call may change.
 struct Target {
     /// A real path.
@@ -30,8 +38,8 @@ struct Target {
 }
 
 impl Library {
-    /// Makes `markdown` the definition of `name` in the project at `cwd`, or else in the server's home.
-    pub fn put(&self, cwd: Option<&Path>, name: &str, markdown: &str) -> api::Result<Arc<Definition>> {
+    /// Makes `markdown` the definition of `name` in `project`, or else in the server's home.
+    pub fn put(&self, project: Option<Project>, name: &str, markdown: &str) -> api::Result<Arc<Definition>> {
         let name =
             parse::name(name.trim()).map_err(|reason| Code::InvalidRequest.because(format!("name: {reason}")))?;
         let read_as = |stem: &str| parse::sent(markdown, stem, Some(&self.mcp_servers));
@@ -40,7 +48,7 @@ impl Library {
             let detail = format!("the header names the agent `{}`, not `{name}`; make them agree", definition.name);
             return Err(Code::InvalidRequest.because(detail));
         }
-        let target = self.target(cwd, name)?;
+        let target = self.target(project, name)?;
         // Without a `name` in its header, the text would take the old file's stem as its name.
         let keeps_name = |path: &&PathBuf| {
             read_as(&path.file_stem().unwrap_or_default().to_string_lossy()).is_ok_and(|it| key(&it.name) == key(name))
@@ -53,39 +61,40 @@ impl Library {
         let replaced = replaced.map(|old| target.confine_link(old)).transpose()?;
         target.policy.write(&target.confine(&path)?, markdown.as_bytes()).map_err(|error| failed(&path, &error))?;
         replaced.map_or(Ok(()), |old| unlink(&old))?;
-        let written = self.levels_of(cwd).find_map(|level| level.claim(&key(name))?.outcome.clone().ok());
+        let written = self.levels_of(project).find_map(|level| level.claim(&key(name))?.outcome.clone().ok());
         Ok(written.unwrap_or_else(|| Arc::new(Definition { path: Some(path), source: target.source, ..definition })))
     }
 
-    /// Removes the file that defines `name` in the project at `cwd`, or else in the server's home.
-    pub fn delete(&self, cwd: Option<&Path>, name: &str) -> api::Result<()> {
-        let target = self.target(cwd, name)?;
+    /// Removes the file that defines `name` in `project`, or else in the server's home, and returns its path.
+    pub fn delete(&self, project: Option<Project>, name: &str) -> api::Result<PathBuf> {
+        let target = self.target(project, name)?;
         let Some(path) = &target.existing else {
             let (root, name) = (target.root.display(), one_line(name, 128));
             return Err(Code::NotFound.because(format!("no agent file in {root} defines `{name}`")));
         };
-        unlink(&target.confine_link(path)?)
+        unlink(&target.confine_link(path)?).map(|()| path.clone())
     }
 
-    fn levels_of(&self, cwd: Option<&Path>) -> impl Iterator<Item = Arc<super::Level>> {
-        let places = match cwd {
-            Some(cwd) => Place::of_project(cwd).collect(),
+    fn levels_of(&self, project: Option<Project>) -> impl Iterator<Item = Arc<super::Level>> {
+        let places = match project {
+            Some(project) => Place::of_project(project.cwd).collect(),
             None => vec![Place::User],
         };
         places.into_iter().map(|place| self.level(place))
     }
 
-    fn target(&self, cwd: Option<&Path>, name: &str) -> api::Result<Target> {
-        let (top, folder, source) = match cwd {
-            Some(cwd) => {
-                let top = project_folders(cwd, Repository::containing(cwd).as_ref()).pop().unwrap_or(cwd);
+    fn target(&self, project: Option<Project>, name: &str) -> api::Result<Target> {
+        let (top, folder, source) = match project {
+            Some(Project { cwd, may_change }) => {
+                let folders = project_folders(cwd, Repository::containing(cwd).as_ref());
+                let top = folders.into_iter().rfind(|folder| may_change(folder)).unwrap_or(cwd);
                 (top.to_owned(), AGENTS.in_project(cwd).swap_remove(0), AgentSource::Project)
             }
             None => (AGENTS.of_server(&self.server_home), AGENTS.of_server(&self.server_home), AgentSource::User),
         };
-        let policy = self.policy(if cwd.is_some() { SandboxMode::Workspace } else { SandboxMode::Off }, &top);
+        let policy = self.policy(if project.is_some() { SandboxMode::Workspace } else { SandboxMode::Off }, &top);
         let root = policy.resolve_read(&top).map_err(|error| failed(&top, &error))?;
-        let existing = self.levels_of(cwd).find_map(|level| Some(level.claim(&key(name))?.path.clone()));
+        let existing = self.levels_of(project).find_map(|level| Some(level.claim(&key(name))?.path.clone()));
         Ok(Target { root, policy, source, folder, existing: existing.filter(|path| path.starts_with(&top)) })
     }
 }

@@ -14,6 +14,7 @@ use api::text::one_line;
 use api::{AgentProblem, AgentSource, Code, SandboxMode};
 
 use self::cache::Cache;
+pub use self::edit::Project;
 use self::level::{Level, Scan};
 use super::places::{AGENTS, project_folders};
 use super::{Definition, builtin, parse};

@@ -21,6 +21,10 @@ fn names(listing: &Listing) -> Vec<&str> {
     listing.agents.iter().map(|agent| agent.name.as_str()).collect()
 }
 
+fn project(cwd: &Path) -> Option<super::Project<'_>> {
+    Some(super::Project { cwd, may_change: &|_| true })
+}
+
 #[test]
 fn the_first_definition_wins_in_any_letter_case() {
     let (disk, library, repo) = setup();
@@ -155,18 +159,18 @@ fn an_unchanged_folder_is_not_read_again_and_any_change_counts_at_once() {
 #[test]
 fn put_replaces_the_defining_file_and_delete_removes_it() {
     let (disk, library, repo) = setup();
-    let made = library.put(Some(&repo), "new", &file("", "One")).unwrap();
+    let made = library.put(project(&repo), "new", &file("", "One")).unwrap();
     assert_eq!((made.path.clone(), made.source), (Some(repo.join(".pi/agents/new.md")), AgentSource::Project));
     library.put(None, "new", &file("", "Mine")).unwrap();
     assert_eq!(disk.read("server/agents/new.md"), file("", "Mine"));
-    library.delete(Some(&repo), "NEW").unwrap();
+    library.delete(project(&repo), "NEW").unwrap();
     assert_eq!(library.find(&repo, "new").unwrap().body, "Mine");
-    assert_eq!(library.delete(Some(&repo), "new").unwrap_err().code, Code::NotFound);
+    assert_eq!(library.delete(project(&repo), "new").unwrap_err().code, Code::NotFound);
 
     disk.write("repo/.claude/agents/x.md", file("name: old\nmax_turns: many", ""));
-    library.put(Some(&repo), "Old", &file("name: old", "Two")).unwrap();
+    library.put(project(&repo), "Old", &file("name: old", "Two")).unwrap();
     assert_eq!(disk.read("repo/.claude/agents/x.md"), file("name: old", "Two"));
-    library.put(Some(&repo), "old", &file("", "Three")).unwrap();
+    library.put(project(&repo), "old", &file("", "Three")).unwrap();
     assert_eq!(library.find(&repo, "old").unwrap().body, "Three");
     assert!(!repo.join(".claude/agents/x.md").exists());
 }
@@ -186,13 +190,13 @@ fn a_refused_put_changes_nothing() {
         ("taken", "", Code::InvalidRequest),
         ("a", "", Code::Forbidden),
     ] {
-        assert_eq!(library.put(Some(&repo), name, &file(header, "")).unwrap_err().code, code, "{name}");
+        assert_eq!(library.put(project(&repo), name, &file(header, "")).unwrap_err().code, code, "{name}");
     }
     assert_eq!(repo.join(".pi/agents").read_dir().unwrap().count(), 2);
-    library.delete(Some(&repo), "a").unwrap();
+    library.delete(project(&repo), "a").unwrap();
 
     disk.link("repo/sub/.pi/agents", "outside");
-    assert_eq!(library.put(Some(&repo.join("sub")), "b", &original).unwrap_err().code, Code::Forbidden);
-    assert_eq!(library.delete(Some(&repo.join("sub")), "a").unwrap_err().code, Code::Forbidden);
+    assert_eq!(library.put(project(&repo.join("sub")), "b", &original).unwrap_err().code, Code::Forbidden);
+    assert_eq!(library.delete(project(&repo.join("sub")), "a").unwrap_err().code, Code::Forbidden);
     assert_eq!((disk.read("outside/a.md"), disk.path("outside").read_dir().unwrap().count()), (original, 1));
 }

@@ -1,0 +1,89 @@
+//! A parent's children as rows of text.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use api::{Change, Outcome, Output, Phase, Result, Run};
+
+use super::cursor::{Binding, Cursor, Place};
+use super::excerpt::Excerpt;
+use super::layout::{Budgets, Cut, MIN_BUDGET, Note, Sheet, clip, unchanged};
+use super::notes::{counted, state};
+use crate::service::App;
+use crate::store::{RunFilter, ScopeId, Scopes};
+
+const BUDGETS: Budgets = Budgets(2, 8);
+
+impl App {
+    /// What `list_subagents` returns.
+    #[allow(dead_code, reason = "the nesting tools are its callers")]
+    pub async fn children_output(
+        &self,
+        parent: &Run,
+        phase: Option<Phase>,
+        max_bytes: Option<u64>,
+        cursor: Option<&str>,
+    ) -> Result<String> {
+        let budget = BUDGETS.grant(max_bytes)?;
+        let filter = RunFilter {
+            scopes: Scopes::One(ScopeId::of(&parent.head)),
+            kind: None,
+            phase: None,
+            outcome: None,
+            agent: None,
+            background: None,
+            cwd: None,
+            words: None,
+            before: None,
+        };
+        // `max_descendants` bounds them.
+        let (children, _) = self.store.list_runs(&filter, u32::MAX).await?;
+        let children = children.into_iter().rev().filter(|child| child.run.head.parent_id == Some(parent.head.id));
+        let children: Vec<_> = children.map(|child| (child.position.0, child.run)).collect();
+        let binding = Binding::new(&parent.head, &format!("children {}", phase.map_or("", Phase::as_str)));
+        Ok(list(&binding, &children, phase, budget, cursor).text)
+    }
+}
+
+/// `children` come oldest first, each with a number that rises, so that new ones do not disturb paging.
+pub(super) fn list(
+    binding: &Binding,
+    children: &[(i64, Run)],
+    phase: Option<Phase>,
+    budget: usize,
+    cursor: Option<&str>,
+) -> Output {
+    let listed = children.iter().filter(|(_, child)| phase.is_none_or(|phase| phase == child.status.phase));
+    let rows: Vec<_> = listed.map(|(number, child)| (*number, row(child))).collect();
+    let live = children.iter().filter(|(_, child)| child.status.phase != Phase::Terminal).count();
+    let summary = format!("{}, {live} live", counted(children.len(), "subagent"));
+
+    let mut hasher = DefaultHasher::new();
+    (&summary, &rows).hash(&mut hasher);
+    let failures = children.iter().map(|(_, child)| failures_of(child)).fold(0, u16::saturating_add);
+    let status = Cursor::Status { mark: (hasher.finish() >> 24).cast_signed(), failures };
+    let (from, change) = match super::given(cursor).map(|text| binding.read(text)) {
+        None => (0, None),
+        Some(Some(Cursor::Page { from, .. })) => (from.part, None),
+        Some(Some(earlier)) if earlier == status => return unchanged(&summary, binding.write(status)),
+        Some(Some(Cursor::Status { failures: known, .. })) if failures > known => (0, Some(Change::Failure)),
+        Some(Some(Cursor::Status { .. })) => (0, Some(Change::Content)),
+        Some(None) => (0, Some(Change::Reset)),
+    };
+
+    let mut excerpt = Excerpt::new(budget);
+    rows.iter().filter(|(part, _)| *part >= from).for_each(|(part, row)| excerpt.push(*part, row, Place::default()));
+    let matching = phase.map(|phase| format!("; {} {phase}", rows.len())).unwrap_or_default();
+    let mut notes = vec![Note::vital(summary + &matching)];
+    notes.extend((live > 0).then(|| Note::vital("A notification will come as they end: no need to poll.")));
+    Sheet { binding, budget, notes, excerpt, cut: Cut::Line, alarms: 0, status, change }.compose()
+}
+
+fn row(Run { head, status }: &Run) -> String {
+    let (agent, turns) = (clip(&head.agent, 40), counted(status.turns as usize, "turn"));
+    let row = format!("{} {} ({agent}), {turns}: {}", head.id, state(status), clip(&head.description, 100));
+    clip(&row, MIN_BUDGET / 2 - 1) + "\n"
+}
+
+fn failures_of(child: &Run) -> u16 {
+    child.status.outcome.is_some_and(|outcome| outcome != Outcome::Completed).into()
+}

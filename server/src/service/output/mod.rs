@@ -1,0 +1,168 @@
+//! What a supervising model reads of a run. This file does the reading; the others are pure, but for `children`.
+
+mod children;
+mod cursor;
+mod excerpt;
+mod layout;
+mod log;
+mod notes;
+#[cfg(test)]
+mod tests;
+
+use agent::journal::{Record, Step};
+use api::operations::{GetOutput, ListIncidents};
+use api::{Change, Code, Incident, Outcome, Output, OutputQuery, Page, Phase, Result, Run, RunHead, RunRef, View};
+
+use self::cursor::{Binding, Cursor, Place};
+use self::excerpt::Excerpt;
+use self::layout::{Budgets, Cut, Note, Sheet};
+use self::notes::Incidents;
+use super::{App, Caller, Handle};
+use crate::store::{Position, Selection};
+
+impl Handle<GetOutput> for App {
+    async fn handle(&self, caller: &Caller, query: OutputQuery) -> Result<Output> {
+        let run = self.find_run(caller, &query.run).await?.run;
+        self.output(&run, query.view.unwrap_or(View::Answer), query.max_bytes, query.cursor.as_deref()).await
+    }
+}
+
+impl Handle<ListIncidents> for App {
+    async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Page<Incident>> {
+        let mut incidents = self.incidents(&self.find_run(caller, &run).await?.run.head).await?;
+        incidents.reverse();
+        Ok(Page::whole(incidents))
+    }
+}
+
+impl App {
+    /// One page of a view of the run, as it is now. It consumes nothing.
+    pub async fn output(&self, run: &Run, view: View, max_bytes: Option<u64>, cursor: Option<&str>) -> Result<Output> {
+        let budget = budgets(view).grant(max_bytes)?;
+        if view == View::Raw && !self.store.setup(run.head.id).await?.definition.output_transcript {
+            return Err(Code::Forbidden.because("its agent has `output_transcript: false`; use another `view`"));
+        }
+        // A status cursor that was ahead of the status shown with it would hide an end for good.
+        let (status, mark) = self.store.standing(run.head.id).await?;
+        let run = &Run { head: run.head.clone(), status };
+        let (binding, status) = (&Binding::new(&run.head, view.as_str()), Cursor::Status { mark: mark.0, failures: 0 });
+
+        let (later, change) = match given(cursor).map(|text| binding.read(text)) {
+            None => (None, None),
+            Some(Some(Cursor::Page { from, alarms })) => (Some((from, alarms)), None),
+            Some(Some(earlier)) if earlier == status => {
+                return Ok(layout::unchanged(&notes::state(&run.status), binding.write(status)));
+            }
+            Some(Some(Cursor::Status { mark: seen, .. })) if seen < mark.0 => {
+                (None, Some(self.change_between(&run.head, Position(seen), mark).await?))
+            }
+            Some(_) => (None, Some(Change::Reset)),
+        };
+        let (from, incidents) = match later {
+            Some((from, alarms)) => (from, Incidents::Earlier { alarms }),
+            None => (start(run, view, mark), self.incidents_to_show(run).await?),
+        };
+        let excerpt = self.excerpt(run, view, from, budget).await?;
+        let mut notes = notes::about(run, &incidents);
+        notes.extend(caption(run, view, from, &excerpt).map(Note::optional));
+        let alarms = incidents.alarms();
+        Ok(Sheet { binding, budget, notes, excerpt, cut: Cut::Character, alarms, status, change }.compose())
+    }
+
+    async fn excerpt(&self, run: &Run, view: View, mut from: Place, budget: usize) -> Result<Excerpt> {
+        let (head, mut excerpt) = (&run.head, Excerpt::new(budget));
+        match view {
+            View::Status => excerpt.push(from.part, &notes::status_line(run), from),
+            View::Answer if from.part == i64::from(run.status.invocation) && run.status.phase != Phase::Terminal => {}
+            View::Answer => {
+                let ended = self.store.result(head, from.part.try_into().unwrap_or_default()).await?;
+                excerpt.push(from.part, &ended.and_then(|ended| ended.result).unwrap_or_default(), from);
+            }
+            View::Log => {
+                while !excerpt.is_full() {
+                    let entries = self.store.entries_back_from(head.id, Position(from.part)).await?;
+                    let Some((Position(oldest), _)) = entries.last() else { break };
+                    entries.iter().for_each(|(at, records)| excerpt.push(at.0, &log::lines(head, records), from));
+                    from = Place { part: oldest - 1, offset: 0 };
+                }
+            }
+            View::Raw => {
+                while !excerpt.is_full() {
+                    let start = (Position(from.part), from.offset);
+                    let slices = self.store.journal_bytes(head.id, start, excerpt.room()).await?;
+                    let Some((Position(latest), _)) = slices.last() else { break };
+                    for (Position(part), bytes) in &slices {
+                        excerpt.push_rest(from.within(*part), bytes);
+                    }
+                    from = Place { part: latest + 1, offset: 0 };
+                }
+            }
+        }
+        Ok(excerpt)
+    }
+
+    /// Oldest first.
+    async fn incidents(&self, run: &RunHead) -> Result<Vec<Incident>> {
+        self.store.replay(run.clone().into()).await.map(|_| Vec::new())
+    }
+
+    async fn incidents_to_show(&self, run: &Run) -> Result<Incidents> {
+        match self.incidents(&run.head).await {
+            // The raw view is how one finds out what is wrong with a journal, so it must not depend on it.
+            Err(error) if error.code == Code::Internal => Ok(Incidents::Unreadable),
+            incidents => incidents.map(Incidents::Listed),
+        }
+    }
+
+    async fn change_between(&self, run: &RunHead, mut seen: Position, now: Position) -> Result<Change> {
+        while seen < now {
+            let entries = self.store.entries(&Selection::Run(run.id), seen).await?;
+            if entries.iter().filter(|entry| entry.position <= now).flat_map(|entry| &entry.records).any(is_failure) {
+                return Ok(Change::Failure);
+            }
+            seen = entries.last().map_or(now, |entry| entry.position);
+        }
+        Ok(Change::Content)
+    }
+}
+
+fn budgets(view: View) -> Budgets {
+    match view {
+        View::Status => Budgets(1, 2),
+        View::Answer => Budgets(2, 8),
+        View::Log => Budgets(1, 4),
+        View::Raw => Budgets(16, 64),
+    }
+}
+
+/// Models often fill in a parameter that they do not need with an empty string.
+fn given(cursor: Option<&str>) -> Option<&str> {
+    cursor.filter(|text| !text.trim().is_empty())
+}
+
+/// An answer's part is its invocation. The parts of the log and of the journal are entries, read in opposite ways.
+fn start(run: &Run, view: View, latest: Position) -> Place {
+    let part = match view {
+        View::Answer => run.status.invocation.into(),
+        View::Log => latest.0,
+        View::Status | View::Raw => 0,
+    };
+    Place { part, offset: 0 }
+}
+
+/// What a reader could mistake about the page.
+fn caption(run: &Run, view: View, from: Place, excerpt: &Excerpt) -> Option<&'static str> {
+    match view {
+        View::Answer if from.part != i64::from(run.status.invocation) => {
+            Some("Gap: it has been resumed since. This is the rest of its earlier answer.")
+        }
+        View::Answer if run.status.phase != Phase::Terminal => Some("There is no answer yet."),
+        View::Answer if excerpt.text().is_empty() => Some("Gap: it gave no answer."),
+        View::Log => Some("Latest first:"),
+        _ => None,
+    }
+}
+
+fn is_failure(record: &Record) -> bool {
+    matches!(&record.step, Step::Ended(end) if end.outcome != Outcome::Completed)
+}

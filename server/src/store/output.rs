@@ -1,0 +1,50 @@
+//! Reading a little of a journal, from either end.
+
+use agent::journal::{self, Record};
+use api::{Code, RunId, RunStatus};
+
+use super::{Position, Store, failure, read};
+
+impl Store {
+    /// A run's status and the position of its latest entry, at one moment.
+    pub async fn standing(&self, run: RunId) -> api::Result<(RunStatus, Position)> {
+        const STANDING: &str =
+            "SELECT status, (SELECT max(position) FROM entries WHERE run_id = $1) FROM runs WHERE id = $1";
+        let row: Option<(Vec<u8>, _)> = read(sqlx::query_as(STANDING).bind(run.0).fetch_optional(&self.pool)).await?;
+        let (status, position) = row.ok_or_else(|| Code::NotFound.because(format!("run {run} has been purged")))?;
+        Ok((serde_json::from_slice(&status).map_err(failure::internal)?, position))
+    }
+
+    /// The entry at `latest` and a few before it, latest first. It is empty only when there are none.
+    pub async fn entries_back_from(&self, run: RunId, latest: Position) -> api::Result<Vec<(Position, Vec<Record>)>> {
+        const BACK: &str = "
+            SELECT position, records FROM (
+                SELECT *, sum(length(records)) OVER (ORDER BY position DESC) - length(records) AS bytes_before
+                FROM (
+                    SELECT position, records FROM entries WHERE run_id = $1 AND position <= $2
+                    ORDER BY position DESC LIMIT 32) page) sized
+            WHERE bytes_before < 1 << 20 ORDER BY position DESC";
+        let rows: Vec<(_, Vec<u8>)> = read(sqlx::query_as(BACK).bind(run.0).bind(latest).fetch_all(&self.pool)).await?;
+        let decode = |(position, lines): (_, Vec<u8>)| Ok((position, journal::decode(&lines)?));
+        rows.into_iter().map(decode).collect::<serde_json::Result<_>>().map_err(failure::internal)
+    }
+
+    /// At most `max_bytes` of the journal as it is stored, from a byte of one entry on, entry by entry. It is empty
+    /// only when there are no more.
+    pub async fn journal_bytes(
+        &self,
+        run: RunId,
+        (first, offset): (Position, u32),
+        max_bytes: usize,
+    ) -> api::Result<Vec<(Position, Vec<u8>)>> {
+        const BYTES: &str = "
+            SELECT position, substring(records FROM skip::integer + 1 FOR ($4 - bytes_before)::integer) FROM (
+                SELECT *, sum(length(records) - skip) OVER (ORDER BY position) - (length(records) - skip) AS bytes_before
+                FROM (
+                    SELECT position, records, least(length(records), CASE position WHEN $2 THEN $3 ELSE 0 END) AS skip
+                    FROM entries WHERE run_id = $1 AND position >= $2 ORDER BY position LIMIT 256) page) sized
+            WHERE bytes_before < $4 ORDER BY position";
+        let query = sqlx::query_as(BYTES).bind(run.0).bind(first).bind(i64::from(offset)).bind(max_bytes as i64);
+        read(query.fetch_all(&self.pool)).await
+    }
+}
