@@ -16,3 +16,4 @@ pub mod repository;
 pub mod sandbox;
 pub mod schema;
 pub mod tools;
+pub mod worktree;

@@ -8,25 +8,41 @@ use rustix::fs::OFlags;
 
 use super::paths;
 
-pub fn folders(workspace: &Path) -> Vec<PathBuf> {
-    let found = workspace.ancestors().map(|folder| folder.join(".git")).find_map(|marker| {
-        let is_folder = marker.symlink_metadata().ok()?.is_dir();
-        Some(if is_folder { vec![marker] } else { behind_pointer(&marker).unwrap_or_default() })
-    });
-    found.unwrap_or_default()
+/// Where git keeps a checkout's data. They are one folder unless the checkout is a linked worktree.
+pub struct GitFolders {
+    /// Holds `HEAD` and the index.
+    pub own: PathBuf,
+    /// Holds the objects and refs.
+    pub common: PathBuf,
 }
 
-/// A run can write its own `.git` file, so the file is believed only where the other side agrees.
-fn behind_pointer(marker: &Path) -> Option<Vec<PathBuf>> {
-    let git_folder = follow(marker, "gitdir:")?;
-    let is_submodule = marker.ancestors().skip(2).any(|above| git_folder.starts_with(above.join(".git/modules")));
-    if is_submodule {
-        return Some(vec![git_folder]);
+pub fn folders(workspace: &Path) -> Vec<PathBuf> {
+    let root = workspace.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok());
+    match root.and_then(GitFolders::of) {
+        None => Vec::new(),
+        Some(GitFolders { own, common }) if own == common => vec![own],
+        Some(GitFolders { own, common }) => {
+            ["objects", "refs", "logs", "reftable", "lfs"].iter().map(|name| common.join(name)).chain([own]).collect()
+        }
     }
-    let common = git_folder.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
-    let is_linked_worktree = common.join("HEAD").is_file() && follow(&git_folder.join("gitdir"), "")? == marker;
-    let shared = ["objects", "refs", "logs", "reftable", "lfs"].map(|name| common.join(name));
-    is_linked_worktree.then(|| shared.into_iter().chain([git_folder.clone()]).collect())
+}
+
+impl GitFolders {
+    /// A run can write its own `.git` file, so the file is believed only where the other side agrees.
+    pub fn of(root: &Path) -> Option<Self> {
+        let marker = root.join(".git");
+        if marker.symlink_metadata().ok()?.is_dir() {
+            return Some(Self { own: marker.clone(), common: marker });
+        }
+        let own = follow(&marker, "gitdir:")?;
+        let is_submodule = root.ancestors().skip(1).any(|above| own.starts_with(above.join(".git/modules")));
+        if is_submodule {
+            return Some(Self { own: own.clone(), common: own });
+        }
+        let common = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?.to_owned();
+        let is_linked_worktree = common.join("HEAD").is_file() && follow(&own.join("gitdir"), "")? == marker;
+        is_linked_worktree.then_some(Self { own, common })
+    }
 }
 
 /// The real path that `file` names after `prefix`.

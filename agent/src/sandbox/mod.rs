@@ -15,7 +15,9 @@ use std::sync::Arc;
 
 use api::SandboxMode;
 pub use files::{Destination, Entry, Kind};
+pub(crate) use git::GitFolders;
 pub use kernel::available;
+pub(crate) use paths::make_folder;
 use places::Places;
 pub use policy::{Grants, Policy};
 pub(crate) use rules::Confinement;
@@ -44,6 +46,7 @@ impl Default for Settings {
 pub struct Sandbox(Arc<Common>);
 
 struct Common {
+    mode: SandboxMode,
     network: bool,
     places: Places,
     environment: Vec<(String, String)>,
@@ -58,7 +61,12 @@ impl Sandbox {
     pub fn with_variables(settings: Settings, server_home: &Path, variables: Variables) -> Self {
         let places = Places::find(server_home, &settings.writable, &variables);
         let environment = environment::for_commands(variables, &settings.pass_env);
-        Self(Arc::new(Common { network: settings.network, places, environment }))
+        Self(Arc::new(Common { mode: settings.mode, network: settings.network, places, environment }))
+    }
+
+    /// The server's own setting.
+    pub(crate) fn mode(&self) -> SandboxMode {
+        self.0.mode
     }
 
     /// Does no I/O. `workspace` and the grants must be real paths, or lie in the server's home: a symlink in them is not

@@ -63,6 +63,11 @@ impl Policy {
         folders.into_iter().filter_map(warn).collect()
     }
 
+    /// Whether commands may change all of the workspace, which they cannot if it holds something hidden.
+    pub(crate) fn opens_whole_workspace(&self) -> bool {
+        self.0.mode == SandboxMode::Off || self.hidden_in(&self.0.workspace).is_none()
+    }
+
     /// What `~` stands for.
     pub fn user_home(&self) -> Option<&Path> {
         self.0.common.places.user_home.as_deref()
