@@ -61,6 +61,27 @@ CREATE TABLE runs (
     background boolean NOT NULL,
     phase text NOT NULL,
     outcome text,
+    invocation integer NOT NULL,
+    ended_at timestamptz,
+    consumed boolean NOT NULL,
+    evicted boolean NOT NULL,
+
+    parent_id uuid,
+    -- From the root down to the parent.
+    ancestors uuid[] NOT NULL,
+    -- Of a root: how many runs have ever been spawned under it.
+    descendants integer NOT NULL,
+    -- Its budget, what it has used itself, and the usage of everything under it.
+    max_tokens bigint NOT NULL,
+    max_cost_usd double precision,
+    tokens bigint NOT NULL,
+    cost_usd double precision,
+    below jsonb,
+
+    -- The group that its end is reported with.
+    batch_id uuid,
+    -- The node where a caller waits for its end, which then needs no notification.
+    attendant uuid,
 
     pool_id uuid NOT NULL,
     -- Of the entry that opened the latest invocation. Queues are in this order.
@@ -76,6 +97,8 @@ CREATE TABLE runs (
     wake_at timestamptz,
     -- The latest letter posted to it.
     mail bigint NOT NULL DEFAULT 0,
+    -- A stop is among its letters.
+    stopping boolean NOT NULL DEFAULT false,
 
     head bytea NOT NULL,
     status bytea NOT NULL,
@@ -85,6 +108,9 @@ CREATE TABLE runs (
 ) WITH (fillfactor = 50);
 CREATE INDEX runs_in_order ON runs (position);
 CREATE INDEX runs_by_scope ON runs (scope_id, position);
+CREATE INDEX runs_by_parent ON runs (parent_id, position) WHERE parent_id IS NOT NULL;
+CREATE INDEX runs_by_root ON runs ((ancestors[1])) WHERE parent_id IS NOT NULL;
+CREATE INDEX runs_by_end ON runs (evicted, ended_at) WHERE ended_at IS NOT NULL AND parent_id IS NULL;
 CREATE INDEX runs_by_node ON runs (node_id) WHERE node_id IS NOT NULL;
 CREATE INDEX runs_live ON runs (token_id) WHERE outcome IS NULL;
 CREATE INDEX runs_awaiting_admission ON runs (pool_id, queued_as) WHERE NOT admitted AND outcome IS NULL;
@@ -101,11 +127,12 @@ CREATE TABLE names (
     PRIMARY KEY (scope_id, name)
 );
 
--- Every run's journal. An entry holds the records of one commit, as JSON Lines.
+-- Every run's journal, and with it the order of all events. An entry holds the records of one commit, as JSON Lines.
+-- One with no run holds an event of its scope.
 CREATE TABLE entries (
     position bigint PRIMARY KEY,
     scope_id uuid NOT NULL,
-    run_id uuid NOT NULL,
+    run_id uuid,
     -- The invocation that it ends, if it does.
     ends integer,
     records bytea NOT NULL
@@ -125,8 +152,42 @@ CREATE TABLE letters (
     run_id uuid NOT NULL,
     id bigint NOT NULL,
     mail bytea NOT NULL,
+    -- The pending call that it answers, which no other letter may.
+    answers text,
     PRIMARY KEY (run_id, id)
 );
+
+-- Every scope's inbox.
+CREATE TABLE notifications (
+    id uuid PRIMARY KEY,
+    scope_id uuid NOT NULL,
+    -- Of the entry that announced it, and holds the rest of it.
+    position bigint NOT NULL
+);
+CREATE INDEX notifications_by_scope ON notifications (scope_id, position);
+
+-- The runs that a notification reports, each as one of its entries shows it. While a batch gathers its ends, its own
+-- id stands in for the notification's.
+CREATE TABLE notices (
+    notification_id uuid NOT NULL,
+    entry bigint NOT NULL,
+    run_id uuid NOT NULL,
+    PRIMARY KEY (notification_id, entry)
+);
+CREATE INDEX notices_by_run ON notices (run_id);
+
+-- The groups of runs whose ends are reported together.
+CREATE TABLE batches (
+    id uuid PRIMARY KEY,
+    scope_id uuid NOT NULL,
+    -- Its runs that have not ended.
+    remaining integer NOT NULL,
+    -- Some of its ends have been reported already.
+    straggles boolean NOT NULL DEFAULT false,
+    -- When those that have been gathered are reported without the rest.
+    wake_at timestamptz
+);
+CREATE INDEX batches_due ON batches (wake_at) WHERE wake_at IS NOT NULL;
 
 CREATE TABLE idempotency_keys (
     -- A hash of the scope, the operation and the key.
@@ -135,6 +196,8 @@ CREATE TABLE idempotency_keys (
     fingerprint uuid NOT NULL,
     -- What a repeat needs to give the same answer.
     memo jsonb NOT NULL,
+    -- The run whose tool call it stands for. It is kept for as long as that run is live.
+    caller_id uuid,
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created_at);

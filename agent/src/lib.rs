@@ -2,6 +2,7 @@
 //!
 //! This crate knows no database and serves no HTTP.
 
+pub mod compaction;
 pub mod definition;
 pub mod driver;
 #[cfg(test)]

@@ -4,11 +4,24 @@ use api::{Image, Object, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     User { text: String, images: Vec<Image> },
     Assistant(Reply),
     Tool(ToolResult),
+}
+
+impl Message {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), images: Vec::new() }
+    }
+
+    /// Words of an assistant that no model call of this run made.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        let (calls, usage) = (Vec::new(), Usage::default());
+        Self::Assistant(Reply { model: String::new(), text: text.into(), calls, finish: Finish::Done, usage, replay: None })
+    }
 }
 
 /// One answer of a model.
@@ -51,6 +64,12 @@ pub struct ToolCall {
     /// Why the arguments are not a JSON object. Such a call is never repaired or run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
+}
+
+impl ToolCall {
+    pub fn result(&self, output: ToolOutput) -> ToolResult {
+        ToolResult { call_id: self.id.clone(), tool: self.name.clone(), output }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

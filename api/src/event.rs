@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Call, Object, Run, RunId, RunResult, Seconds, Usage, words};
+use crate::{Call, Incident, Notification, Object, Run, RunId, RunResult, Seconds, Usage, words};
 
 /// The `data` of a Server-Sent Event, and the `result` of a WebSocket notification.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -23,6 +23,14 @@ words! {
         Text = "text",
         Thinking = "thinking",
         ToolOutput = "tool_output",
+    }
+}
+
+words! {
+    CompactionReason {
+        Threshold = "threshold",
+        Overflow = "overflow",
+        Manual = "manual",
     }
 }
 
@@ -67,6 +75,10 @@ events! {
     Steered = "run.steered" { message: String }
     /// Attempt number `attempt` failed, and the next comes after `delay_s`.
     Retrying = "run.retrying" { attempt: u32, delay_s: Seconds, error: String }
+    Compacted = "run.compacted" { reason: CompactionReason, tokens_before: u64 }
+    /// An incident was opened, repeated or cleared.
+    Incident = "run.incident" { incident: Incident }
+    Notification = "notification" { notification: Box<Notification> }
 }
 
 /// Which events to stream.

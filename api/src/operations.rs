@@ -93,6 +93,8 @@ macro_rules! operations {
 operations! {
     /// Starts a run. With `wait_s`, the answer comes at its end or when the wait is over.
     SpawnRun: "runs.spawn", Post "/runs", Member, Spawn => 201 RunResult;
+    /// Starts several background runs, all or none.
+    SpawnBatch: "runs.spawn_batch", Post "/runs/batch", Member, Batch => 201 Spawned;
     /// Lists runs, newest first.
     ListRuns: "runs.list", Get "/runs", Viewer, RunQuery => 200 LivePage<Run>;
     /// Returns a run.
@@ -105,12 +107,31 @@ operations! {
     StopRun: "runs.stop", Post "/runs/{run}/stop", Member, RunRef => 200 Run;
     /// Continues the conversation of an ended run, as a new invocation.
     ResumeRun: "runs.resume", Post "/runs/{run}/resume", Member, Resume => 200 RunResult;
+    /// Starts a new run from a copy of a run's history.
+    ForkRun: "runs.fork", Post "/runs/{run}/fork", Member, Fork => 201 RunResult;
+    /// Has the model summarise a run's older turns: at once if it has ended, else before its next model call.
+    CompactRun: "runs.compact", Post "/runs/{run}/compact", Member, RunRef => 200 Run;
+    /// Allows or denies a call that waits for approval.
+    ApproveCall: "runs.approve", Post "/runs/{run}/approve", Member, Approve => 200 Run;
+    /// Answers a call to one of the client's tools.
+    AnswerCall: "runs.tool_result", Post "/runs/{run}/tool_result", Member, ClientResult => 200 Run;
+    /// Withdraws a run from the notifications, before or after its end.
+    ConsumeRun: "runs.consume", Post "/runs/{run}/consume", Member, RunRef => 200 Run;
+    /// Takes an ended run out of lists and leaves a tombstone, or purges it.
+    EvictRun: "runs.evict", Delete "/runs/{run}", Member, Evict => 200 Run;
     /// Lists a run's messages, oldest first.
     GetTranscript: "runs.transcript", Get "/runs/{run}/transcript", Viewer, RunPaging => 200 LivePage<TranscriptItem>;
     /// Returns a page of a run's answer, status, log or journal, as text for a model within a budget of bytes.
     GetOutput: "runs.output", Get "/runs/{run}/output", Viewer, OutputQuery => 200 Output;
     /// Lists what went wrong in a run, newest first, whatever its answer claims.
     ListIncidents: "runs.incidents", Get "/runs/{run}/incidents", Viewer, RunRef => 200 Page<Incident>;
+
+    /// Lists evicted runs, newest first.
+    ListTombstones: "tombstones.list", Get "/tombstones", Viewer, Paging => 200 Page<Tombstone>;
+    /// Lists the notifications that have not been acknowledged, oldest first.
+    ListNotifications: "notifications.list", Get "/notifications", Viewer, NotificationQuery => 200 Page<Notification>;
+    /// Removes notifications.
+    AckNotifications: "notifications.ack", Post "/notifications/ack", Member, Acknowledge => 200 Acknowledged;
 
     /// Lists the agents that a folder offers, and the files that cannot be understood.
     ListAgents: "agents.list", Get "/agents", Viewer, AgentQuery => 200 AgentList;
@@ -121,7 +142,7 @@ operations! {
     /// Removes an agent's file, from a project or from the server's own agents.
     DeleteAgent: "agents.delete", Delete "/agents/{name}", Member, AgentRef => 200 DeletedAgent;
     /// Lists the known models of the configured providers.
-    ListModels: "models.list", Get "/models", Viewer, NoParams => 200 Page<Model>;
+    ListModels: "models.list", Get "/models", Viewer, Paging => 200 Page<Model>;
     /// Sums tokens and cost.
     GetUsage: "usage.get", Get "/usage", Viewer, UsageQuery => 200 Page<UsageRow>;
 
@@ -132,5 +153,5 @@ operations! {
     /// Revokes a token, ends its streams and stops its runs.
     RevokeToken: "tokens.revoke", Delete "/tokens/{token_id}", Admin, TokenRef => 200 Token;
     /// Lists the nodes that hold a lease.
-    ListNodes: "nodes.list", Get "/nodes", Viewer, NoParams => 200 Page<Node>;
+    ListNodes: "nodes.list", Get "/nodes", Viewer, Paging => 200 Page<Node>;
 }

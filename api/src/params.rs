@@ -29,11 +29,6 @@ pub struct Reach {
     pub owner: Option<String>,
 }
 
-/// The parameters of an operation that has none of its own.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NoParams {}
-
 /// The parameters of a list that has no filters.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

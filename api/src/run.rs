@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{Isolation, Object, Seconds, ServiceTier, Thinking, Usage, words};
+use crate::{Isolation, Object, PendingCall, Seconds, ServiceTier, Thinking, Usage, Worktree, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct RunId(pub Uuid);
@@ -72,7 +72,7 @@ pub struct RunError {
 }
 
 /// The limits in effect.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Limits {
     pub max_turns: u32,
     pub wrap_up_turns: u32,
@@ -141,6 +141,8 @@ pub struct RunStatus {
     pub health: Health,
     /// What it is doing, in a few words.
     pub activity: Option<String>,
+    /// The calls that wait for the client.
+    pub pending_calls: Vec<PendingCall>,
     /// No caller waited for this invocation when it was asked for.
     pub background: bool,
     /// 1 for the spawn, and one more for each resume.
@@ -161,9 +163,16 @@ pub struct RunStatus {
     pub wrapped_up: bool,
     /// The node that drives it.
     pub node: Option<Uuid>,
+    pub worktree: Option<Worktree>,
+    /// The number of active incidents.
+    pub incidents: u32,
     pub warnings: Vec<String>,
     /// The first 500 characters of the result.
     pub result_preview: Option<String>,
+    /// Its result has been taken, so no notification reports its end.
+    pub consumed: bool,
+    /// It is left out of lists.
+    pub evicted: bool,
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
 }

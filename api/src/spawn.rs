@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Object, Seconds, words};
+use crate::{ClientTool, Object, Seconds, Speaker, words};
 
 words! {
     /// How hard a model reasons.
@@ -58,6 +58,13 @@ pub struct Image {
     pub data: String,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ContextMessage {
+    pub role: Speaker,
+    pub text: String,
+}
+
 /// What a new run is to do. Each limit is the smallest of this one, the agent file's and the server's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -96,6 +103,22 @@ pub struct Spawn {
     pub max_cost_usd: Option<f64>,
     /// The strictest of this, the agent file's and the server's wins.
     pub sandbox: Option<SandboxMode>,
+    /// The agent file outranks it.
+    pub isolation: Option<Isolation>,
+    /// A command for each new worktree, such as one that installs packages. The agent file's comes first.
+    pub setup: Option<String>,
+    /// Offer no MCP tools.
+    pub isolated: Option<bool>,
+    /// Tools whose calls need approval, besides the agent file's.
+    pub ask_tools: Option<Vec<String>>,
+    pub client_tools: Option<Vec<ClientTool>>,
+    /// A JSON Schema. The run ends with a value that fits it, or fails.
+    #[schema(value_type = Option<Object>)]
+    pub output_schema: Option<Object>,
+    /// Start from `context`. The agent file outranks it.
+    pub inherit_context: Option<bool>,
+    /// The caller's conversation so far.
+    pub context: Option<Vec<ContextMessage>>,
     /// The caller's system prompt, which an agent with `prompt_mode: append` starts from.
     pub parent_prompt: Option<String>,
     /// Images that go with the prompt.
@@ -126,6 +149,22 @@ pub struct Resume {
     /// Wait this long for the end.
     pub wait_s: Option<Seconds>,
     /// A repeat with the same key starts no second invocation.
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fork {
+    /// An id, a handle or an alias.
+    pub run: String,
+    pub prompt: String,
+    /// Copy the history, and a worktree's files, as they were at the end of this turn. Default: all of it.
+    pub at_turn: Option<u32>,
+    /// Default: the run's own.
+    pub model: Option<String>,
+    /// Wait this long for the end.
+    pub wait_s: Option<Seconds>,
+    /// A repeat with the same key returns the first call's run.
     pub idempotency_key: Option<String>,
 }
 

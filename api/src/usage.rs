@@ -88,6 +88,10 @@ pub struct UsageQuery {
     pub since: Option<DateTime<Utc>>,
     /// Minutes that start at or after this time are left out.
     pub until: Option<DateTime<Utc>>,
+    /// Items per page. Default: 50. At most 500.
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

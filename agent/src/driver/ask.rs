@@ -1,96 +1,140 @@
-//! One attempt at a model call, and the pause before the next.
+//! One attempt at a model call, for a turn or for a compaction, and what follows its failure.
 
 use std::time::Duration;
 
-use api::{Seconds, Usage};
+use api::{CompactionReason, Seconds, Usage};
 use serde_json::Value;
 
+use super::kit::Kit;
+use super::ledger::Ledger;
 use super::live::Live;
-use super::{Driver, Equipment, Halt, Host, Order};
+use super::{Halt, Host, Order};
+use crate::compaction::{self, Job};
 use crate::journal::{End, Retry, State, Step};
-use crate::model::{Failure, FailureKind, Session, SessionOptions};
+use crate::message::Reply;
+use crate::model::{Failure, FailureKind, Model, Session, SessionOptions};
 
 /// Backoff stops doubling here. A provider may still ask for longer.
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// JSON readers stop at 128 levels, and a record or an event that holds arguments adds some of its own.
 const MAX_ARGUMENT_DEPTH: u32 = 100;
+/// The most compactions for one turn: one that keeps the recent turns, and one that does not.
+const MAX_COMPACTIONS: u32 = 2;
 
-pub(super) fn open_session(state: &State, equipment: &Equipment) -> Session {
+impl Kit {
+    /// Returns the end that a failure calls for, if it does.
+    pub(super) async fn ask_model<H: Host>(&mut self, ledger: &mut Ledger<'_, H>) -> Result<Option<End>, Halt> {
+        if let Some(reason) = compaction::due(&ledger.state) {
+            return Box::pin(self.compact(ledger, reason)).await.map(|()| None);
+        }
+        let (state, idle) = (&ledger.state, ledger.host.settings().model_idle);
+        let session = self.session.get_or_insert_with(|| open_session(state, &self.model, idle));
+        let turn = state.status.lifetime_turns + 1;
+        let answer = {
+            let (live, history) = (Live::new(turn), state.history.clone());
+            let on_delta = |kind, text: &str| live.push(kind, text);
+            ledger.attend(&live, Order::Leave, session.ask(&history, true, &on_delta)).await?
+        };
+        let failure = match answer {
+            Ok(Ok(reply)) => {
+                ledger.record(Step::Replied(with_call_ids(reply, turn)));
+                return Ok(None);
+            }
+            Ok(Err(failure)) => Some(failure),
+            Err(_interrupted) => None,
+        };
+        let Some(Failure { kind, message }) = Box::pin(retry(ledger, failure, session.take_wasted())).await? else {
+            return Ok(None);
+        };
+        let state = &ledger.state;
+        Ok(Some(match kind {
+            FailureKind::Overflow
+                if state.progress.compactions < MAX_COMPACTIONS && Job::plan(state, CompactionReason::Overflow).is_some() =>
+            {
+                ledger.record(Step::CompactionAsked(CompactionReason::Overflow));
+                return Ok(None);
+            }
+            FailureKind::Overflow => End::error("context_overflow", message),
+            FailureKind::Refused => End::error("refused", message),
+            FailureKind::Permanent => End::error("provider_error", message),
+            FailureKind::Transient { .. } => {
+                End::error("provider_error", format!("{message} (gave up after {} attempts)", state.progress.failures + 1))
+            }
+        }))
+    }
+
+    /// A compaction that fails is skipped: the turn may still fit, and if not, its own failure ends the run.
+    async fn compact<H: Host>(&mut self, ledger: &mut Ledger<'_, H>, reason: CompactionReason) -> Result<(), Halt> {
+        let Some(mut job) = Job::plan(&ledger.state, reason) else {
+            ledger.record(Step::CompactionSkipped);
+            return Ok(());
+        };
+        let idle = ledger.host.settings().model_idle;
+        let failure = match ledger.attend(&Live::new(0), Order::Leave, job.run(&self.model, idle)).await? {
+            Ok(Ok(compaction)) => {
+                self.session = None;
+                ledger.record(Step::Compacted(Box::new(compaction)));
+                return Ok(());
+            }
+            Ok(Err(failure)) => Some(failure),
+            Err(_interrupted) => None,
+        };
+        if retry(ledger, failure, job.take_wasted()).await?.is_some() {
+            ledger.record(Step::CompactionSkipped);
+        }
+        Ok(())
+    }
+}
+
+fn open_session(state: &State, model: &Model, idle: Duration) -> Session {
     let options = SessionOptions {
         system: &state.setup.system,
         tools: &state.setup.tools,
         thinking: state.head.thinking,
         service_tier: state.head.service_tier,
         cache_key: &state.head.id.to_string(),
-        idle: equipment.model_idle,
+        idle,
     };
-    Session::new(equipment.model.clone(), options)
+    Session::new(model.clone(), options)
 }
 
-impl<H: Host> Driver<'_, H> {
-    /// Returns the end that a failure calls for, if it does.
-    pub(super) async fn ask_model(&mut self) -> Result<Option<End>, Halt> {
-        let turn = self.ledger.state.status.lifetime_turns + 1;
-        let answer = {
-            let (live, history) = (Live::new(turn), self.ledger.state.history.clone());
-            let on_delta = |kind, text: &str| live.push(kind, text);
-            self.ledger.attend(&live, Order::Leave, self.session.ask(&history, true, &on_delta)).await?
-        };
-        match answer {
-            Ok(Ok(mut reply)) => {
-                for (call, number) in reply.calls.iter_mut().zip(1..) {
-                    call.id = format!("call_{turn}_{number}");
-                    if call.args.values().any(|value| nests_beyond(value, MAX_ARGUMENT_DEPTH)) {
-                        call.args.clear();
-                        call.malformed = Some(format!("They nest more than {MAX_ARGUMENT_DEPTH} levels deep."));
-                    }
-                }
-                self.ledger.record(Step::Replied(reply));
-                Ok(None)
-            }
-            Ok(Err(failure)) => self.handle_failure(failure).await,
-            Err(_interrupted) => {
-                self.record_waste(None);
-                Ok(None)
-            }
+/// Records a call that failed, or that was dropped. Waits out the pause before another attempt, or returns the failure
+/// when there is to be none.
+async fn retry<H: Host>(ledger: &mut Ledger<'_, H>, failure: Option<Failure>, usage: Usage) -> Result<Option<Failure>, Halt> {
+    let (attempt, settings) = (ledger.state.progress.failures + 1, ledger.host.settings());
+    let retry = match failure.as_ref().map(|failure| &failure.kind) {
+        Some(FailureKind::Transient { retry_after }) if attempt < settings.attempts => {
+            Some(Retry { attempt, delay: Seconds(retry_after.unwrap_or_else(|| backoff(settings.first_delay, attempt))) })
+        }
+        _ => None,
+    };
+    let error = failure.as_ref().map(|failure| failure.message.clone());
+    if error.is_some() || usage != Usage::default() {
+        ledger.record(Step::Wasted { usage, error, retry });
+    }
+    let Some(Retry { delay, .. }) = retry else { return Ok(failure) };
+    tracing::warn!(attempt, error = failure.map(|failure| failure.message), "a model call failed, and will be retried");
+    // Whatever cuts the pause short is seen again when the next step is chosen.
+    let _ = ledger.attend(&Live::new(0), Order::Yield, tokio::time::sleep(delay.0)).await?;
+    // Other runs may have spent a shared budget meanwhile.
+    ledger.commit().await.map(|()| None)
+}
+
+/// Doubles with each attempt, less up to a quarter, so that runs which failed together do not return together.
+fn backoff(first: Duration, attempt: u32) -> Duration {
+    let full = first.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(MAX_BACKOFF.max(first));
+    Duration::from_millis((full.as_millis() as f64 * rand::random_range(0.75..=1.0)) as u64)
+}
+
+fn with_call_ids(mut reply: Reply, turn: u32) -> Reply {
+    for (call, number) in reply.calls.iter_mut().zip(1..) {
+        call.id = format!("call_{turn}_{number}");
+        if call.args.values().any(|value| nests_beyond(value, MAX_ARGUMENT_DEPTH)) {
+            call.args.clear();
+            call.malformed = Some(format!("They nest more than {MAX_ARGUMENT_DEPTH} levels deep."));
         }
     }
-
-    async fn handle_failure(&mut self, Failure { kind, message }: Failure) -> Result<Option<End>, Halt> {
-        let attempt = self.ledger.state.progress.failures + 1;
-        let end = match kind {
-            FailureKind::Transient { retry_after } if attempt < self.equipment.attempts => {
-                let delay = retry_after.unwrap_or_else(|| backoff(self.equipment.first_delay, attempt));
-                self.retry(Retry { attempt, delay: Seconds(delay), error: message }).await?;
-                return Ok(None);
-            }
-            FailureKind::Transient { .. } => {
-                End::error("provider_error", format!("{message} (gave up after {attempt} attempts)"))
-            }
-            FailureKind::Permanent => End::error("provider_error", message),
-            FailureKind::Refused => End::error("refused", message),
-            FailureKind::Overflow => End::error("context_overflow", message),
-        };
-        self.record_waste(None);
-        Ok(Some(end))
-    }
-
-    async fn retry(&mut self, retry: Retry) -> Result<(), Halt> {
-        tracing::warn!(attempt = retry.attempt, error = retry.error, "a model call failed, and will be retried");
-        let pause = tokio::time::sleep(retry.delay.0);
-        self.record_waste(Some(retry));
-        // Whatever cuts the pause short is seen again when the next step is chosen.
-        let _ = self.ledger.attend(&Live::new(0), Order::Yield, pause).await?;
-        // Other runs may have spent a shared budget meanwhile.
-        self.ledger.commit().await
-    }
-
-    fn record_waste(&mut self, retry: Option<Retry>) {
-        let usage = self.session.take_wasted();
-        if retry.is_some() || usage != Usage::default() {
-            self.ledger.record(Step::Wasted { usage, retry });
-        }
-    }
+    reply
 }
 
 fn nests_beyond(value: &Value, levels: u32) -> bool {
@@ -99,10 +143,4 @@ fn nests_beyond(value: &Value, levels: u32) -> bool {
         Value::Object(fields) => levels == 0 || fields.values().any(|field| nests_beyond(field, levels - 1)),
         _ => false,
     }
-}
-
-/// Doubles with each attempt, less up to a quarter, so that runs which failed together do not return together.
-fn backoff(first: Duration, attempt: u32) -> Duration {
-    let full = first.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(MAX_BACKOFF.max(first));
-    Duration::from_millis((full.as_millis() as f64 * rand::random_range(0.75..=1.0)) as u64)
 }

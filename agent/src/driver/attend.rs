@@ -28,6 +28,18 @@ pub(super) enum Interruption {
     Shutdown,
 }
 
+impl Interruption {
+    /// For the model.
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Stop => "the run was stopped",
+            Self::Steer => "the user sent an urgent message",
+            Self::Timeout => "the run ran out of time",
+            Self::Shutdown => "the server shut down",
+        }
+    }
+}
+
 impl<H: Host> Ledger<'_, H> {
     /// Waits for `work`, unless something interrupts it. `yields_to` is the mildest order that does.
     pub async fn attend<T>(

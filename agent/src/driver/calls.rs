@@ -1,152 +1,221 @@
 //! Carrying out a reply's tool calls, so that each gets exactly one result and no side effect starts twice.
 
 use std::pin::pin;
+use std::time::Duration;
 
-use api::DeltaKind;
+use api::{DeltaKind, PendingCall, PendingKind};
 use futures_util::future::join_all;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::attend::Interruption;
+use super::kit::Kit;
 use super::ledger::Ledger;
 use super::live::Live;
-use super::{Driver, Halt, Host, Order};
-use crate::journal::{OpenCall, State, Step};
-use crate::message::{ToolCall, ToolOutput, ToolResult};
+use super::results::{abandoned, finished, in_background, interrupted};
+use super::{Acted, Halt, Host, Order};
+use crate::journal::{OpenCall, Route, State, Step, Wait, now};
+use crate::message::{ToolCall, ToolOutput};
+use crate::schema::{self, Schema};
 use crate::tools::Tool;
 
 /// The most read-only calls of one run in flight at once.
 const MAX_SIDE_BY_SIDE: usize = 8;
 
-impl<H: Host> Driver<'_, H> {
-    /// Deals with the first open call, and with those after it that can run beside it.
-    pub(super) async fn run_tools(&mut self) -> Result<(), Halt> {
-        if let Some(interruption) = self.ledger.interruption(Order::Leave) {
-            abandon_open_calls(&mut self.ledger, interruption.cause());
-            return Ok(());
-        }
-        let state = &self.ledger.state;
-        let first = state.open_calls[0].clone();
-        match vet(state, &first.call) {
-            Err(refusal) => {
-                self.record_start(&first);
-                self.ledger.record(Step::ToolFinished(result_of(&first.call, ToolOutput::error(refusal))));
-                Ok(())
+/// What a call that has been vetted is for.
+#[derive(Clone)]
+enum Target {
+    Builtin(Tool),
+    Routed(Route),
+}
+
+/// The open call that is next, unless it must wait for an earlier one.
+pub(super) fn runnable(state: &State) -> Option<usize> {
+    let route = |open: &OpenCall| state.setup.routes.get(&open.call.name);
+    if state.status.turns >= state.status.limits.max_turns {
+        // Nobody would read the results of the last turn, but a structured answer needs no reader.
+        return state.open_calls.iter().position(|open| matches!(route(open), Some(Route::Output { .. })));
+    }
+    let at = state.open_calls.iter().position(|open| !matches!(open.waits, Some(Wait::Answer(_) | Wait::End(_))))?;
+    let next = &state.open_calls[at];
+    // Children work side by side, and everything else in order.
+    (next.waits.is_none() && (at == 0 || matches!(route(next), Some(Route::Server)))).then_some(at)
+}
+
+impl Kit {
+    /// Deals with the next open call, and with those after it that can run beside it.
+    pub(super) async fn run_tools<H: Host>(&mut self, ledger: &mut Ledger<'_, H>) -> Result<(), Halt> {
+        let state = &ledger.state;
+        let Some(open) = runnable(state).map(|at| state.open_calls[at].clone()) else { return Ok(()) };
+        match vet(state, &open.call) {
+            Err(refusal) => answer_at_once(ledger, &open, ToolOutput::error(refusal)),
+            Ok(target) if needs_approval(state, &open) => Box::pin(self.seek_approval(ledger, &open, target)).await,
+            Ok(Target::Builtin(tool)) if tool.is_read_only() => {
+                let reading = |open: &OpenCall| match vet(state, &open.call) {
+                    Ok(target @ Target::Builtin(tool)) if tool.is_read_only() && !needs_approval(state, open) => {
+                        Some((open.clone(), target))
+                    }
+                    _ => None,
+                };
+                let calls: Vec<_> = state.open_calls.iter().map_while(reading).take(MAX_SIDE_BY_SIDE).collect();
+                calls.iter().for_each(|(open, _)| record_start(ledger, open));
+                self.execute(ledger, &calls).await?;
             }
-            Ok(tool) if tool.is_read_only() => {
-                let reading = |open: &OpenCall| vet(state, &open.call).ok().filter(|tool| tool.is_read_only());
-                let calls = state.open_calls.iter().map_while(|open| Some((open.clone(), reading(open)?)));
-                let calls: Vec<_> = calls.take(MAX_SIDE_BY_SIDE).collect();
-                calls.iter().for_each(|(open, _)| self.record_start(open));
-                self.execute(&calls).await
-            }
-            Ok(_) if first.started => {
-                self.ledger.record(abandoned(&first, "the server stopped"));
-                Ok(())
-            }
-            Ok(tool) => {
-                // The start is durable first, so that a successor knows that the tool may have acted.
-                self.record_start(&first);
-                self.ledger.commit().await?;
-                self.ledger.read_mail().await?;
-                match self.ledger.interruption(Order::Leave) {
-                    Some(interruption) => self.ledger.record(abandoned(&first, interruption.cause())),
-                    None => self.execute(&[(first, tool)]).await?,
+            Ok(Target::Routed(Route::Output { schema })) => match structured(&schema, &open.call) {
+                Ok(value) => {
+                    answer_at_once(ledger, &open, ToolOutput::ok("Your answer has been recorded."));
+                    ledger.record(Step::Structured(value));
                 }
-                Ok(())
+                Err(faults) => answer_at_once(ledger, &open, ToolOutput::error(faults)),
+            },
+            Ok(Target::Routed(Route::Client { timeout })) => {
+                record_start(ledger, &open);
+                ledger.record(asked(&open.call, PendingKind::Client, None, timeout.0));
+            }
+            Ok(Target::Routed(Route::Server)) => Box::pin(act(ledger, &open)).await?,
+            Ok(_) if open.started => record_all(ledger, abandoned(&open, "the server stopped")),
+            Ok(target) => {
+                // The start is durable first, so that a successor knows that the tool may have acted.
+                record_start(ledger, &open);
+                ledger.commit().await?;
+                ledger.read_mail().await?;
+                match ledger.interruption(Order::Leave) {
+                    Some(interruption) => record_all(ledger, abandoned(&open, interruption.cause())),
+                    None => {
+                        self.has_written = true;
+                        self.execute(ledger, &[(open, target)]).await?;
+                    }
+                }
             }
         }
+        Ok(())
     }
 
-    fn record_start(&mut self, open: &OpenCall) {
-        if !open.started {
-            self.ledger.record(Step::ToolStarted((&open.call).into()));
-        }
+    async fn seek_approval<H: Host>(&self, ledger: &mut Ledger<'_, H>, open: &OpenCall, target: Target) {
+        let patch = match target {
+            Target::Builtin(tool) => self.workspace.patch(tool, &open.call.args).await,
+            Target::Routed(_) => None,
+        };
+        ledger.record(asked(&open.call, PendingKind::Approval, patch, ledger.host.settings().approval_timeout));
     }
 
-    async fn execute(&mut self, calls: &[(OpenCall, Tool)]) -> Result<(), Halt> {
-        let turn = self.ledger.state.status.lifetime_turns;
+    async fn execute<H: Host>(&mut self, ledger: &mut Ledger<'_, H>, calls: &[(OpenCall, Target)]) -> Result<(), Halt> {
+        let turn = ledger.state.status.lifetime_turns;
         if self.tool_output.turn() != turn {
             self.tool_output = Live::new(turn);
         }
-        let (live, workspace, cancel) = (&self.tool_output, &self.equipment.workspace, CancellationToken::new());
-        live.touch();
-        let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
-        let runs = calls.iter().map(|(open, tool)| workspace.run(*tool, &open.call.args, &cancel, &on_output));
-        let mut work = pin!(join_all(runs));
-        let (outputs, interruption) = match self.ledger.attend(live, Order::Leave, &mut work).await? {
+        self.tool_output.touch();
+        let cancel = CancellationToken::new();
+        let mut work = pin!(join_all(calls.iter().map(|(open, target)| self.call(&open.call, target, &cancel))));
+        let (outputs, interruption) = match ledger.attend(&self.tool_output, Order::Leave, &mut work).await? {
             Ok(outputs) => (outputs, None),
             Err(interruption) => {
                 cancel.cancel();
                 (work.await, Some(interruption))
             }
         };
-        for ((open, _), mut output) in calls.iter().zip(outputs) {
-            self.ledger.record(match interruption {
+        for ((open, _), output) in calls.iter().zip(outputs) {
+            ledger.record(match interruption {
                 // A call that succeeded all the same has a real result.
-                Some(interruption) if output.is_error => {
-                    output.text = format!("{}\n\n{}", interrupted(interruption.cause()), output.text);
-                    Step::ToolAbandoned(result_of(&open.call, output))
-                }
-                _ => Step::ToolFinished(result_of(&open.call, output)),
+                Some(interruption) if output.is_error => interrupted(open, interruption.cause(), output),
+                _ => finished(open, output),
             });
         }
         Ok(())
     }
+
+    async fn call(&self, call: &ToolCall, target: &Target, cancel: &CancellationToken) -> ToolOutput {
+        match target {
+            Target::Builtin(tool) => {
+                let on_output = |text: &str| self.tool_output.push(DeltaKind::ToolOutput, text);
+                self.workspace.run(*tool, &call.args, cancel, &on_output).await
+            }
+            Target::Routed(Route::Mcp { server, tool }) => {
+                let output = Box::pin(self.mcp.call(server, tool, &call.args, cancel)).await;
+                ToolOutput { text: self.workspace.mask(output.text), ..output }
+            }
+            Target::Routed(_) => unreachable!("the loop itself answers the other routes"),
+        }
+    }
 }
 
-/// The tool that a call may run, or what to tell the model instead.
-fn vet(state: &State, call: &ToolCall) -> Result<Tool, String> {
+/// What a call is for, or what to tell the model instead.
+fn vet(state: &State, call: &ToolCall) -> Result<Target, String> {
     if state.progress.cuts > 0 {
         return Err("This call was not run: your reply was cut off at the output limit, so its arguments may be \
                     incomplete. Make the call again with less content, for example in several smaller steps."
             .into());
     }
-    let offered = &state.setup.definition.tools;
-    let Some(tool) = offered.iter().find(|tool| tool.name() == call.name) else {
-        let names: Vec<_> = state.setup.tools.iter().map(|tool| tool.name.as_str()).collect();
+    let setup = &state.setup;
+    let builtin = setup.definition.tools.iter().find(|tool| tool.name() == call.name).copied().map(Target::Builtin);
+    let Some(target) = builtin.or_else(|| setup.routes.get(&call.name).cloned().map(Target::Routed)) else {
+        let names: Vec<_> = setup.tools.iter().map(|tool| tool.name.as_str()).collect();
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };
         return Err(format!("There is no tool named {:?}. Your tools: {names}.", api::text::preview(&call.name, 100)));
     };
-    let definition = &state.setup.definition;
-    if definition.denies(&call.name, &call.args) || definition.needs_approval(&call.name, &call.args) {
-        return Err("This call was not run: this agent's definition does not allow it.".into());
+    if let Some(fault) = &call.malformed {
+        return Err(format!("This call was not run: its arguments must be a JSON object. {fault}"));
     }
-    match &call.malformed {
-        Some(fault) => Err(format!("This call was not run: its arguments must be a JSON object. {fault}")),
-        None => Ok(*tool),
-    }
-}
-
-/// Gives every call that has no result one that says why.
-pub(super) fn abandon_open_calls<H: Host>(ledger: &mut Ledger<'_, H>, cause: &str) {
-    while let Some(open) = ledger.state.open_calls.first() {
-        ledger.record(abandoned(open, cause));
+    match setup.definition.denies(&ruled_name(state, call), &call.args) {
+        true => Err("This call was not run: your agent's definition forbids it.".into()),
+        false => Ok(target),
     }
 }
 
-fn abandoned(open: &OpenCall, cause: &str) -> Step {
-    let text = if open.started { interrupted(cause) } else { format!("This call was never started: {cause}.") };
-    Step::ToolAbandoned(result_of(&open.call, ToolOutput::error(text)))
+fn needs_approval(state: &State, OpenCall { call, approved, .. }: &OpenCall) -> bool {
+    !approved
+        && !state.allowed_tools.contains(&call.name)
+        && state.setup.definition.needs_approval(&ruled_name(state, call), &call.args)
 }
 
-fn interrupted(cause: &str) -> String {
-    format!(
-        "This call was interrupted, outcome unknown: {cause} while it ran. It may have done some or all of its \
-         work, so check before you repeat it."
-    )
+/// The name that agent files know a tool by. An MCP tool's may have been changed to suit providers.
+fn ruled_name(state: &State, call: &ToolCall) -> String {
+    match state.setup.routes.get(&call.name) {
+        Some(Route::Mcp { server, tool }) => format!("mcp__{server}__{tool}"),
+        _ => call.name.clone(),
+    }
 }
 
-fn result_of(call: &ToolCall, output: ToolOutput) -> ToolResult {
-    ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output }
-}
-
-impl Interruption {
-    fn cause(self) -> &'static str {
-        match self {
-            Self::Stop => "the run was stopped",
-            Self::Steer => "the user sent an urgent message",
-            Self::Timeout => "the run ran out of time",
-            Self::Shutdown => "the server shut down",
+/// A successor makes the same call again, under the same id, so the reply that holds it is stored first.
+async fn act<H: Host>(ledger: &mut Ledger<'_, H>, open: &OpenCall) -> Result<(), Halt> {
+    record_start(ledger, open);
+    ledger.commit().await?;
+    let call_id = open.call.id.clone();
+    let steps = match ledger.host.act(&ledger.state, &open.call).await? {
+        Acted::Done(output) => vec![finished(open, output)],
+        Acted::Read { output, child } => vec![Step::Heard(child), finished(open, output)],
+        Acted::Awaits(child) => vec![Step::Awaiting { call_id, child }],
+        Acted::Delegated { child, background: false } => vec![Step::Delegated { call_id, child, waits: true }],
+        Acted::Delegated { child, background: true } => {
+            vec![Step::Delegated { call_id, child, waits: false }, in_background(open, child)]
         }
+    };
+    record_all(ledger, steps);
+    Ok(())
+}
+
+fn structured(schema: &str, call: &ToolCall) -> Result<Value, String> {
+    let schema: Value = serde_json::from_str(schema).map_err(|error| error.to_string())?;
+    let value = schema::tool_value(&schema, &call.args);
+    let checked = Schema::compile(&schema)?.check(&value);
+    checked.map(|()| value).map_err(|faults| format!("This does not fit the schema. Fix it and call again:\n{faults}"))
+}
+
+fn asked(call: &ToolCall, kind: PendingKind, patch: Option<String>, patience: Duration) -> Step {
+    let call = PendingCall { call_id: call.id.clone(), kind, tool: call.name.clone(), args: call.args.clone(), patch };
+    Step::Asked { call: Box::new(call), until: now() + patience }
+}
+
+fn answer_at_once<H: Host>(ledger: &mut Ledger<'_, H>, open: &OpenCall, output: ToolOutput) {
+    record_start(ledger, open);
+    ledger.record(finished(open, output));
+}
+
+fn record_start<H: Host>(ledger: &mut Ledger<'_, H>, open: &OpenCall) {
+    if !open.started {
+        ledger.record(Step::ToolStarted((&open.call).into()));
     }
+}
+
+fn record_all<H: Host>(ledger: &mut Ledger<'_, H>, steps: Vec<Step>) {
+    steps.into_iter().for_each(|step| ledger.record(step));
 }

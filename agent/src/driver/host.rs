@@ -8,15 +8,24 @@ use chrono::{DateTime, Utc};
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use crate::journal::{End, Letter, LetterId, Record, State};
+use crate::journal::{Child, End, Letter, LetterId, Record, State};
+use crate::mcp;
+use crate::message::{ToolCall, ToolOutput};
 use crate::model::Model;
+use crate::process::Lease;
 use crate::tools::Workspace;
+use crate::worktree::Git;
 
 /// One claim on one run.
 pub trait Host: Sync {
     fn node(&self) -> Uuid;
 
     fn signals(&self) -> watch::Receiver<Signal>;
+
+    fn settings(&self) -> Settings;
+
+    /// How to work on worktrees. `None` when the run's files are at another site.
+    fn git(&self) -> Option<(&Git, Lease)>;
 
     /// Finds what the run works with, or the reason why it cannot go on.
     fn equip(&self, state: &State) -> impl Future<Output = Result<Equipment, End>> + Send;
@@ -26,6 +35,15 @@ pub trait Host: Sync {
 
     /// The letters in the inbox that were posted after `seen`, oldest first.
     fn letters(&self, seen: LetterId) -> impl Future<Output = Result<Vec<Letter>, Halt>> + Send;
+
+    /// Carries out a call that acts on the server. However often one call is made, it takes effect once.
+    fn act(&self, state: &State, call: &ToolCall) -> impl Future<Output = Result<Acted, Halt>> + Send;
+
+    /// Stops everything under the run. Returns whether any of that has yet to end.
+    fn stop_descendants(&self) -> impl Future<Output = Result<bool, Halt>> + Send;
+
+    /// Writes the stored transcript into a folder of the workspace.
+    fn export_transcript(&self, state: &State, folder: &str) -> impl Future<Output = Result<(), String>> + Send;
 
     /// Shows output to whoever is watching now. It is not stored.
     fn show(&self, delta: Delta);
@@ -57,15 +75,37 @@ pub enum Order {
     Leave,
 }
 
-pub struct Equipment {
-    pub model: Model,
-    pub workspace: Workspace,
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
     /// How long a model call may go without progress.
     pub model_idle: Duration,
     /// The most attempts at one model call.
     pub attempts: u32,
     /// The delay before the second attempt, which doubles for each one after.
     pub first_delay: Duration,
+    pub approval_timeout: Duration,
+    /// How long the first end among the children of one turn waits for the others.
+    pub partial_after: Duration,
+    /// Likewise for each later one.
+    pub straggler_after: Duration,
+}
+
+pub struct Equipment {
+    pub model: Model,
+    pub workspace: Workspace,
+    pub mcp: mcp::Session,
+}
+
+/// What came of a call that acts on the server.
+#[derive(Debug)]
+pub enum Acted {
+    Done(ToolOutput),
+    /// It started or resumed a child.
+    Delegated { child: Child, background: bool },
+    /// It showed the model how a child ended, which need not be reported again.
+    Read { output: ToolOutput, child: Child },
+    /// It is to be made again when this child has ended.
+    Awaits(Child),
 }
 
 #[derive(Debug)]

@@ -10,6 +10,13 @@ use tokio::sync::watch;
 use super::host::{Commit, Halt, Host, Order, Receipt, Release, Signal};
 use crate::journal::{Letter, LetterId, Record, State, Step};
 
+/// Steps, and the letters that called for them.
+#[derive(Debug, Default)]
+pub(super) struct Move {
+    pub taken: Vec<LetterId>,
+    pub steps: Vec<Step>,
+}
+
 pub(super) struct Ledger<'a, H> {
     pub host: &'a H,
     pub state: State,
@@ -55,10 +62,11 @@ impl<'a, H: Host> Ledger<'a, H> {
         self.unstored.push(self.state.record(step));
     }
 
-    /// Removes a letter from the inbox, in the same commit as the steps that are recorded with it.
-    pub fn take_letter(&mut self, id: LetterId) {
-        self.inbox.retain(|letter| letter.id != id);
-        self.taken.push(id);
+    /// Records the steps, and removes the letters that they account for in the same commit.
+    pub fn make(&mut self, Move { taken, steps }: Move) {
+        self.inbox.retain(|letter| !taken.contains(&letter.id));
+        self.taken.extend(taken);
+        steps.into_iter().for_each(|step| self.record(step));
     }
 
     pub fn is_stored(&self) -> bool {

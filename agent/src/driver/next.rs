@@ -3,7 +3,10 @@
 use api::{Outcome, Phase};
 use chrono::{DateTime, Utc};
 
-use crate::journal::{End, Letter, LetterId, Mail, Source, State, Step};
+use super::host::Settings;
+use super::ledger::Move;
+use super::{calls, letters};
+use crate::journal::{End, Letter, Mail, Source, State, Step, Wait};
 use crate::message::{Finish, Message};
 
 /// How often a reply that was cut short is asked to go on.
@@ -11,65 +14,82 @@ const MAX_CONTINUATIONS: u32 = 2;
 /// A run that is recovered this often in a row, with nothing done in between, may be what crashes its nodes.
 const MAX_RECOVERIES: u32 = 3;
 
+const CONTINUE: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped, without repeating it.";
+const REMINDER: &str = "Your answer counts only through the StructuredOutput tool. Call it now.";
+
 #[derive(Debug)]
 pub(super) enum Next {
-    AskModel,
-    RunTools,
-    /// Move a letter into the journal.
-    Take(LetterId, Step),
-    Record(Step),
+    Work(Work),
+    /// For mail, at the longest until then.
+    Wait(Option<DateTime<Utc>>),
     End(End),
 }
 
+#[derive(Debug)]
+pub(super) enum Work {
+    AskModel,
+    RunTools,
+    Make(Move),
+}
+
 /// `spent` says which budget above the run is spent, if one is.
-pub(super) fn next(state: &State, inbox: &[Letter], spent: Option<&str>, now: DateTime<Utc>) -> Next {
+pub(super) fn next(state: &State, inbox: &[Letter], spent: Option<&str>, settings: &Settings, now: DateTime<Utc>) -> Next {
     if let Some(end) = forced_end(state, inbox, now) {
         return Next::End(end);
     }
     let (status, progress) = (&state.status, &state.progress);
     let turns_left = status.limits.max_turns.saturating_sub(status.turns);
+    let turn_limit = || {
+        Next::End(End::because(Outcome::TurnLimit, format!("it reached its limit of {} turns", status.limits.max_turns)))
+    };
+
     if !state.open_calls.is_empty() {
-        return if turns_left == 0 { Next::End(turn_limit(state)) } else { Next::RunTools };
+        return match letters::settle_a_call(state, inbox, now) {
+            Some(settled) => Next::Work(Work::Make(settled)),
+            None if calls::runnable(state).is_some() => Next::Work(Work::RunTools),
+            None if turns_left == 0 && progress.structured.is_some() => Next::End(End::plain(Outcome::Completed)),
+            None if turns_left == 0 => turn_limit(),
+            None => Next::Wait(state.open_calls.iter().filter_map(|open| open.waits?.until()).min()),
+        };
     }
-    if let Some((id, step)) = inbox.iter().find_map(due) {
-        return Next::Take(id, step);
-    }
+    let report_due_at = match letters::deliver(state, inbox, settings, now) {
+        Ok(delivery) => return Next::Work(Work::Make(delivery)),
+        Err(due_at) => due_at,
+    };
+
     let last_reply = match state.history.last() {
         Some(Message::Assistant(reply)) => Some(reply.finish),
         _ => None,
     };
+    let is_done = last_reply == Some(Finish::Done) || progress.structured.is_some();
+    let lacks_structure = progress.structured.is_none() && state.setup.wants_structure();
     match last_reply {
-        Some(Finish::Done) if progress.answered => Next::End(End::plain(Outcome::Completed)),
-        Some(Finish::Done) => Next::End(End::error("empty_reply", "the model answered with no text and no tool call")),
+        _ if is_done && !state.unheard.is_empty() && turns_left == 0 => turn_limit(),
+        _ if is_done && !state.unheard.is_empty() => Next::Wait(report_due_at),
+        _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => {
+            Next::End(End::error("structured_output_missing", "the agent ended without calling StructuredOutput"))
+        }
+        _ if is_done && lacks_structure => tell(Source::Reminder, REMINDER),
+        _ if is_done && (progress.answered || progress.structured.is_some()) => Next::End(End::plain(Outcome::Completed)),
+        _ if is_done => Next::End(End::error("empty_reply", "the model answered with no text and no tool call")),
         _ if progress.cuts > MAX_CONTINUATIONS => Next::End(End::error(
             "output_limit",
             format!("{} replies in a row were cut off at the model's output limit", progress.cuts),
         )),
-        _ if turns_left == 0 => Next::End(turn_limit(state)),
-        _ if let Some(spent) = spent.map(str::to_owned).or_else(|| state.spent_budget()) => {
+        _ if turns_left == 0 => turn_limit(),
+        _ if let Some(spent) = state.spent_budget().or(spent.map(str::to_owned)) => {
             Next::End(End::because(Outcome::BudgetLimit, spent))
         }
-        Some(Finish::CutShort) => tell(
-            Source::Continue,
-            "Your reply was cut off at the output limit. Go on from exactly where it stopped, without repeating it.",
-        ),
+        Some(Finish::CutShort) => tell(Source::Continue, CONTINUE),
         _ if turns_left <= status.limits.wrap_up_turns && !progress.told_to_wrap_up => {
             tell(Source::WrapUp, wrap_up_notice(turns_left))
         }
-        _ => Next::AskModel,
+        _ => Next::Work(Work::AskModel),
     }
 }
 
-/// The step that puts a letter in front of the model, if it is one for the model.
-pub(super) fn due(letter: &Letter) -> Option<(LetterId, Step)> {
-    match &letter.mail {
-        Mail::Steer { message, .. } => Some((letter.id, Step::Told { source: Source::Steer, text: message.clone() })),
-        Mail::Stop(_) => None,
-    }
-}
-
-/// An end that does not wait for the conversation, and that any node may carry out.
-pub(super) fn forced_end(state: &State, inbox: &[Letter], now: DateTime<Utc>) -> Option<End> {
+/// An end that does not wait for the conversation.
+fn forced_end(state: &State, inbox: &[Letter], now: DateTime<Utc>) -> Option<End> {
     let stop = inbox.iter().find_map(|letter| match &letter.mail {
         Mail::Stop(end) => Some(end.clone()),
         _ => None,
@@ -90,16 +110,20 @@ pub(super) fn forced_end(state: &State, inbox: &[Letter], now: DateTime<Utc>) ->
     })
 }
 
-fn turn_limit(state: &State) -> End {
-    End::because(Outcome::TurnLimit, format!("it reached its limit of {} turns", state.status.limits.max_turns))
-}
-
 fn tell(source: Source, text: impl Into<String>) -> Next {
-    Next::Record(Step::Told { source, text: text.into() })
+    Next::Work(Work::Make(Move { taken: Vec::new(), steps: vec![Step::Told { source, text: text.into() }] }))
 }
 
 fn wrap_up_notice(turns_left: u32) -> String {
-    let left =
-        if turns_left == 1 { "This is your last turn".into() } else { format!("You have {turns_left} turns left") };
+    let left = if turns_left == 1 { "This is your last turn".into() } else { format!("You have {turns_left} turns left") };
     format!("{left}, and tool calls in the last turn are not run. Wrap up now: say what you found and what remains.")
+}
+
+impl Wait {
+    fn until(self) -> Option<DateTime<Utc>> {
+        match self {
+            Self::Client { until } => Some(until),
+            Self::Answer(_) | Self::End(_) => None,
+        }
+    }
 }

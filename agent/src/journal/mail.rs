@@ -1,14 +1,65 @@
 //! What waits in a run's inbox until its owner moves it into the journal. This too is stored.
 
+use std::fmt::Write;
+
+use api::{Outcome, RunResult};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::End;
+use super::{Child, End};
+use crate::message::ToolOutput;
+
+/// As much of a child's answer as any tool may put in a model's context.
+const MAX_ANSWER_BYTES: usize = 50 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mail {
     Steer { message: String, interrupt: bool },
     Stop(End),
+    /// The client's word on a pending call.
+    Answer { call_id: String, verdict: Verdict },
+    ChildEnded(Report),
+    Compact,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allow { remember: bool },
+    /// A denial, or what the client's tool returned.
+    Result(ToolOutput),
+}
+
+/// A child's end, as its parent is told of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub child: Child,
+    pub outcome: Outcome,
+    pub at: DateTime<Utc>,
+    pub text: String,
+}
+
+impl Report {
+    /// `None` unless the run has ended.
+    pub fn of(RunResult { run, result, .. }: &RunResult) -> Option<Self> {
+        let (head, status) = (&run.head, &run.status);
+        let (outcome, at) = status.outcome.zip(status.ended_at)?;
+        let mut text = format!("Agent {} ({}) ended: {outcome}", head.id, head.agent);
+        if let Some(error) = &status.error {
+            let _ = write!(text, " ({})", error.message);
+        }
+        if let Some(branch) = status.worktree.as_ref().filter(|it| it.has_changes).and_then(|it| it.branch.as_ref()) {
+            let _ = write!(text, "\nIts changes are on the branch {branch}");
+        }
+        if let Some(answer) = result {
+            let _ = write!(text, "\n\n{}", api::text::head(answer, MAX_ANSWER_BYTES));
+            if answer.len() > MAX_ANSWER_BYTES {
+                text.push_str("\n\n[The answer is cut here. get_subagent_result pages through all of it.]");
+            }
+        }
+        Some(Self { child: Child { run: head.id, invocation: status.invocation }, outcome, at, text })
+    }
 }
 
 /// Rises in the order of posting. The default is below every letter.

@@ -2,7 +2,11 @@
 //!
 //! [`Record`] is the stored format. [`State`] is its fold, so starting, resuming and recovering a run are one thing.
 
+mod copy;
+mod incidents;
 mod mail;
+mod progress;
+mod setup;
 mod state;
 mod status;
 mod step;
@@ -10,11 +14,12 @@ mod step;
 mod tests;
 mod views;
 
-use api::RunStatus;
+use api::{Incident, RunStatus};
 use chrono::{DateTime, SubsecRound, Utc};
-pub use mail::{Letter, LetterId, Mail};
+pub use mail::{Letter, LetterId, Mail, Report, Verdict};
 use serde::{Deserialize, Serialize};
-pub use state::{OpenCall, State};
+pub use setup::{Route, Setup};
+pub use state::{OpenCall, State, Unheard, Wait};
 pub use step::*;
 
 /// A step, with what is needed to show it without reading the steps before it.
@@ -28,6 +33,9 @@ pub struct Record {
     /// The run after this step, when the step's events show it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Box<RunStatus>>,
+    /// The incident that the step opened, repeated or cleared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incident: Option<Incident>,
 }
 
 /// A record of a version that is not listed here is refused, never misread.
@@ -39,9 +47,9 @@ enum Version {
 
 impl Record {
     /// A record of `step`, given the status that it leads to.
-    pub fn new(at: DateTime<Utc>, step: Step, status: &RunStatus) -> Self {
+    fn new(at: DateTime<Utc>, step: Step, status: &RunStatus) -> Self {
         let shown = step.shows_status().then(|| Box::new(status.clone()));
-        Self { v: Version::V1, at, turn: status.lifetime_turns, step, status: shown }
+        Self { v: Version::V1, at, turn: status.lifetime_turns, step, status: shown, incident: None }
     }
 
     /// A record of a step that needs no history, such as an end, taken now by a run that stands at `status`.

@@ -1,76 +1,104 @@
 //! The fold of a journal: everything that the loop needs to choose its next step.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use api::{Health, Phase, Run, RunHead, RunStatus, Usage};
+use api::{CompactionReason, Incident, Run, RunHead, RunStatus, Usage};
 use chrono::{DateTime, Utc};
 
-use super::{Invocation, Record, Setup, Source, Step, now, status};
-use crate::message::{Finish, Message, Reply, ToolCall, ToolResult};
+use super::incidents::Incidents;
+use super::progress::Progress;
+use super::{Child, Compaction, Invocation, Record, Route, Setup, Step, now, status};
+use crate::message::{Message, Reply, ToolCall, ToolResult};
+use crate::model::{estimate_tokens, forget_bound_replay};
 
 #[derive(Clone, Debug)]
 pub struct State {
     pub head: Arc<RunHead>,
     pub setup: Arc<Setup>,
     pub status: RunStatus,
+    pub progress: Progress,
     /// What the model is sent. It is shared so that a model call can read it while other steps are recorded.
     pub history: Arc<Vec<Message>>,
+    /// Where the run's first prompt is in the history.
+    pub prompt_at: usize,
     /// The calls of the latest reply that have no result yet, in order.
     pub open_calls: Vec<OpenCall>,
-    pub progress: Progress,
+    /// The children whose ends the model has not been told of.
+    pub unheard: Vec<Unheard>,
+    /// It has called a tool that can start a child, even if a crash kept it from learning the result.
+    pub may_have_children: bool,
+    /// The tools that the client has allowed for the rest of the run.
+    pub allowed_tools: Vec<String>,
+    pub compaction_asked: Option<CompactionReason>,
+    /// The tokens that the provider counted for the start of the history, and how many messages that was.
+    counted: Option<(u64, usize)>,
+    incidents: Incidents,
 }
 
 #[derive(Clone, Debug)]
 pub struct OpenCall {
     pub call: ToolCall,
     pub started: bool,
+    pub approved: bool,
+    pub waits: Option<Wait>,
 }
 
-/// What starts afresh with each invocation.
-#[derive(Clone, Debug, Default)]
-pub struct Progress {
-    /// The latest text that is not blank, joined to the pieces that it continues.
-    pub answer: Option<String>,
-    /// The latest reply added to `answer`, or left it as the whole of a text that came in pieces.
-    pub answered: bool,
-    /// The next reply goes on with `answer`.
-    continuing: bool,
-    /// Replies in a row that were cut short.
-    pub cuts: u32,
-    /// Model calls in a row that failed.
-    pub failures: u32,
-    /// Recoveries in a row with no reply or real tool result between them.
-    pub recoveries: u32,
-    pub told_to_wrap_up: bool,
-    invoked_at: DateTime<Utc>,
-    worked: Duration,
-    /// The time of the latest step, while time counts as work.
-    working_at: Option<DateTime<Utc>>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    /// For an approval or, once it has started, for the client's result.
+    Client { until: DateTime<Utc> },
+    /// For the child's answer, which is its result.
+    Answer(Child),
+    /// For the child's end, after which the call is made again.
+    End(Child),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Unheard {
+    pub child: Child,
+    /// Children that were started in one turn are reported together.
+    pub turn: u32,
+    /// Others of its turn have been reported already.
+    pub straggles: bool,
 }
 
 impl State {
-    /// A new run, and its first record.
-    pub fn begin(head: Arc<RunHead>, setup: Arc<Setup>, invocation: Invocation) -> (Self, Record) {
-        let mut state = Self::empty(head, setup.clone(), &invocation);
-        let step = Step::Invoked(Box::new(Invocation { setup: Some(setup), ..invocation }));
-        let record = state.record_at(state.head.created_at, step);
-        (state, record)
+    /// A new run that starts from the `inherited` conversation, and its first records.
+    pub fn begin(head: RunHead, setup: Setup, inherited: Vec<Message>, invocation: Invocation) -> (Self, Vec<Record>) {
+        let (at, setup) = (head.created_at, Arc::new(setup));
+        let mut state = Self::empty(Arc::new(head), setup.clone());
+        let steps = [Step::Created(setup)].into_iter().chain(inherited.into_iter().map(Step::Inherited));
+        let steps = steps.chain([Step::Invoked(Box::new(invocation))]);
+        let records = steps.map(|step| state.record_at(at, step)).collect();
+        (state, records)
     }
 
     /// Folds a stored journal. `None` when it does not begin with a run's first step.
     pub fn replay(head: Arc<RunHead>, records: &[Record]) -> Option<Self> {
-        let Step::Invoked(first) = &records.first()?.step else { return None };
-        let mut state = Self::empty(head, first.setup.clone()?, first);
+        let Step::Created(setup) = &records.first()?.step else { return None };
+        let mut state = Self::empty(head, setup.clone());
         for record in records {
             state.apply(record.at, &record.step);
         }
         Some(state)
     }
 
-    fn empty(head: Arc<RunHead>, setup: Arc<Setup>, first: &Invocation) -> Self {
-        let status = status::initial(first, &setup);
-        Self { head, setup, status, history: Arc::default(), open_calls: Vec::new(), progress: Progress::default() }
+    fn empty(head: Arc<RunHead>, setup: Arc<Setup>) -> Self {
+        Self {
+            status: status::initial(&setup),
+            head,
+            setup,
+            progress: Progress::default(),
+            history: Arc::default(),
+            prompt_at: 0,
+            open_calls: Vec::new(),
+            unheard: Vec::new(),
+            may_have_children: false,
+            allowed_tools: Vec::new(),
+            compaction_asked: None,
+            counted: None,
+            incidents: Incidents::default(),
+        }
     }
 
     /// Takes a step, and returns the record to store.
@@ -79,8 +107,8 @@ impl State {
     }
 
     pub(crate) fn record_at(&mut self, at: DateTime<Utc>, step: Step) -> Record {
-        self.apply(at, &step);
-        Record::new(at, step, &self.status)
+        let incident = self.apply(at, &step);
+        Record { incident, ..Record::new(at, step, &self.status) }
     }
 
     /// Notes what the run's descendants have used, which is in their journals and not in this one.
@@ -92,13 +120,23 @@ impl State {
         Run { head: RunHead::clone(&self.head), status: self.status.clone() }
     }
 
+    /// Oldest first.
+    pub fn incidents(&self) -> Vec<Incident> {
+        self.incidents.all()
+    }
+
     /// When the invocation runs out of time in the queue or at work. `None` while neither is counted.
     pub fn deadline(&self) -> Option<DateTime<Utc>> {
-        let (limits, progress) = (&self.status.limits, &self.progress);
-        match self.status.phase {
-            Phase::Queued => Some(progress.invoked_at + limits.queue_timeout_s.0),
-            _ => Some(progress.working_at? + limits.max_duration_s.0.saturating_sub(progress.worked)),
-        }
+        self.progress.deadline(&self.status)
+    }
+
+    /// About how many tokens the next model call would be sent.
+    pub fn context_tokens(&self) -> u64 {
+        let (tokens, messages) = self.counted.unwrap_or_else(|| {
+            let tools = self.setup.tools.iter().map(|tool| tool.description.len() + tool.parameters.get().len());
+            ((self.setup.system.len() + tools.sum::<usize>()) as u64 / 4, 0)
+        });
+        tokens + estimate_tokens(&self.history[messages..])
     }
 
     /// Says which of the run's own budgets is spent, if one is.
@@ -109,63 +147,84 @@ impl State {
         }
         // A cost limit is refused for a model with no price, so an unknown cost here means that a price was removed.
         match (limits.max_cost_usd?, used.cost_usd) {
-            (limit, Some(cost)) => {
-                (cost >= limit).then(|| format!("it has cost ${cost:.4}, and max_cost_usd is {limit}"))
-            }
+            (limit, Some(cost)) => (cost >= limit).then(|| format!("it has cost ${cost:.4}, and max_cost_usd is {limit}")),
             (limit, None) => Some(format!("its cost is no longer known, and max_cost_usd is {limit}")),
         }
     }
 
-    fn apply(&mut self, at: DateTime<Utc>, step: &Step) {
+    fn apply(&mut self, at: DateTime<Utc>, step: &Step) -> Option<Incident> {
+        let incident = self.incidents.apply(step, &self.open_calls);
+        if incident.is_some() {
+            self.status.incidents = self.incidents.active();
+        }
         status::advance(&mut self.status, step, at);
-        self.progress.count_time(at, step);
+        self.progress.apply(at, step, &self.status);
+        self.apply_to_history(step);
+        self.apply_to_calls(step);
+        incident
+    }
+
+    fn apply_to_history(&mut self, step: &Step) {
         match step {
+            Step::Inherited(message) => {
+                self.prompt_at += 1;
+                self.push(message.clone());
+            }
             Step::Invoked(invocation) => {
-                self.progress = Progress { invoked_at: at, ..Progress::default() };
                 self.push(Message::User { text: invocation.prompt.clone(), images: invocation.images.clone() });
             }
-            Step::Recovered { .. } => self.progress.recoveries += 1,
-            Step::Told { source, text } => {
-                self.progress.told_to_wrap_up |= *source == Source::WrapUp;
-                self.progress.continuing &= *source != Source::Steer;
-                self.push(Message::User { text: text.clone(), images: Vec::new() });
-            }
+            Step::Told { text, .. } => self.push(Message::user(text)),
             Step::Replied(reply) => self.apply_reply(reply),
-            Step::Wasted { retry, .. } => self.progress.failures += u32::from(retry.is_some()),
-            Step::ToolStarted(started) => {
-                let open = self.open_calls.iter_mut().filter(|open| open.call.id == started.call_id);
-                open.for_each(|open| open.started = true);
-            }
-            Step::ToolFinished(result) => {
-                self.progress.recoveries = 0;
-                self.apply_result(result);
-            }
-            Step::ToolAbandoned(result) => self.apply_result(result),
-            Step::Started { .. }
-            | Step::Woke { .. }
-            | Step::Parked
-            | Step::Health(_)
-            | Step::Steered { .. }
-            | Step::Ended(_) => {}
+            Step::ToolFinished(result) | Step::ToolAbandoned(result) => self.apply_result(result),
+            Step::CompactionAsked(reason) => self.compaction_asked = Some(*reason),
+            Step::CompactionSkipped => self.compaction_asked = None,
+            Step::Compacted(compaction) => self.apply_compaction(compaction),
+            _ => {}
         }
     }
 
-    fn apply_reply(&mut self, reply: &Reply) {
-        let progress = &mut self.progress;
-        progress.answered = progress.continuing || !reply.text.trim().is_empty();
-        match &mut progress.answer {
-            Some(answer) if progress.continuing => answer.push_str(&reply.text),
-            answer if progress.answered => *answer = Some(reply.text.clone()),
+    fn apply_to_calls(&mut self, step: &Step) {
+        match step {
+            Step::ToolStarted(call) => {
+                self.may_have_children |= matches!(self.setup.routes.get(&call.tool), Some(Route::Server));
+                self.update_call(&call.call_id, |open| open.started = true);
+            }
+            Step::Asked { call, until } => {
+                self.update_call(&call.call_id, |open| open.waits = Some(Wait::Client { until: *until }));
+            }
+            Step::Answered { call_id, remember } => {
+                let open = self.open_calls.iter().filter(|open| *remember && open.call.id == *call_id);
+                self.allowed_tools.extend(open.map(|open| open.call.name.clone()));
+                self.update_call(call_id, |open| (open.waits, open.approved) = (None, true));
+            }
+            Step::Delegated { call_id, child, waits } => {
+                self.unheard.push(Unheard { child: *child, turn: self.status.lifetime_turns, straggles: false });
+                self.update_call(call_id, |open| open.waits = waits.then_some(Wait::Answer(*child)));
+            }
+            Step::Awaiting { call_id, child } => self.update_call(call_id, |open| open.waits = Some(Wait::End(*child))),
+            Step::Heard(child) => {
+                if let Some(at) = self.unheard.iter().position(|unheard| unheard.child == *child) {
+                    let turn = self.unheard.remove(at).turn;
+                    self.unheard.iter_mut().for_each(|sibling| sibling.straggles |= sibling.turn == turn);
+                }
+                let waiting = self.open_calls.iter_mut().filter(|open| open.waits == Some(Wait::End(*child)));
+                waiting.for_each(|open| open.waits = None);
+            }
+            Step::Ended(_) => self.unheard.clear(),
             _ => {}
         }
-        progress.continuing = progress.answered && reply.finish != Finish::Done && reply.calls.is_empty();
-        progress.cuts = if reply.finish == Finish::CutShort { progress.cuts + 1 } else { 0 };
-        (progress.failures, progress.recoveries) = (0, 0);
+    }
 
-        let share = reply.usage.context() as f64 / self.setup.context_window as f64;
-        self.status.context_percent = Some((share * 1000.0).round() / 10.0);
-        self.open_calls = reply.calls.iter().map(|call| OpenCall { call: call.clone(), started: false }).collect();
+    fn update_call(&mut self, id: &str, update: impl FnMut(&mut OpenCall)) {
+        self.open_calls.iter_mut().filter(|open| open.call.id == id).for_each(update);
+    }
+
+    fn apply_reply(&mut self, reply: &Reply) {
+        let open = |call: &ToolCall| OpenCall { call: call.clone(), started: false, approved: false, waits: None };
+        self.open_calls = reply.calls.iter().map(open).collect();
         self.push(Message::Assistant(reply.clone()));
+        self.counted = Some((reply.usage.context(), self.history.len()));
+        self.measure_context();
     }
 
     fn apply_result(&mut self, result: &ToolResult) {
@@ -173,24 +232,33 @@ impl State {
         self.push(Message::Tool(result.clone()));
     }
 
-    fn push(&mut self, message: Message) {
-        Arc::make_mut(&mut self.history).push(message);
-    }
-}
-
-impl Progress {
-    fn count_time(&mut self, at: DateTime<Utc>, step: &Step) {
-        match step {
-            // Another node's clock wrote it.
-            Step::Steered { .. } => {}
-            // Nobody knows when the old owner stopped, so the time since its last step is not counted.
-            Step::Health(Health::Orphaned) => self.working_at = None,
-            Step::Started { .. } | Step::Recovered { .. } | Step::Woke { .. } => self.working_at = Some(at),
-            _ => {
-                let Some(since) = self.working_at else { return };
-                self.worked += (at - since).to_std().unwrap_or_default();
-                self.working_at = (!matches!(step, Step::Parked | Step::Ended(_))).then_some(at);
+    fn apply_compaction(&mut self, Compaction { summary, kept_from, .. }: &Compaction) {
+        let history = Arc::make_mut(&mut self.history);
+        let summary = Message::user(format!("The earlier part of this conversation, in summary:\n\n{summary}"));
+        let kept_from = (*kept_from).min(history.len());
+        if kept_from > self.prompt_at {
+            let prompt = history[self.prompt_at].clone();
+            history.splice(..kept_from, [prompt, summary]);
+            self.prompt_at = 0;
+        } else {
+            history.splice(..kept_from, [summary]);
+            self.prompt_at -= kept_from - 1;
+        }
+        for message in history {
+            if let Message::Assistant(reply) = message {
+                forget_bound_replay(reply);
             }
         }
+        (self.counted, self.compaction_asked) = (None, None);
+        self.measure_context();
+    }
+
+    fn measure_context(&mut self) {
+        let share = self.context_tokens() as f64 / self.setup.context_window as f64;
+        self.status.context_percent = Some((share * 1000.0).round() / 10.0);
+    }
+
+    fn push(&mut self, message: Message) {
+        Arc::make_mut(&mut self.history).push(message);
     }
 }

@@ -1,24 +1,25 @@
 //! How each step changes what clients see of a run.
 
 use api::text::{one_line, preview};
-use api::{Call, Health, Phase, RunStatus, Usage};
+use api::{Health, Limits, Object, PendingKind, Phase, RunStatus, Usage, Worktree};
 use chrono::{DateTime, Utc};
 
-use super::{Invocation, Setup, Step};
+use super::{Setup, Step};
 
 const RESULT_PREVIEW_CHARS: usize = 500;
 const ACTIVITY_CHARS: usize = 100;
 const THINKING: &str = "thinking";
 
-/// The status of a run whose first step, `invocation`, is yet to be applied.
-pub(super) fn initial(invocation: &Invocation, setup: &Setup) -> RunStatus {
+/// The status of a run that is yet to be invoked.
+pub(super) fn initial(setup: &Setup) -> RunStatus {
     RunStatus {
         phase: Phase::Queued,
         outcome: None,
         error: None,
         health: Health::Ok,
         activity: None,
-        background: invocation.background,
+        pending_calls: Vec::new(),
+        background: false,
         invocation: 0,
         turns: 0,
         lifetime_turns: 0,
@@ -27,11 +28,22 @@ pub(super) fn initial(invocation: &Invocation, setup: &Setup) -> RunStatus {
         context_percent: None,
         usage: Usage::default(),
         tree_usage: Usage::default(),
-        limits: invocation.limits,
+        limits: Limits::default(),
         wrapped_up: false,
         node: None,
+        worktree: setup.worktree.as_ref().map(|plan| Worktree {
+            path: plan.path.to_string_lossy().into_owned(),
+            branch: Some(plan.branch.clone()),
+            base_sha: plan.base_sha.clone(),
+            head_sha: None,
+            has_changes: false,
+            merged: false,
+        }),
+        incidents: 0,
         warnings: setup.warnings.clone(),
         result_preview: None,
+        consumed: false,
+        evicted: false,
         started_at: None,
         ended_at: None,
     }
@@ -48,7 +60,7 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             status.invocation += 1;
             status.background = invocation.background;
             status.limits = invocation.limits;
-            (status.turns, status.wrapped_up) = (0, false);
+            (status.turns, status.wrapped_up, status.consumed, status.evicted) = (0, false, false, false);
             (status.outcome, status.error, status.result_preview) = (None, None, None);
             (status.started_at, status.ended_at) = (None, None);
         }
@@ -57,24 +69,35 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             status.activity = Some(THINKING.into());
             status.started_at.get_or_insert(at);
         }
-        Step::Parked | Step::Health(Health::Orphaned) => {
-            status.health = if matches!(step, Step::Parked) { Health::Ok } else { Health::Orphaned };
-            (status.node, status.activity) = (None, None);
-        }
+        Step::Parked => (status.health, status.node, status.activity) = (Health::Ok, None, None),
+        Step::Health(Health::Orphaned) => (status.health, status.node, status.activity) = (Health::Orphaned, None, None),
         Step::Health(health) => status.health = *health,
-        Step::Steered { .. } | Step::Told { .. } | Step::Wasted { retry: None, .. } => {}
+        Step::Waiting => {
+            (status.phase, status.health, status.node) = (Phase::Waiting, Health::Ok, None);
+            status.activity = Some(match status.pending_calls.first() {
+                Some(call) if call.kind == PendingKind::Approval => format!("waiting for approval of {}", call.tool),
+                Some(call) => format!("waiting for the client's {}", call.tool),
+                None => "waiting for its agents".into(),
+            });
+        }
+        Step::Warned(warning) if !status.warnings.contains(warning) => status.warnings.push(warning.clone()),
         Step::Replied(_) => {
             status.turns += 1;
             status.lifetime_turns += 1;
         }
-        Step::Wasted { retry: Some(retry), .. } => {
-            status.activity = Some(one_line(&format!("retrying: {}", retry.error), ACTIVITY_CHARS));
+        Step::Wasted { error: Some(error), retry: Some(_), .. } => {
+            status.activity = Some(one_line(&format!("retrying: {error}"), ACTIVITY_CHARS));
         }
         Step::ToolStarted(call) => {
             status.tool_uses += 1;
-            status.activity = Some(activity_of(call));
+            status.activity = Some(describe(&call.tool, &call.args));
         }
         Step::ToolFinished(_) | Step::ToolAbandoned(_) => status.activity = Some(THINKING.into()),
+        Step::Asked { call, .. } => status.pending_calls.push(*call.clone()),
+        Step::Answered { call_id, .. } => status.pending_calls.retain(|call| call.call_id != *call_id),
+        Step::Compacted(_) => status.compactions += 1,
+        Step::Worktree(worktree) => status.worktree = Some(*worktree.clone()),
+        Step::Evicted => status.evicted = true,
         Step::Ended(end) => {
             (status.phase, status.outcome, status.error) = (Phase::Terminal, Some(end.outcome), end.error.clone());
             (status.health, status.node, status.activity) = (Health::Ok, None, None);
@@ -82,11 +105,13 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             status.result_preview = end.result.as_deref().map(|result| preview(result, RESULT_PREVIEW_CHARS));
             status.ended_at = Some(at);
         }
+        _ => {}
     }
 }
 
-fn activity_of(call: &Call) -> String {
-    let subject = ["command", "pattern", "path"].iter().find_map(|name| call.args.get(*name)?.as_str());
+/// A call in a few words.
+pub(super) fn describe(tool: &str, args: &Object) -> String {
+    let subject = ["command", "pattern", "path", "description"].iter().find_map(|name| args.get(*name)?.as_str());
     let subject = api::text::head(subject.unwrap_or_default(), 4 * ACTIVITY_CHARS);
-    one_line(&format!("{} {subject}", call.tool), ACTIVITY_CHARS)
+    one_line(&format!("{tool} {subject}"), ACTIVITY_CHARS)
 }

@@ -1,68 +1,102 @@
 //! The steps that a journal is made of. Changing one changes the stored format.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use api::{Call, Health, Image, Limits, Outcome, RunError, SandboxMode, Seconds, Usage};
+use api::{
+    Call, CompactionReason, Health, Image, Limits, Outcome, PendingCall, RunError, RunId, Seconds, Usage, Worktree,
+};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use uuid::Uuid;
 
-use crate::definition::Definition;
-use crate::message::{Reply, ToolResult, ToolSpec};
+use super::Setup;
+use crate::message::{Message, Reply, ToolResult};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
+    /// Every journal's first step.
+    Created(Arc<Setup>),
+    /// A message of the conversation that the run starts from.
+    Inherited(Message),
     /// A spawn or a resume.
     Invoked(Box<Invocation>),
+    Ended(Box<End>),
+    Evicted,
+
     /// A node took the invocation from the queue.
-    Started {
-        node: Uuid,
-    },
+    Started { node: Uuid },
     /// A node took over from one that lost its lease.
-    Recovered {
-        node: Uuid,
-    },
-    /// A node took up a run that was parked.
-    Woke {
-        node: Uuid,
-    },
-    /// Its node let go of the run between two steps.
+    Recovered { node: Uuid },
+    /// A node took up a run that was parked or waiting.
+    Woke { node: Uuid },
+    /// Its node let go of the run between two steps, though it has work to do.
     Parked,
+    /// Its node let go of the run, which can do nothing until mail comes.
+    Waiting,
     Health(Health),
-    /// A message was accepted into the inbox. This alone is written by another than the run's owner, and changes
-    /// nothing: the model hears the message at a later [`Step::Told`].
-    Steered {
-        message: String,
-    },
+    Warned(String),
+
+    /// A message was accepted into the inbox. Of a live run's steps, this alone is written by another than its owner,
+    /// and it changes nothing: the model hears the message at a later [`Step::Told`].
+    Steered { message: String },
     /// A user message joins the history.
-    Told {
-        source: Source,
-        text: String,
-    },
+    Told { source: Source, text: String },
     Replied(Reply),
-    /// A model call that failed or was dropped. Only its cost is kept.
-    Wasted {
-        usage: Usage,
-        retry: Option<Retry>,
-    },
+    /// A model call that failed with `error`, or was dropped. Only its cost is kept.
+    Wasted { usage: Usage, error: Option<String>, retry: Option<Retry> },
+
     ToolStarted(Call),
     ToolFinished(ToolResult),
     /// A result that stands in for that of a call which did not run to its end.
     ToolAbandoned(ToolResult),
-    Ended(Box<End>),
+    /// A call now waits for the client, at the longest `until` then.
+    Asked { call: Box<PendingCall>, until: DateTime<Utc> },
+    /// It waits no longer. Unless its result is the next step, it was approved.
+    Answered { call_id: String, remember: bool },
+    /// The run's answer, in the shape that its caller asked for.
+    Structured(Value),
+
+    /// A call started a child, whose end the run must hear of. With `waits`, that end is the call's result.
+    Delegated { call_id: String, child: Child, waits: bool },
+    /// A call is to be made again once a child has ended.
+    Awaiting { call_id: String, child: Child },
+    /// The model has been told of a child's end, in this commit.
+    Heard(Child),
+
+    /// The history is to be compacted before the next turn.
+    CompactionAsked(CompactionReason),
+    Compacted(Box<Compaction>),
+    /// It could not be, and the run goes on without.
+    CompactionSkipped,
+
+    /// The run's worktree was opened, checkpointed, saved, merged or discarded.
+    Worktree(Box<Worktree>),
+    /// Its changes could not be saved, so its folder stays.
+    WorktreeKept { detail: String },
 }
 
 impl Step {
     pub(super) fn shows_status(&self) -> bool {
         use Step::*;
-        !matches!(self, Steered { .. } | Told { .. } | ToolStarted(_) | ToolFinished(_) | ToolAbandoned(_))
+        matches!(self, Invoked(_) | Ended(_) | Started { .. } | Recovered { .. })
+            || self.only_updates()
+            || self.usage().is_some()
+    }
+
+    /// Whether all that subscribers learn from it is that the run has changed.
+    pub(super) fn only_updates(&self) -> bool {
+        use Step::*;
+        matches!(self, Evicted | Woke { .. } | Parked | Waiting | Health(_) | Warned(_))
+            || matches!(self, Asked { .. } | Answered { .. } | Worktree(_))
     }
 
     /// What the step cost, if it called the model.
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Replied(Reply { usage, .. }) | Self::Wasted { usage, .. } => Some(*usage),
+            Self::Compacted(compaction) => Some(compaction.usage),
             _ => None,
         }
     }
@@ -70,9 +104,6 @@ impl Step {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invocation {
-    /// Present in a run's first invocation only.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub setup: Option<Arc<Setup>>,
     pub prompt: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
@@ -80,41 +111,43 @@ pub struct Invocation {
     pub background: bool,
 }
 
-/// What a run was resolved to when it was spawned. It never changes, because provider caches and thinking
-/// signatures cover the system prompt and the tools byte for byte.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setup {
-    pub definition: Arc<Definition>,
-    pub system: String,
-    pub tools: Vec<ToolSpec>,
-    pub context_window: u64,
-    pub sandbox: SandboxMode,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub env: BTreeMap<String, String>,
-    /// Names only: the values are read when the run is driven.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub secrets: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
-}
-
 /// Who a user message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Steer,
+    /// The ends of children that worked in the background.
+    Children,
     /// The notice that few turns are left.
     WrapUp,
     /// The request to go on with a reply that was cut short.
     Continue,
+    /// The reminder that a structured answer is wanted.
+    Reminder,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Retry {
     /// The attempt that failed, from 1.
     pub attempt: u32,
     pub delay: Seconds,
-    pub error: String,
+}
+
+/// One invocation of a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Child {
+    pub run: RunId,
+    pub invocation: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compaction {
+    pub reason: CompactionReason,
+    pub tokens_before: u64,
+    pub summary: String,
+    /// The summary replaces the messages of the history before this index, but for the first prompt.
+    pub kept_from: usize,
+    pub usage: Usage,
 }
 
 /// How an invocation ended.
@@ -123,13 +156,15 @@ pub struct End {
     pub outcome: Outcome,
     pub error: Option<RunError>,
     pub result: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured: Option<Value>,
     pub wrapped_up: bool,
 }
 
 impl End {
     /// An end that needs no explanation.
     pub fn plain(outcome: Outcome) -> Self {
-        Self { outcome, error: None, result: None, wrapped_up: false }
+        Self { outcome, error: None, result: None, structured: None, wrapped_up: false }
     }
 
     /// An end whose outcome serves as its error code.

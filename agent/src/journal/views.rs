@@ -4,12 +4,12 @@ use api::text::preview;
 use api::{Call, EventBody, Run, RunHead, RunResult, Speaker, TranscriptItem};
 
 use super::{Record, Step};
-use crate::message::{Reply, ToolCall};
+use crate::message::{Message, Reply, ToolCall};
 
 const TOOL_PREVIEW_CHARS: usize = 500;
 
 impl Record {
-    /// Event ids count these, so an event may be added only after the others of a step that is new.
+    /// Event ids count these, so what a stored record stands for must never change.
     pub fn events(&self, head: &RunHead) -> Vec<EventBody> {
         let run = || self.run(head).map(Box::new);
         let usage = || {
@@ -21,22 +21,20 @@ impl Record {
             })
         };
         let first = match &self.step {
-            Step::Invoked(invocation) if invocation.setup.is_some() => run().map(|run| EventBody::Created { run }),
+            Step::Invoked(_) => run().map(|run| match run.status.invocation {
+                1 => EventBody::Created { run },
+                _ => EventBody::Updated { run },
+            }),
             Step::Started { .. } => run().map(|run| EventBody::Started { run }),
             Step::Recovered { .. } => run().map(|run| EventBody::Recovered { run }),
-            Step::Invoked(_) | Step::Woke { .. } | Step::Parked | Step::Health(_) => {
-                run().map(|run| EventBody::Updated { run })
-            }
             Step::Steered { message } => Some(EventBody::Steered { message: message.clone() }),
-            Step::Told { .. } => None,
             Step::Replied(reply) => {
                 Some(EventBody::Message { turn: self.turn, text: reply.text.clone(), calls: calls_of(reply) })
             }
-            Step::Wasted { retry, .. } => retry.as_ref().map(|retry| EventBody::Retrying {
-                attempt: retry.attempt,
-                delay_s: retry.delay,
-                error: retry.error.clone(),
-            }),
+            Step::Wasted { error: Some(error), retry: Some(retry), .. } => {
+                Some(EventBody::Retrying { attempt: retry.attempt, delay_s: retry.delay, error: error.clone() })
+            }
+            Step::Compacted(it) => Some(EventBody::Compacted { reason: it.reason, tokens_before: it.tokens_before }),
             Step::ToolStarted(call) => {
                 let Call { call_id, tool, args } = call.clone();
                 Some(EventBody::ToolStarted { call_id, tool, args })
@@ -48,9 +46,12 @@ impl Record {
                 preview: preview(&result.output.text, TOOL_PREVIEW_CHARS),
             }),
             Step::Ended(_) => self.result(head).map(|run| EventBody::Finished { run: Box::new(run) }),
+            step if step.only_updates() => run().map(|run| EventBody::Updated { run }),
+            _ => None,
         };
         let spent = self.step.usage().filter(|usage| usage.context() > 0);
-        first.into_iter().chain(spent.and_then(|_| usage())).collect()
+        let incident = self.incident.clone().map(|incident| EventBody::Incident { incident });
+        first.into_iter().chain(spent.and_then(|_| usage())).chain(incident).collect()
     }
 
     /// The run as it was after this step, if the record holds that.
@@ -61,7 +62,7 @@ impl Record {
     /// The run and its answer, if this record ends an invocation.
     pub fn result(&self, head: &RunHead) -> Option<RunResult> {
         let Step::Ended(end) = &self.step else { return None };
-        Some(RunResult { run: self.run(head)?, result: end.result.clone(), structured: None })
+        Some(RunResult { run: self.run(head)?, result: end.result.clone(), structured: end.structured.clone() })
     }
 
     pub fn transcript_item(&self) -> Option<TranscriptItem> {
@@ -75,16 +76,20 @@ impl Record {
             at: self.at,
         };
         match &self.step {
+            Step::Inherited(Message::User { text, .. }) => Some(item(Speaker::User, text, self.turn)),
             Step::Invoked(invocation) => Some(item(Speaker::User, &invocation.prompt, self.turn + 1)),
             Step::Told { text, .. } => Some(item(Speaker::User, text, self.turn + 1)),
-            Step::Replied(reply) => {
+            Step::Compacted(compaction) => Some(item(Speaker::Summary, &compaction.summary, self.turn)),
+            Step::Replied(reply) | Step::Inherited(Message::Assistant(reply)) => {
                 Some(TranscriptItem { calls: calls_of(reply), ..item(Speaker::Assistant, &reply.text, self.turn) })
             }
-            Step::ToolFinished(result) | Step::ToolAbandoned(result) => Some(TranscriptItem {
-                call_id: Some(result.call_id.clone()),
-                is_error: result.output.is_error,
-                ..item(Speaker::Tool, &result.output.text, self.turn)
-            }),
+            Step::ToolFinished(result) | Step::ToolAbandoned(result) | Step::Inherited(Message::Tool(result)) => {
+                Some(TranscriptItem {
+                    call_id: Some(result.call_id.clone()),
+                    is_error: result.output.is_error,
+                    ..item(Speaker::Tool, &result.output.text, self.turn)
+                })
+            }
             _ => None,
         }
     }

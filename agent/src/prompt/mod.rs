@@ -25,6 +25,8 @@ const MAX_INSTRUCTION_BYTES: usize = 64 << 10;
 
 pub struct Surroundings<'a> {
     pub cwd: &'a Path,
+    /// The copy of `cwd` that the run works in instead, and its branch.
+    pub worktree: Option<(&'a Path, &'a str)>,
     pub parent_prompt: Option<&'a str>,
     /// The run's own, with its [`grants`]. Every file is read through it.
     pub policy: &'a Policy,
@@ -56,7 +58,10 @@ pub fn grants(definition: &Definition, cwd: &Path, server_home: &Path, _: Option
 pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> SystemPrompt {
     let repository = Repository::containing(surroundings.cwd);
     let project = project_folders(surroundings.cwd, repository.as_ref());
-    let environment = environment(surroundings.cwd, repository.as_ref());
+    let environment = match surroundings.worktree {
+        Some((folder, branch)) => environment(folder, Some(Some(Head::Branch(branch.into())))),
+        None => environment(surroundings.cwd, repository.as_ref().map(Repository::head)),
+    };
     let mut prompt = SystemPrompt::default();
     match definition.prompt_mode {
         PromptMode::Replace => {
@@ -83,8 +88,8 @@ pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> Sy
     prompt
 }
 
-fn environment(cwd: &Path, repository: Option<&Repository>) -> String {
-    let git = match repository.map(Repository::head) {
+fn environment(cwd: &Path, head: Option<Option<Head>>) -> String {
+    let git = match head {
         Some(Some(Head::Branch(branch))) => format!("Git branch: {}", one_line(&branch, 250)),
         Some(Some(Head::Detached(commit))) => format!("Git branch: none, detached at {commit}"),
         Some(None) => "Git branch: unknown".to_owned(),

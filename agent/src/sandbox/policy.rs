@@ -23,7 +23,14 @@ pub struct Grants {
 }
 
 #[derive(Clone)]
-pub struct Policy(Arc<Inner>);
+pub struct Policy(Arc<Inner>, Commands);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Commands {
+    Confined,
+    /// A person approves each one instead.
+    Approved,
+}
 
 struct Inner {
     common: Arc<Common>,
@@ -38,7 +45,12 @@ struct Inner {
 impl Policy {
     pub(super) fn new(common: Arc<Common>, mode: SandboxMode, workspace: &Path, grants: Grants) -> Self {
         let workspace = common.places.settle(workspace);
-        Self(Arc::new(Inner { common, mode, workspace, grants, rules: OnceLock::new(), scratch: OnceLock::new() }))
+        Self(Arc::new(Inner { common, mode, workspace, grants, rules: OnceLock::new(), scratch: OnceLock::new() }), Commands::Confined)
+    }
+
+    /// For a machine that has no sandbox, where every command needs approval. The file tools stay confined.
+    pub fn with_approved_commands(self) -> Self {
+        Self(self.0, Commands::Approved)
     }
 
     pub fn mode(&self) -> SandboxMode {
@@ -111,7 +123,7 @@ impl Policy {
 
     pub(crate) fn confinement(&self) -> Option<Confinement> {
         let network = self.0.common.network;
-        (self.0.mode != SandboxMode::Off).then(|| Confinement { rules: self.rules().clone(), network })
+        (self.0.mode != SandboxMode::Off && self.1 == Commands::Confined).then(|| Confinement { rules: self.rules().clone(), network })
     }
 
     fn rules(&self) -> &Rules {

@@ -6,7 +6,7 @@ use tokio::sync::broadcast::error::RecvError;
 use super::Feed;
 use super::posting::Content;
 use super::topics::Listener;
-use crate::store::{Selection, Store, patiently};
+use crate::store::{Logged, Selection, Store, patiently};
 
 /// Hears the ends of one run that are committed after it was made.
 pub struct Ending {
@@ -26,8 +26,8 @@ impl Ending {
         loop {
             let result = match self.listener.postings.recv().await {
                 Ok(posting) => match &posting.content {
-                    Content::Entry(entry) => entry.records.last().and_then(|last| last.result(&entry.head)),
-                    Content::Delta { .. } => None,
+                    Content::Logged(Logged::Run(entry)) => entry.records.last().and_then(|it| it.result(&entry.head)),
+                    _ => None,
                 },
                 Err(RecvError::Lagged(_)) => patiently(|| self.store.result(run, invocation)).await?,
                 Err(RecvError::Closed) => return Ok(None),

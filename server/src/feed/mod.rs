@@ -62,7 +62,7 @@ impl Feed {
         let topics = Topic::of(run);
         let here = self.0.topics.want_deltas(&topics);
         let watched = self.0.peers_watch.read().unwrap_or_else(PoisonError::into_inner);
-        let elsewhere = topics.iter().any(|topic| watched.contains(&topic.0));
+        let elsewhere = topics.iter().flatten().any(|topic| watched.contains(&topic.0));
         if !here && !elsewhere {
             return;
         }

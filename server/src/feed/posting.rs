@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use api::{DeltaKind, Event, EventBody, RunHead, RunId};
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Cursor;
-use crate::store::{Entry, Position};
+use crate::store::{Entry, Logged, Position, ScopeEntry};
 
 /// Text crosses to other nodes in pieces that fit in a `NOTIFY` even when every byte has to be escaped.
 const PIECE_BYTES: usize = 1024;
@@ -18,7 +19,7 @@ pub(super) struct Posting {
 }
 
 pub(super) enum Content {
-    Entry(Entry),
+    Logged(Logged),
     /// `after` is the latest entry that had been relayed.
     Delta {
         after: Position,
@@ -55,14 +56,19 @@ impl Posting {
     /// The owner and the folder of the run that it is about.
     pub fn subject(&self) -> (&str, &str) {
         match &self.content {
-            Content::Entry(entry) => (&entry.head.owner, &entry.head.cwd),
+            Content::Logged(Logged::Run(entry)) => (&entry.head.owner, &entry.head.cwd),
+            Content::Logged(Logged::Scope(entry)) => (&entry.owner, &entry.cwd),
             Content::Delta { delta, .. } => (&delta.owner, &delta.cwd),
         }
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
         self.frames.get_or_init(|| match &self.content {
-            Content::Entry(entry) => frames_of(entry),
+            Content::Logged(Logged::Run(entry)) => frames_of(entry),
+            Content::Logged(Logged::Scope(ScopeEntry { position, scope, at, event, .. })) => {
+                let frame = |body| Frame::new(Some(Cursor::at(*position, 0)), body, *at, scope, None);
+                event.clone().map(frame).into_iter().collect()
+            }
             Content::Delta { delta, .. } => vec![delta.frame()],
         })
     }
@@ -70,13 +76,7 @@ impl Posting {
 
 fn frames_of(Entry { position, head, records }: &Entry) -> Vec<Arc<Frame>> {
     let events = records.iter().flat_map(|record| record.events(head).into_iter().map(|body| (record.at, body)));
-    let frame = |(index, (at, body))| {
-        let id = Cursor::at(*position, index);
-        Frame::new(
-            Some(id),
-            Event { id: Some(id.to_string()), body, at, scope: head.scope.clone(), run_id: Some(head.id) },
-        )
-    };
+    let frame = |(index, (at, body))| Frame::new(Some(Cursor::at(*position, index)), body, at, &head.scope, Some(head.id));
     events.enumerate().map(frame).collect()
 }
 
@@ -99,15 +99,15 @@ impl LiveDelta {
 
     fn frame(&self) -> Arc<Frame> {
         let body = EventBody::Delta { kind: self.kind, text: self.text.clone(), turn: self.turn, offset: self.offset };
-        let at = agent::journal::now();
-        Frame::new(None, Event { id: None, body, at, scope: self.scope.clone(), run_id: Some(self.run) })
+        Frame::new(None, body, agent::journal::now(), &self.scope, Some(self.run))
     }
 }
 
 impl Frame {
     const END: &[u8] = b"\n\n";
 
-    fn new(id: Option<Cursor>, event: Event) -> Arc<Self> {
+    fn new(id: Option<Cursor>, body: EventBody, at: DateTime<Utc>, scope: &str, run_id: Option<RunId>) -> Arc<Self> {
+        let event = Event { id: id.map(|id| id.to_string()), body, at, scope: scope.into(), run_id };
         let name = event.body.name();
         let mut sse = Vec::with_capacity(512);
         let id_line = event.id.as_deref().map_or(["", "", ""], |id| ["id: ", id, "\n"]);

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::posting::{Content, LiveDelta, Posting};
 use super::topics::{Topic, Topics};
-use crate::store::{Entry, Label, Position, ScopeId, Selection, Store, patiently};
+use crate::store::{Entry, Label, Logged, Position, ScopeId, Selection, Store, patiently};
 
 pub(super) enum Input {
     /// Everything up to `after` is committed. `entries` are those after `before` that are at hand.
@@ -41,7 +41,7 @@ impl Relay {
                 Input::Committed { before, after, entries } => {
                     let is_whole = before == self.relayed && entries.len() as i64 == after.0 - before.0;
                     if is_whole {
-                        entries.into_iter().for_each(|entry| self.post(entry));
+                        entries.into_iter().for_each(|entry| self.post(Logged::Run(entry)));
                     } else if let Err(error) = self.fill_in(after, entries).await {
                         tracing::error!(%error, "streams cannot be kept whole, so they are closed");
                         self.topics.hang_up();
@@ -49,7 +49,7 @@ impl Relay {
                     self.relayed = after;
                 }
                 Input::Delta(delta) => {
-                    let topics = Topic::around(delta.run, ScopeId::new(&delta.owner, &delta.scope));
+                    let topics = Topic::around(Some(delta.run), ScopeId::new(&delta.owner, &delta.scope));
                     self.topics.post(&topics, Posting::new(Content::Delta { after: self.relayed, delta }));
                 }
                 Input::Close => break,
@@ -61,18 +61,18 @@ impl Relay {
     /// Posts the entries up to `last`, reading those that are wanted and not `at_hand`. A listener that comes after
     /// an entry was found unwanted reads the database itself, and finds it there.
     async fn fill_in(&mut self, last: Position, at_hand: Vec<Entry>) -> api::Result<()> {
-        let mut at_hand: BTreeMap<_, _> = at_hand.into_iter().map(|entry| (entry.position, entry)).collect();
+        let mut at_hand: BTreeMap<_, _> = at_hand.into_iter().map(|entry| (entry.position, Logged::Run(entry))).collect();
         while self.relayed < last && !self.topics.is_empty() {
             let labels = patiently(|| self.store.labels(self.relayed, last)).await?;
             let page_end = labels.last().filter(|_| labels.len() == Label::PAGE).map_or(last, |label| label.position);
             let is_wanted =
-                |label: &&Label| self.topics.have_listeners(&Topic::around(RunId(label.run_id), label.scope_id));
+                |label: &&Label| self.topics.have_listeners(&Topic::around(label.run_id.map(RunId), label.scope_id));
             let wanted: Vec<_> = labels.iter().filter(is_wanted).map(|label| label.position).collect();
             let missing = Selection::At(wanted.iter().copied().filter(|at| !at_hand.contains_key(at)).collect());
             for position in wanted {
                 if !at_hand.contains_key(&position) {
-                    let page = patiently(|| self.store.entries(&missing, Position(position.0 - 1))).await?;
-                    at_hand.extend(page.into_iter().map(|entry| (entry.position, entry)));
+                    let page = patiently(|| self.store.log(&missing, Position(position.0 - 1))).await?;
+                    at_hand.extend(page.into_iter().map(|logged| (logged.position(), logged)));
                 }
                 at_hand.remove(&position).into_iter().for_each(|entry| self.post(entry));
             }
@@ -81,7 +81,11 @@ impl Relay {
         Ok(())
     }
 
-    fn post(&self, entry: Entry) {
-        self.topics.post(&Topic::of(&entry.head), Posting::new(Content::Entry(entry)));
+    fn post(&self, logged: Logged) {
+        let topics = match &logged {
+            Logged::Run(entry) => Topic::of(&entry.head),
+            Logged::Scope(entry) => Topic::around(None, ScopeId::new(&entry.owner, &entry.scope)),
+        };
+        self.topics.post(&topics, Posting::new(Content::Logged(logged)));
     }
 }

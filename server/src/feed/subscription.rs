@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::posting::{Content, Frame, Posting};
 use super::topics::Listener;
 use super::{Cursor, Feed};
-use crate::store::{Scopes, Selection, Store, patiently};
+use crate::store::{Attendance, Logged, Scopes, Selection, Store, patiently};
 
 /// Frames that are ready together are handed over together, up to about this many.
 const MAX_FRAMES: usize = 256;
@@ -41,12 +41,15 @@ pub struct Subscription {
     /// The stream is of one run, whose latest known phase is terminal.
     run_has_ended: bool,
     revoked: Option<Arc<CancellationToken>>,
+    /// The subscriber spawned the run, and has its result once it is handed the end.
+    attendance: Option<Attendance>,
 }
 
 impl Feed {
     /// Subscribes to a run that is about to be created, all of whose events are yet to come.
     pub fn subscribe_ahead(&self, run: RunId) -> Subscription {
-        self.subscription(Selection::Run(run), Filter::default())
+        let attendance = Some(self.0.store.attend(run, 1));
+        Subscription { attendance, ..self.subscription(Selection::Run(run), Filter::default()) }
     }
 
     /// `after` defaults to the start for a run, and to now for scopes. No later event is missed once this returns.
@@ -90,6 +93,7 @@ impl Feed {
             behind: false,
             run_has_ended: false,
             revoked: None,
+            attendance: None,
         }
     }
 }
@@ -112,9 +116,9 @@ impl Subscription {
         let mut frames = Vec::new();
         while frames.is_empty() {
             if self.behind {
-                let page = patiently(|| self.store.entries(&self.selection, self.cursor.passed())).await.ok()?;
+                let page = patiently(|| self.store.log(&self.selection, self.cursor.passed())).await.ok()?;
                 self.behind = !page.is_empty();
-                page.into_iter().for_each(|entry| self.take(&Posting::new(Content::Entry(entry)), &mut frames));
+                page.into_iter().for_each(|logged| self.take(&Posting::new(Content::Logged(logged)), &mut frames));
                 continue;
             }
             if self.run_has_ended {
@@ -142,12 +146,14 @@ impl Subscription {
             // The message that replaces it may have been sent already.
             Content::Delta { after, .. } if *after < from.passed() => return,
             Content::Delta { .. } => {}
-            Content::Entry(entry) if entry.position <= from.passed() => return,
-            Content::Entry(entry) => {
-                self.cursor = Cursor::after(entry.position);
-                let status = entry.records.iter().rev().find_map(|record| record.status.as_ref());
-                if let (Selection::Run(_), Some(status)) = (&self.selection, status) {
+            Content::Logged(logged) if logged.position() <= from.passed() => return,
+            Content::Logged(logged) => {
+                self.cursor = Cursor::after(logged.position());
+                if let (Selection::Run(_), Logged::Run(entry)) = (&self.selection, logged)
+                    && let Some(status) = entry.records.iter().rev().find_map(|record| record.status.as_ref())
+                {
                     self.run_has_ended = status.phase == Phase::Terminal;
+                    self.attendance.take_if(|_| self.run_has_ended).into_iter().for_each(Attendance::served);
                 }
             }
         }

@@ -22,12 +22,12 @@ impl Topic {
     pub const ALL: Self = Self(Uuid::nil());
 
     /// The topics that hear of a run.
-    pub(super) fn of(run: &RunHead) -> [Self; 3] {
-        Self::around(run.id, ScopeId::of(run))
+    pub(super) fn of(run: &RunHead) -> [Option<Self>; 3] {
+        Self::around(Some(run.id), ScopeId::of(run))
     }
 
-    pub(super) fn around(run: RunId, scope: ScopeId) -> [Self; 3] {
-        [Self(run.0), Self(scope.0), Self::ALL]
+    pub(super) fn around(run: Option<RunId>, scope: ScopeId) -> [Option<Self>; 3] {
+        [run.map(|run| Self(run.0)), Some(Self(scope.0)), Some(Self::ALL)]
     }
 }
 
@@ -74,9 +74,9 @@ impl Topics {
         Listener { postings, topics: self.clone(), topic, wants_deltas }
     }
 
-    pub fn post(&self, topics: &[Topic], posting: Posting) {
+    pub fn post(&self, topics: &[Option<Topic>], posting: Posting) {
         let (registry, posting) = (self.lock(), Arc::new(posting));
-        for channel in topics.iter().filter_map(|topic| registry.channels.get(topic)) {
+        for channel in topics.iter().flatten().filter_map(|topic| registry.channels.get(topic)) {
             let _ = channel.sender.send(posting.clone());
         }
     }
@@ -85,14 +85,14 @@ impl Topics {
         self.lock().channels.is_empty()
     }
 
-    pub fn have_listeners(&self, topics: &[Topic]) -> bool {
+    pub fn have_listeners(&self, topics: &[Option<Topic>]) -> bool {
         let registry = self.lock();
-        topics.iter().any(|topic| registry.channels.contains_key(topic))
+        topics.iter().flatten().any(|topic| registry.channels.contains_key(topic))
     }
 
-    pub fn want_deltas(&self, topics: &[Topic]) -> bool {
+    pub fn want_deltas(&self, topics: &[Option<Topic>]) -> bool {
         let registry = self.lock();
-        topics.iter().filter_map(|topic| registry.channels.get(topic)).any(|channel| channel.wanting_deltas > 0)
+        topics.iter().flatten().filter_map(|topic| registry.channels.get(topic)).any(|channel| channel.wanting_deltas > 0)
     }
 
     pub fn wanting_deltas(&self) -> Vec<Uuid> {

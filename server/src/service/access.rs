@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use api::operations::Spec;
 use api::{Code, DEFAULT_SCOPE, Reach, Result, Role, RunHead};
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{App, invalid, quoted};
-use crate::store::{ScopeId, Scopes};
+use crate::store::{Once, ScopeId, Scopes};
 
 const FIRST_OWNER: &str = "admin";
 const MAX_NAME_BYTES: usize = 256;
+const MAX_KEY_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -27,6 +29,8 @@ pub struct Caller {
     /// `None` for the first token, which is not stored and has no limits.
     pub(super) token: Option<Arc<api::Token>>,
     pub(super) revoked: Option<Arc<CancellationToken>>,
+    /// The tool call that this is, when the caller is a run.
+    tool_call: Option<Once>,
 }
 
 pub(super) struct Access {
@@ -80,7 +84,24 @@ impl App {
                 }
             },
         };
-        Ok(Caller {
+        Ok(self.caller_with(token))
+    }
+
+    /// A run acts with the token that its invocation was asked for with, within its own scope.
+    pub(super) async fn caller_for(&self, run: &RunHead, tool_call: Once) -> Result<Caller> {
+        let token = match self.reread(run.id).await?.token_id {
+            Some(id) => {
+                let token = self.store.tokens_with_ids(vec![id]).await?.pop();
+                Some(Arc::new(token.ok_or_else(|| Code::Unauthenticated.because("the run's token is gone"))?))
+            }
+            None => None,
+        };
+        let (owner, scope) = (run.owner.clone(), run.scope.clone());
+        Ok(Caller { owner, scope, named_owner: true, tool_call: Some(tool_call), ..self.caller_with(token) })
+    }
+
+    fn caller_with(&self, token: Option<Arc<api::Token>>) -> Caller {
+        Caller {
             role: token.as_ref().map_or(Role::Admin, |token| token.role),
             owner: token.as_ref().map_or(FIRST_OWNER, |token| &token.owner).into(),
             scope: DEFAULT_SCOPE.into(),
@@ -88,7 +109,8 @@ impl App {
             named_owner: false,
             revoked: token.as_ref().map(|token| self.access.start_using(token.id)),
             token,
-        })
+            tool_call: None,
+        }
     }
 
     /// Ends the streams of tokens that were revoked through another node.
@@ -137,6 +159,16 @@ impl Caller {
             false => {
                 Err(Code::Forbidden.because(format!("{method} needs the role {needed}, and this token's is {role}")))
             }
+        }
+    }
+
+    /// What makes the call take effect once, if anything does. `parameters` are those that a repeat must share.
+    pub(super) fn once(&self, method: &str, key: Option<String>, parameters: &impl Serialize) -> Result<Option<Once>> {
+        match key {
+            Some(key) if key.is_empty() || key.len() > MAX_KEY_BYTES => {
+                Err(invalid(format!("`idempotency_key` must be 1 to {MAX_KEY_BYTES} bytes long")))
+            }
+            key => Ok(self.tool_call.or_else(|| Some(Once::new(self.scope_id(), method, &key?, parameters)))),
         }
     }
 

@@ -1,21 +1,27 @@
 //! Reports on usage and on the cluster.
 
 use api::operations::{GetUsage, ListNodes};
-use api::{NoParams, Node, Page, Result, UsageGroup, UsageQuery, UsageRow};
+use api::{Node, Page, Paging, Result, UsageGroup, UsageQuery, UsageRow};
+use chrono::Datelike;
 
-use super::{App, Caller, Handle};
+use super::paging::page_of;
+use super::{App, Caller, Handle, invalid};
 
 impl Handle<GetUsage> for App {
     async fn handle(&self, caller: &Caller, query: UsageQuery) -> Result<Page<UsageRow>> {
         // Grouping one scope by scope would say nothing.
-        let all = caller.all || (query.group_by == Some(UsageGroup::Scope) && caller.scope == api::DEFAULT_SCOPE);
-        let scopes = Caller { all, ..caller.clone() }.scopes();
-        self.store.usage(&scopes, &query).await.map(Page::whole)
+        let mut caller = caller.clone();
+        caller.all |= query.group_by == Some(UsageGroup::Scope) && caller.scope == api::DEFAULT_SCOPE;
+        if [query.since, query.until].iter().flatten().any(|time| !(0..=9999).contains(&time.year())) {
+            return Err(invalid("`since` and `until` must be RFC 3339 times, such as 2026-01-31T00:00:00Z"));
+        }
+        let rows = self.store.usage(&caller.scopes(), &query).await?;
+        page_of(rows, Paging { limit: query.limit, cursor: query.cursor }, |row| row.key.clone())
     }
 }
 
 impl Handle<ListNodes> for App {
-    async fn handle(&self, _: &Caller, _: NoParams) -> Result<Page<Node>> {
-        self.store.nodes().await.map(Page::whole)
+    async fn handle(&self, _: &Caller, paging: Paging) -> Result<Page<Node>> {
+        page_of(self.store.nodes().await?, paging, |node| node.id.to_string())
     }
 }

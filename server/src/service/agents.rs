@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use agent::definition::{Definition, MAX_FILE_BYTES, Project};
 use api::operations::{DeleteAgent, GetAgent, ListAgents, ListModels, PutAgent};
 use api::{
-    AgentDetail, AgentFile, AgentList, AgentQuery, AgentRef, Code, DeletedAgent, Model, NoParams, Page, Result, Role,
+    AgentDetail, AgentFile, AgentList, AgentQuery, AgentRef, Code, DeletedAgent, Model, Page, Paging, Result, Role,
 };
 
+use super::paging::page_of;
 use super::{App, Caller, Handle};
 
 impl Handle<ListAgents> for App {
@@ -58,8 +59,8 @@ impl Handle<DeleteAgent> for App {
 }
 
 impl Handle<ListModels> for App {
-    async fn handle(&self, _: &Caller, _: NoParams) -> Result<Page<Model>> {
-        Ok(Page::whole(self.blocking(|app| app.catalog.list()).await))
+    async fn handle(&self, _: &Caller, paging: Paging) -> Result<Page<Model>> {
+        page_of(self.blocking(|app| app.catalog.list()).await, paging, |model| model.id.clone())
     }
 }
 

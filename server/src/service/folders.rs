@@ -34,6 +34,14 @@ impl App {
         Ok(real)
     }
 
+    /// For what needs a run's files.
+    pub(super) fn require_site(&self, run: &RunHead) -> Result<()> {
+        match run.site == self.site {
+            true => Ok(()),
+            false => Err(Code::WrongSite.because(format!("the run's files are at the site {:?}; ask one of its nodes", run.site))),
+        }
+    }
+
     /// A folder to filter by, spelled as runs' folders are. It need not exist here, since another site may have it.
     pub(super) async fn folder_filter(&self, asked: Option<String>) -> Option<PathBuf> {
         let asked = PathBuf::from(asked?);

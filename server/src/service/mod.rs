@@ -3,9 +3,12 @@
 mod access;
 mod admin;
 mod agents;
+mod equipment;
 mod events;
 mod folders;
 mod output;
+mod nesting;
+mod notifications;
 mod paging;
 mod runs;
 mod tokens;
@@ -15,6 +18,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use agent::definition::Library;
+use agent::mcp;
+use agent::worktree::Git;
 use agent::model::Catalog;
 use agent::sandbox::Sandbox;
 use anyhow::Context;
@@ -27,7 +32,7 @@ pub use self::access::Caller;
 use crate::config::Config;
 use crate::feed::Feed;
 use crate::home::Home;
-use crate::store::Store;
+use crate::store::{Once, Store};
 
 /// The behaviour of one row of the table of operations.
 pub trait Handle<O: Operation> {
@@ -46,6 +51,8 @@ pub struct Services {
     pub catalog: Catalog,
     pub library: Library,
     pub sandbox: Sandbox,
+    pub git: Git,
+    pub mcp: mcp::Servers,
     pub user_home: Option<PathBuf>,
     /// Cancelled when the node stops taking work.
     pub draining: CancellationToken,
@@ -62,10 +69,13 @@ impl App {
         feed: Feed,
     ) -> anyhow::Result<Self> {
         let user_home = std::env::home_dir();
+        let sandbox = Sandbox::new(config.sandbox.clone(), home.path());
         Ok(Self(Arc::new(Services {
             access: Access::new(&home.first_token().context("cannot get the first token")?),
             library: Library::new(home.path(), user_home.as_deref(), config.mcp.keys().cloned().collect()),
-            sandbox: Sandbox::new(config.sandbox.clone(), home.path()),
+            git: Git::new(sandbox.clone(), home.path()),
+            mcp: mcp::Servers::new(config.mcp.clone()),
+            sandbox,
             draining: CancellationToken::new(),
             config,
             home,
@@ -87,12 +97,13 @@ impl App {
 
     /// Succeeds while the node can take work.
     pub async fn ready(&self) -> Result<()> {
-        self.refuse_while_draining()?;
+        self.refuse_new_work(None)?;
         self.store.check().await
     }
 
-    fn refuse_while_draining(&self) -> Result<()> {
-        match self.draining.is_cancelled() {
+    /// A draining node still finishes its runs' tool calls. What they start is queued for another node.
+    fn refuse_new_work(&self, call: Option<&Once>) -> Result<()> {
+        match self.draining.is_cancelled() && !call.is_some_and(Once::is_tool_call) {
             true => Err(Code::Unavailable.because("this node is shutting down; use another, or try again shortly")),
             false => Ok(()),
         }

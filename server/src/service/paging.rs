@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use api::{Code, DEFAULT_PAGE, MAX_PAGE, Result};
+use api::{Code, DEFAULT_PAGE, MAX_PAGE, Page, Paging, Result};
 
 use super::{invalid, quoted};
 
@@ -36,6 +36,19 @@ impl Limit {
 }
 
 pub(super) fn cursor<K: FromStr>(cursor: Option<&str>) -> Result<Option<K>> {
-    let refuse = |text| Code::InvalidCursor.because(format!("{} is not a `next_cursor` of this list", quoted(text)));
-    cursor.map(|text| text.trim().parse().map_err(|_| refuse(text))).transpose()
+    cursor.map(|text| text.trim().parse().map_err(|_| not_a_cursor(text))).transpose()
+}
+
+/// Pages a short list that is at hand whole. The cursor is the key of the last item shown.
+pub(super) fn page_of<T>(mut items: Vec<T>, paging: Paging, key: impl Fn(&T) -> String) -> Result<Page<T>> {
+    let limit = Limit::new(paging.limit)?;
+    if let Some(cursor) = paging.cursor {
+        let at = items.iter().position(|item| key(item) == cursor).ok_or_else(|| not_a_cursor(&cursor))?;
+        items.drain(..=at);
+    }
+    Ok(Page { next_cursor: limit.cut(&mut items, key), items })
+}
+
+fn not_a_cursor(text: &str) -> api::Error {
+    Code::InvalidCursor.because(format!("{} is not a `next_cursor` of this list; start again without it", quoted(text)))
 }

@@ -36,7 +36,7 @@ pub enum Selection {
 pub struct Label {
     pub position: Position,
     pub scope_id: ScopeId,
-    pub run_id: Uuid,
+    pub run_id: Option<Uuid>,
 }
 
 impl Label {
@@ -63,67 +63,71 @@ impl Store {
         read(sqlx::query_as(LABELS).bind(after).bind(last).bind(Label::PAGE as i64).fetch_all(&self.pool)).await
     }
 
-    /// A page of the entries after `after`, in order. It is empty only when there are no more.
+    /// A page of the runs' entries after `after`, in order. Of one run, it is empty only when there are no more.
     pub async fn entries(&self, selection: &Selection, after: Position) -> api::Result<Vec<Entry>> {
-        loop {
-            let rows = self.rows(selection, after).await?;
-            let mut ids: Vec<_> = rows.iter().map(|row| row.run_id).collect();
-            ids.sort_unstable();
-            ids.dedup();
-            let heads = if ids.is_empty() { Vec::new() } else { self.heads(&ids).await? };
-            // Otherwise a run was purged between the two reads.
-            if heads.len() == ids.len() {
-                let heads: HashMap<_, _> = heads.into_iter().map(|head| (head.id.0, Arc::new(head))).collect();
-                let entry = |row: Row| {
-                    Ok(Entry { position: row.position, head: heads[&row.run_id].clone(), records: row.decode()? })
-                };
-                return rows.into_iter().map(entry).collect();
-            }
-        }
+        self.decode_entries(&self.rows(selection, after).await?).await
     }
 
-    /// Folds a run's whole journal.
-    pub async fn replay(&self, head: Arc<RunHead>) -> api::Result<State> {
+    /// Leaves out the rows that have no run, or whose run has just been purged.
+    pub(super) async fn decode_entries(&self, rows: &[Row]) -> api::Result<Vec<Entry>> {
+        let mut ids: Vec<_> = rows.iter().filter_map(|row| row.run_id).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let heads = if ids.is_empty() { Vec::new() } else { self.heads(&ids).await? };
+        let heads: HashMap<_, _> = heads.into_iter().map(|head| (head.id.0, Arc::new(head))).collect();
+        let entry = |row: &Row| {
+            let head = heads.get(&row.run_id?)?.clone();
+            Some(row.decode().map(|records| Entry { position: row.position, head, records }))
+        };
+        rows.iter().filter_map(entry).collect()
+    }
+
+    /// A run's whole journal.
+    pub async fn journal(&self, run: RunId) -> api::Result<Vec<Record>> {
         let (mut records, mut after) = (Vec::new(), Position::default());
         loop {
-            let rows = self.rows(&Selection::Run(head.id), after).await?;
+            let rows = self.rows(&Selection::Run(run), after).await?;
             for row in &rows {
                 records.extend(row.decode()?);
                 after = row.position;
             }
             let bytes: usize = rows.iter().map(|row| row.records.len()).sum();
             if (rows.len() as i64) < PAGE_ENTRIES && (bytes as i64) < PAGE_BYTES {
-                let id = head.id;
-                return State::replay(head, &records)
-                    .ok_or_else(|| failure::internal(format!("run {id} has no first step")));
+                return Ok(records);
             }
         }
     }
 
+    /// Folds a run's whole journal.
+    pub async fn replay(&self, head: Arc<RunHead>) -> api::Result<State> {
+        let run = head.id;
+        State::replay(head, &self.journal(run).await?).ok_or_else(|| purged(run))
+    }
+
     /// What the run was resolved to when it was spawned.
     pub async fn setup(&self, run: RunId) -> api::Result<Arc<Setup>> {
-        const FIRST: &str = "SELECT position, run_id, records FROM entries WHERE run_id = $1 ORDER BY position LIMIT 1";
+        const FIRST: &str = "SELECT position, scope_id, run_id, records FROM entries WHERE run_id = $1 ORDER BY position LIMIT 1";
         let row: Option<Row> = read(sqlx::query_as(FIRST).bind(run.0).fetch_optional(&self.pool)).await?;
         let first = row.map(|row| row.decode()).transpose()?.into_iter().flatten().next();
         match first.map(|record| record.step) {
-            Some(Step::Invoked(ref invocation)) if let Some(setup) = &invocation.setup => Ok(setup.clone()),
-            _ => Err(api::Code::NotFound.because(format!("run {run} has been purged"))),
+            Some(Step::Created(setup)) => Ok(setup),
+            _ => Err(purged(run)),
         }
     }
 
     /// The run as it was when the invocation ended, if it has.
     pub async fn result(&self, head: &RunHead, invocation: u32) -> api::Result<Option<RunResult>> {
         const END: &str = "
-            SELECT position, run_id, records FROM entries WHERE run_id = $1 AND ends = $2
+            SELECT position, scope_id, run_id, records FROM entries WHERE run_id = $1 AND ends = $2
             ORDER BY position DESC LIMIT 1";
         let query = sqlx::query_as(END).bind(head.id.0).bind(i64::from(invocation));
         let Some(row): Option<Row> = read(query.fetch_optional(&self.pool)).await? else { return Ok(None) };
         Ok(row.decode()?.iter().find_map(|record| record.result(head)))
     }
 
-    async fn rows(&self, selection: &Selection, after: Position) -> api::Result<Vec<Row>> {
+    pub(super) async fn rows(&self, selection: &Selection, after: Position) -> api::Result<Vec<Row>> {
         let mut query = QueryBuilder::new(
-            "SELECT position, run_id, records FROM (
+            "SELECT position, scope_id, run_id, records FROM (
                 SELECT *, sum(length(records)) OVER (ORDER BY position) - length(records) AS bytes_before
                 FROM (SELECT * FROM entries WHERE position > ",
         );
@@ -141,10 +145,11 @@ impl Store {
 }
 
 #[derive(sqlx::FromRow)]
-struct Row {
-    position: Position,
-    run_id: Uuid,
-    records: Vec<u8>,
+pub(super) struct Row {
+    pub position: Position,
+    pub scope_id: ScopeId,
+    pub run_id: Option<Uuid>,
+    pub records: Vec<u8>,
 }
 
 impl Row {
@@ -152,4 +157,8 @@ impl Row {
         let position = self.position.0;
         journal::decode(&self.records).map_err(|cause| failure::internal(format!("entry {position}: {cause}")))
     }
+}
+
+pub fn purged(run: RunId) -> api::Error {
+    api::Code::NotFound.because(format!("run {run} has been purged"))
 }

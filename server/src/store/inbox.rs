@@ -10,32 +10,28 @@ use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 
 use super::write::{Write, blob};
-use super::{Once, Store, Stored, failure, read};
+use super::{Once, Store, Stored, StoredRun, failure, read};
 
-/// The most letters that may wait in one inbox. A stop is never refused.
+/// The most letters that may wait in one inbox. A stop or an answer is never refused.
 const MAX_LETTERS: u32 = 1000;
 
 impl Store {
-    /// Posts a steer, provided that the run is still live, and queued or not as `run` says.
-    pub async fn post_steer(
-        &self,
-        run: &Run,
-        (message, interrupt): (&str, bool),
-        once: Option<&Once>,
-        memo: &impl Serialize,
-    ) -> api::Result<Stored<()>> {
-        let accepted = vec![Record::following(&run.status, Step::Steered { message: message.into() })];
-        let queued = run.status.phase == Phase::Queued;
-        let op =
-            json!({ "op": "post", "run": run.head.id, "queued": queued, "urgent": false, "max_letters": MAX_LETTERS });
-        let blobs = vec![blob(&Mail::Steer { message: message.into(), interrupt }), journal::encode(&accepted)];
-        let write = Write::new(op, blobs).storing(Arc::new(run.head.clone()), accepted).once(once, memo);
-        Ok(self.outbox.request(write).await?.accepted()?.map(drop))
-    }
-
-    /// Posts a stop, provided that the run is still live.
-    pub async fn post_stop(&self, run: RunId, end: End) -> api::Result<Stored<()>> {
-        let write = Write::new(json!({ "op": "post", "run": run, "urgent": true }), vec![blob(&Mail::Stop(end))]);
+    /// Posts a letter, provided that the run is still live, and as it was read in what the letter rests on.
+    pub async fn post(&self, to: &StoredRun, mail: &Mail, once: Option<&Once>, memo: &impl Serialize) -> api::Result<Stored<()>> {
+        let Run { head, status } = &to.run;
+        let mut write = Write::new(json!({ "op": "post", "run": head.id }), vec![blob(mail)]).once(once, memo);
+        match mail {
+            Mail::Stop(_) => write.op["stops"] = true.into(),
+            // No other letter may have answered the call meanwhile.
+            Mail::Answer { call_id, .. } => (write.op["answers"], write.op["mail"]) = (json!(call_id), json!(to.mail)),
+            Mail::Compact | Mail::ChildEnded(_) => write.op["max_letters"] = MAX_LETTERS.into(),
+            Mail::Steer { message, .. } => {
+                (write.op["max_letters"], write.op["queued"]) = (MAX_LETTERS.into(), (status.phase == Phase::Queued).into());
+                let accepted = vec![Record::following(status, Step::Steered { message: message.clone() })];
+                write.blobs.push(journal::encode(&accepted));
+                write = write.storing(Arc::new(head.clone()), accepted);
+            }
+        }
         Ok(self.outbox.request(write).await?.accepted()?.map(drop))
     }
 
@@ -53,7 +49,8 @@ pub async fn abandon_live_runs(options: &PgConnectOptions) -> anyhow::Result<()>
     const ABANDON: &str = "
         WITH forgotten AS (DELETE FROM nodes),
         live AS (
-            UPDATE runs SET node_id = NULL, epoch = epoch + 1, ready = false, wake_at = now(), mail = nextval('positions')
+            UPDATE runs SET node_id = NULL, epoch = epoch + 1, ready = false, wake_at = now(), stopping = true,
+                mail = nextval('positions')
             WHERE outcome IS NULL RETURNING id, mail)
         INSERT INTO letters SELECT id, mail, $1 FROM live";
     super::migrate(options).await?;

@@ -12,9 +12,9 @@ use super::{Epoch, Once, ScopeId, Store, Stored};
 
 /// An invocation that has been asked for.
 pub struct Opening {
-    /// The run after `invoked`. A new run's handle and alias are those that it asks for.
+    /// The run after `records`. A new run's handle and alias are those that it asks for.
     pub state: State,
-    pub invoked: Record,
+    pub records: Vec<Record>,
     /// `None` for the first token.
     pub token_id: Option<Uuid>,
 }
@@ -34,11 +34,18 @@ struct Outcomes {
 }
 
 impl Store {
-    /// Stores all the runs or none. They must share a scope and a token, and there must be at least one.
-    pub async fn create_runs(&self, runs: Vec<Opening>, once: Option<&Once>) -> api::Result<Stored<Vec<Run>>> {
+    /// Stores all the runs or none. There must be at least one, and they must share a scope, a token and a parent.
+    /// The ends of `grouped` runs are reported together.
+    pub async fn create_runs(&self, runs: Vec<Opening>, grouped: bool, once: Option<&Once>) -> api::Result<Stored<Vec<Run>>> {
         let first = &runs[0].state.head;
-        let op =
-            json!({ "op": "create_runs", "scope_id": ScopeId::of(first), "owner": first.owner, "scope": first.scope });
+        let op = json!({
+            "op": "create_runs",
+            "scope_id": ScopeId::of(first),
+            "owner": first.owner,
+            "scope": first.scope,
+            "parent_id": first.parent_id,
+            "batch_id": grouped.then(Uuid::now_v7),
+        });
         let ids: Vec<_> = runs.iter().map(|run| run.state.head.id).collect();
         let mut write = Write::new(op, Vec::new()).once(once, &ids);
         let (mut ops, mut outcomes) = (Vec::new(), Vec::new());
@@ -73,21 +80,22 @@ impl Store {
         Ok(receipt.map(|receipt| outcomes.into_iter().zip(&receipt.placed).map(opened).collect()))
     }
 
-    fn prepare(&self, Opening { mut state, invoked, token_id }: Opening) -> Prepared {
+    fn prepare(&self, Opening { mut state, records, token_id }: Opening) -> Prepared {
         let (head, queued) = (state.head.clone(), state.status.clone());
         let op = json!({
             "token_id": token_id,
             "background": queued.background,
             "pool": pool_of(&head, queued.background),
             "queue_until": state.deadline(),
+            "max_tokens": i64::try_from(queued.limits.max_tokens).unwrap_or(i64::MAX),
+            "max_cost_usd": queued.limits.max_cost_usd,
         });
         let start = state.record(Step::Started { node: self.node });
         let started = state.status.clone();
-        let encode = |record| journal::encode(std::slice::from_ref(record));
         Prepared {
             op,
-            blobs: [encode(&invoked), blob(&queued), encode(&start), blob(&started)],
-            draft: Draft { head: head.clone(), records: vec![invoked], if_claimed: Some((start, Box::new(state))) },
+            blobs: [journal::encode(&records), blob(&queued), journal::encode(std::slice::from_ref(&start)), blob(&started)],
+            draft: Draft { head: head.clone(), records, if_claimed: Some((start, Box::new(state))) },
             outcomes: Outcomes { head, queued, started },
         }
     }
@@ -99,8 +107,11 @@ fn opened((Outcomes { mut head, queued, started }, placed): (Outcomes, &Placed))
     Run { head: std::sync::Arc::unwrap_or_clone(head), status }
 }
 
-/// A scope has two pools, whose queues are limited together.
+/// A parent has a pool for its children. A scope has two, whose queues are limited together.
 fn pool_of(run: &RunHead, background: bool) -> Value {
+    if let Some(parent) = run.parent_id {
+        return json!({ "id": parent, "kind": "children" });
+    }
     let [kind, twin] = if background { ["background", "foreground"] } else { ["foreground", "background"] };
     let id = |kind: &str| digest(&[kind.as_bytes(), run.owner.as_bytes(), run.scope.as_bytes()]);
     json!({ "id": id(kind), "kind": kind, "twin": id(twin) })
@@ -118,8 +129,5 @@ fn new_row(run: &RunHead) -> Value {
         "words": super::runs::column_text(&run.description).to_lowercase(),
         "handle": run.handle,
         "alias": run.alias,
-        "epoch": 0,
-        "ready": false,
-        "mail": 0,
     })
 }

@@ -1,19 +1,21 @@
 //! Idempotency keys.
 
-use api::Code;
+use api::{Code, RunId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use super::ids::digest;
 use super::write::{Receipt, Refusal};
-use super::{ScopeId, Store, failure, read};
+use super::{Epoch, ScopeId, Store, failure, read};
 
 /// A call that is to take effect once, however often it is made.
 #[derive(Clone, Copy, Debug)]
 pub struct Once {
     pub(super) id: Uuid,
     pub(super) fingerprint: Uuid,
+    /// The claim on the run whose tool makes the call. Once that is stale, the call does nothing.
+    pub(super) caller: Option<(RunId, Epoch)>,
 }
 
 impl Once {
@@ -27,7 +29,17 @@ impl Once {
         Self {
             id: digest(&[scope.0.as_bytes(), method.as_bytes(), key.as_bytes()]),
             fingerprint: digest(&[parameters.to_string().as_bytes()]),
+            caller: None,
         }
+    }
+
+    pub fn is_tool_call(&self) -> bool {
+        self.caller.is_some()
+    }
+
+    /// A run's tool call, which its successor makes again after a crash.
+    pub fn tool_call(run: RunId, epoch: Epoch, call_id: &str) -> Self {
+        Self { id: digest(&[run.0.as_bytes(), call_id.as_bytes()]), fingerprint: Uuid::nil(), caller: Some((run, epoch)) }
     }
 }
 
@@ -41,7 +53,7 @@ pub enum Stored<T> {
 }
 
 impl<T> Stored<T> {
-    pub(super) fn map<U>(self, change: impl FnOnce(T) -> U) -> Stored<U> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Stored<U> {
         match self {
             Self::Done(done) => Stored::Done(change(done)),
             Self::Stale => Stored::Stale,
@@ -54,7 +66,12 @@ impl Receipt {
     pub(super) fn accepted(self) -> api::Result<Stored<Self>> {
         Err(match self.refused {
             None => return Ok(Stored::Done(self)),
-            Some(Refusal::Changed | Refusal::Repeated | Refusal::Fenced | Refusal::Mail) => return Ok(Stored::Stale),
+            Some(Refusal::Changed | Refusal::Repeated | Refusal::Mail) => return Ok(Stored::Stale),
+            Some(Refusal::Fenced) => Code::NotRunning.because("the calling run has moved to another node"),
+            Some(Refusal::ParentEnding) => Code::NotRunning.because("the run above it is ending"),
+            Some(Refusal::TooManyDescendants) => Code::BudgetExhausted
+                .because("this tree of runs has reached `limits.max_descendants`; do the rest without new agents"),
+            Some(Refusal::DescendantLive) => Code::StillRunning.because("a run under it has not ended; stop that first"),
             Some(Refusal::Revoked) => Code::Unauthenticated.because("the token has been revoked"),
             Some(Refusal::Spent) => Code::BudgetExhausted.because(self.spent.unwrap_or_default()),
             Some(Refusal::QueueFull) => Code::QueueFull.because(format!(
@@ -94,7 +111,9 @@ impl Store {
         const FORGET: &str = "
             WITH gone AS (DELETE FROM nodes WHERE reaped AND lease_until < now() - interval '1 day')
             DELETE FROM idempotency_keys WHERE id = ANY (ARRAY(
-                SELECT id FROM idempotency_keys WHERE created_at < now() - interval '7 days' LIMIT 10000))";
+                SELECT id FROM idempotency_keys WHERE created_at < now() - interval '7 days'
+                    AND NOT EXISTS (SELECT FROM runs WHERE id = caller_id AND outcome IS NULL)
+                LIMIT 10000))";
         while read(sqlx::query(FORGET).execute(&self.pool)).await?.rows_affected() > 0 {}
         Ok(())
     }

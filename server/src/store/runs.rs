@@ -1,7 +1,9 @@
 //! Finding and listing runs.
 
 use agent::journal::LetterId;
-use api::{Outcome, Phase, Run, RunHead, RunId, RunKind};
+use api::{Outcome, Phase, Run, RunHead, RunId, RunKind, RunStatus, Usage};
+use chrono::{DateTime, Utc};
+use sqlx::types::Json;
 use sqlx::{Postgres, QueryBuilder};
 use uuid::Uuid;
 
@@ -14,13 +16,17 @@ pub struct StoredRun {
     pub position: Position,
     pub epoch: Epoch,
     pub mail: LetterId,
+    /// What its descendants have used.
+    pub below: Usage,
+    pub token_id: Option<Uuid>,
 }
 
 /// The scopes that a read covers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Scopes {
     One(ScopeId),
     OfOwner(String),
+    #[default]
     All,
 }
 
@@ -37,8 +43,21 @@ impl Scopes {
     }
 }
 
+/// Which generation of runs a list shows.
+#[derive(Clone, Copy, Default)]
+pub enum Lineage {
+    #[default]
+    TopLevel,
+    ChildrenOf(RunId),
+    Any,
+}
+
+/// The default is every top-level run that is not evicted.
+#[derive(Default)]
 pub struct RunFilter {
     pub scopes: Scopes,
+    pub lineage: Lineage,
+    pub evicted: bool,
     pub kind: Option<RunKind>,
     pub phase: Option<Phase>,
     pub outcome: Option<Outcome>,
@@ -74,18 +93,31 @@ struct RunRow {
     position: Position,
     epoch: Epoch,
     mail: i64,
+    token_id: Option<Uuid>,
+    consumed: bool,
+    below: Option<Json<Usage>>,
+    answered: Vec<String>,
 }
 
 impl RunRow {
+    /// The status is its owner's, to which the row adds what others have done since.
     fn decode(self) -> api::Result<StoredRun> {
-        let status = serde_json::from_slice(&self.status).map_err(failure::internal)?;
+        let Self { position, epoch, token_id, .. } = self;
+        let below = self.below.map(|below| below.0).unwrap_or_default();
+        let mut status: RunStatus = serde_json::from_slice(&self.status).map_err(failure::internal)?;
+        (status.tree_usage, status.consumed) = (status.usage + below, self.consumed);
+        status.pending_calls.retain(|call| !self.answered.contains(&call.call_id));
         let run = Run { head: self.head.decode()?, status };
-        Ok(StoredRun { run, position: self.position, epoch: self.epoch, mail: LetterId(self.mail) })
+        Ok(StoredRun { run, position, epoch, mail: LetterId(self.mail), below, token_id })
     }
 }
 
-fn select_runs() -> QueryBuilder<Postgres> {
-    QueryBuilder::new("SELECT head, handle, alias, status, position, epoch, mail FROM runs WHERE true")
+pub(super) fn select_runs() -> QueryBuilder<Postgres> {
+    QueryBuilder::new(
+        "SELECT head, handle, alias, status, position, epoch, mail, token_id, consumed, below,
+            ARRAY(SELECT answers FROM letters WHERE outcome IS NULL AND run_id = runs.id AND answers IS NOT NULL) AS answered
+        FROM runs WHERE true",
+    )
 }
 
 impl Store {
@@ -118,7 +150,23 @@ impl Store {
         Ok((rows.into_iter().map(RunRow::decode).collect::<api::Result<_>>()?, position))
     }
 
-    async fn fetch_runs(&self, mut query: QueryBuilder<Postgres>) -> api::Result<Vec<StoredRun>> {
+    /// Some of the top-level runs that ended before `then`, evicted ones only if they are wanted too.
+    pub async fn runs_ended_before(&self, then: DateTime<Utc>, evicted_too: bool) -> api::Result<Vec<StoredRun>> {
+        let mut query = select_runs();
+        query.push(" AND parent_id IS NULL AND evicted IN (false, ").push_bind(evicted_too);
+        query.push(") AND ended_at < ").push_bind(then).push(" LIMIT 100");
+        self.fetch_runs(query).await
+    }
+
+    /// The run and those under it.
+    pub async fn tree(&self, run: &RunHead) -> api::Result<Vec<StoredRun>> {
+        let mut query = select_runs();
+        query.push(" AND id = ").push_bind(run.id.0).push(" OR parent_id IS NOT NULL AND ancestors[1] = ");
+        query.push_bind(run.root_id.0).push(" AND ").push_bind(run.id.0).push(" = ANY (ancestors)");
+        self.fetch_runs(query).await
+    }
+
+    pub(super) async fn fetch_runs(&self, mut query: QueryBuilder<Postgres>) -> api::Result<Vec<StoredRun>> {
         let rows: Vec<RunRow> = read(query.build_query_as().fetch_all(&self.pool)).await?;
         rows.into_iter().map(RunRow::decode).collect()
     }
@@ -132,7 +180,12 @@ impl Store {
 
 impl RunFilter {
     fn restrict(&self, query: &mut QueryBuilder<Postgres>) {
-        self.scopes.restrict(query);
+        self.scopes.restrict(query).push(if self.evicted { " AND evicted" } else { " AND NOT evicted" });
+        match self.lineage {
+            Lineage::TopLevel => query.push(" AND parent_id IS NULL"),
+            Lineage::ChildrenOf(parent) => query.push(" AND parent_id = ").push_bind(parent.0),
+            Lineage::Any => query,
+        };
         let words = [
             ("kind", self.kind.map(RunKind::as_str)),
             ("phase", self.phase.map(Phase::as_str)),

@@ -3,7 +3,8 @@
 use api::{Usage, UsageGroup, UsageQuery, UsageRow};
 use sqlx::QueryBuilder;
 
-use super::{Scopes, Store, read};
+use super::write::Write;
+use super::{Scopes, Store, StoredRun, read};
 
 #[derive(sqlx::FromRow)]
 struct Row {
@@ -17,6 +18,12 @@ struct Row {
 }
 
 impl Store {
+    /// Refuses when an ancestor's budget or a daily cap above the run is spent.
+    pub async fn require_budget_above(&self, stored: &StoredRun) -> api::Result<()> {
+        let write = Write::new(serde_json::json!({ "op": "check_budget", "run": stored.run.head.id }), Vec::new());
+        self.outbox.request(write).await?.accepted().map(drop)
+    }
+
     /// Days come newest first, and other keys in their own order.
     pub async fn usage(&self, scopes: &Scopes, wanted: &UsageQuery) -> api::Result<Vec<UsageRow>> {
         let (key, order) = match wanted.group_by.unwrap_or(UsageGroup::Day) {

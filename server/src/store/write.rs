@@ -40,8 +40,8 @@ impl Write {
 
     /// Makes it happen once for the key, and keeps `memo` for repeats.
     pub fn once(mut self, once: Option<&Once>, memo: &impl Serialize) -> Self {
-        if let Some(Once { id, fingerprint }) = once {
-            self.op["once"] = serde_json::json!({ "id": id, "fingerprint": fingerprint, "memo": memo });
+        if let Some(Once { id, fingerprint, caller }) = once {
+            self.op["once"] = serde_json::json!({ "id": id, "fingerprint": fingerprint, "memo": memo, "caller": caller });
         }
         self
     }
@@ -62,6 +62,9 @@ pub(super) struct Receipt {
     pub placed: Vec<Placed>,
     pub mail: LetterId,
     pub spent: Option<String>,
+    /// What the run's descendants have used.
+    pub below: Option<api::Usage>,
+    pub count: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -79,6 +82,9 @@ pub(super) enum Refusal {
     Spent,
     QueueFull,
     InboxFull,
+    ParentEnding,
+    TooManyDescendants,
+    DescendantLive,
 }
 
 #[derive(Debug, Deserialize)]

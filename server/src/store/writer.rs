@@ -26,6 +26,7 @@ const SESSION: &str = concat!(
     include_str!("sql/budgets.sql"),
     include_str!("sql/journal.sql"),
     include_str!("sql/inbox.sql"),
+    include_str!("sql/notifications.sql"),
     include_str!("sql/invocations.sql"),
     include_str!("sql/nodes.sql"),
     include_str!("sql/batch.sql"),
@@ -47,7 +48,10 @@ pub struct Identity {
     /// By the kind of pool. 0 is no limit.
     pub pool_sizes: std::collections::BTreeMap<&'static str, u32>,
     pub max_queued: u32,
+    pub max_descendants: u32,
     pub max_cost_usd_per_day: Option<f64>,
+    pub partial_s: Seconds,
+    pub straggler_s: Seconds,
 }
 
 /// The rest of the node, as the writer sees it. It is called between batches, and must not block.

@@ -6,7 +6,10 @@ use crate::service::App;
 
 /// Never returns.
 pub async fn do_chores(app: App) {
+    let retention = &app.config.retention;
+    let shortest = retention.purge_after_s.unwrap_or(retention.evict_after_s).min(retention.evict_after_s);
     tokio::join!(
+        every((shortest.0 / 4).clamp(Duration::from_millis(250), Duration::from_secs(60)), || app.apply_retention()),
         every(Duration::from_secs(1), || app.enforce_revocations()),
         every(Duration::from_secs(3600), || app.store.forget_old()),
     );

@@ -1,19 +1,20 @@
 //! What the agent loop is given for one claim.
 
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent::driver::{self, Commit, Delta, Equipment, Halt, Host, Receipt, Release, Signal};
-use agent::journal::{End, Letter, LetterId, Record, Setup, State, Step};
+use agent::driver::{self, Acted, Commit, Delta, Equipment, Halt, Host, Receipt, Release, Settings, Signal};
+use agent::journal::{End, Letter, LetterId, Record, State, Step};
+use agent::message::ToolCall;
 use agent::process::Lease;
-use agent::tools::{Workspace, WorkspaceOptions};
+use agent::worktree::Git;
 use api::{Code, Outcome, RunHead, RunStatus};
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::Worker;
+use crate::config::Config;
 use crate::service::App;
 use crate::store::{Appender, Claim, patiently};
 
@@ -46,7 +47,7 @@ async fn drive_claim(worker: &Worker, claim: Claim, signals: watch::Receiver<Sig
     let head = Arc::new(stored.run.head);
     let host = host(&head, &stored.run.status);
     match patiently(|| store.replay(head.clone())).await {
-        Ok(state) => Box::pin(driver::take_up(&host, state, stored.mail)).await,
+        Ok(state) => Box::pin(driver::take_up(&host, state, stored.mail, stored.below)).await,
         Err(_) => host.lose(&stored.run.status, stored.mail).await,
     }
 }
@@ -85,9 +86,25 @@ impl Host for Claimed<'_> {
         self.signals.clone()
     }
 
+    fn settings(&self) -> Settings {
+        let Config { limits, retry, join, .. } = &self.app().config;
+        Settings {
+            model_idle: limits.model_idle_s.0,
+            attempts: retry.attempts,
+            first_delay: retry.base_s.0,
+            approval_timeout: limits.approval_timeout_s.0,
+            partial_after: join.partial_s.0,
+            straggler_after: join.straggler_s.0,
+        }
+    }
+
+    fn git(&self) -> Option<(&Git, Lease)> {
+        (self.head.site == self.app().site).then(|| (&self.app().git, self.worker.0.lease.clone()))
+    }
+
     async fn equip(&self, state: &State) -> Result<Equipment, End> {
         let (head, setup, lease) = (state.head.clone(), state.setup.clone(), self.worker.0.lease.clone());
-        self.app().blocking(move |app| equip(app, &head, &setup, lease)).await
+        self.app().blocking(move |app| app.equip(&head, &setup, lease)).await
     }
 
     async fn commit(&self, commit: Commit) -> Result<Receipt, Halt> {
@@ -104,31 +121,19 @@ impl Host for Claimed<'_> {
         Box::pin(patiently(|| self.app().store.letters(self.head.id, seen))).await.map_err(Halt::Failed)
     }
 
+    async fn act(&self, state: &State, call: &ToolCall) -> Result<Acted, Halt> {
+        patiently(|| self.app().act(state, self.appender.epoch(), call)).await.map_err(Halt::Failed)
+    }
+
+    async fn stop_descendants(&self) -> Result<bool, Halt> {
+        self.appender.stop_descendants().await
+    }
+
+    async fn export_transcript(&self, state: &State, folder: &str) -> Result<(), String> {
+        self.app().export_transcript(state, folder).await
+    }
+
     fn show(&self, delta: Delta) {
         self.app().feed.show(&self.head, delta);
     }
-}
-
-fn equip(app: &App, head: &RunHead, setup: &Setup, lease: Lease) -> Result<Equipment, End> {
-    let root = PathBuf::from(&head.cwd);
-    if !root.is_dir() {
-        return Err(End::because(Outcome::Lost, format!("its workspace {} is gone", head.cwd)));
-    }
-    let model = app.catalog.resolve(&head.model).map_err(|error| End::error(error.code.as_str(), error.detail))?;
-    let workspace = Workspace::new(WorkspaceOptions {
-        policy: app.policy(&setup.definition, setup.sandbox, &root, &head.owner),
-        root,
-        env: setup.env.clone(),
-        secrets: app.secrets(&setup.secrets).map_err(|fault| End::error("secret_unavailable", fault))?,
-        lease,
-        images: model.takes_images(),
-    });
-    let (limits, retry) = (&app.config.limits, &app.config.retry);
-    Ok(Equipment {
-        model,
-        workspace,
-        model_idle: limits.model_idle_s.0,
-        attempts: retry.attempts,
-        first_delay: retry.base_s.0,
-    })
 }

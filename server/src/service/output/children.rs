@@ -9,13 +9,12 @@ use super::excerpt::Excerpt;
 use super::layout::{Budgets, Cut, MIN_BUDGET, Note, Sheet, clip, unchanged};
 use super::notes::{counted, state};
 use crate::service::App;
-use crate::store::{RunFilter, ScopeId, Scopes};
+use crate::store::{Lineage, RunFilter};
 
 const BUDGETS: Budgets = Budgets(2, 8);
 
 impl App {
     /// What `list_subagents` returns.
-    #[allow(dead_code, reason = "the nesting tools are its callers")]
     pub async fn children_output(
         &self,
         parent: &Run,
@@ -24,21 +23,10 @@ impl App {
         cursor: Option<&str>,
     ) -> Result<String> {
         let budget = BUDGETS.grant(max_bytes)?;
-        let filter = RunFilter {
-            scopes: Scopes::One(ScopeId::of(&parent.head)),
-            kind: None,
-            phase: None,
-            outcome: None,
-            agent: None,
-            background: None,
-            cwd: None,
-            words: None,
-            before: None,
-        };
+        let filter = RunFilter { lineage: Lineage::ChildrenOf(parent.head.id), ..RunFilter::default() };
         // `max_descendants` bounds them.
         let (children, _) = self.store.list_runs(&filter, u32::MAX).await?;
-        let children = children.into_iter().rev().filter(|child| child.run.head.parent_id == Some(parent.head.id));
-        let children: Vec<_> = children.map(|child| (child.position.0, child.run)).collect();
+        let children: Vec<_> = children.into_iter().rev().map(|child| (child.position.0, child.run)).collect();
         let binding = Binding::new(&parent.head, &format!("children {}", phase.map_or("", Phase::as_str)));
         Ok(list(&binding, &children, phase, budget, cursor).text)
     }

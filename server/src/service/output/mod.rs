@@ -103,7 +103,7 @@ impl App {
 
     /// Oldest first.
     async fn incidents(&self, run: &RunHead) -> Result<Vec<Incident>> {
-        self.store.replay(run.clone().into()).await.map(|_| Vec::new())
+        self.store.replay(run.clone().into()).await.map(|state| state.incidents())
     }
 
     async fn incidents_to_show(&self, run: &Run) -> Result<Incidents> {

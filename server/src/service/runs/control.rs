@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use agent::journal::End;
+use agent::journal::{End, Mail};
 use api::operations::{Operation, SteerRun, StopRun};
 use api::{Code, Delivery, Outcome, Phase, Result, Run, RunRef, Steer, Steered};
 use tokio::time::Instant;
 
 use super::result::Wait;
-use super::{once, require_text};
+use super::require_text;
 use crate::service::{App, Caller, Handle};
 use crate::store::Stored;
 
@@ -18,22 +18,22 @@ const STOP_PATIENCE: Duration = Duration::from_secs(30);
 impl Handle<SteerRun> for App {
     async fn handle(&self, caller: &Caller, steer: Steer) -> Result<Steered> {
         require_text("message", &steer.message)?;
-        let mut run = self.find_run(caller, &steer.run).await?.run;
-        caller.require_root(&run.head)?;
-        let message = (steer.message.as_str(), steer.interrupt.unwrap_or_default());
-        let once = once(caller, SteerRun::SPEC.method, steer.idempotency_key, &(run.head.id, message))?;
+        let mut stored = self.find_run(caller, &steer.run).await?;
+        caller.require_root(&stored.run.head)?;
+        let mail = Mail::Steer { message: steer.message, interrupt: steer.interrupt.unwrap_or_default() };
+        let once = caller.once(SteerRun::SPEC.method, steer.idempotency_key, &(stored.run.head.id, &mail))?;
         loop {
             if let Some(delivery) = self.store.recall(once.as_ref()).await? {
-                return Ok(Steered { delivery, run });
+                return Ok(Steered { delivery, run: stored.run });
             }
-            let delivery = match run.status.phase {
+            let delivery = match stored.run.status.phase {
                 Phase::Queued => Delivery::Buffered,
                 Phase::Running | Phase::Waiting => Delivery::Delivered,
                 Phase::Terminal => return Err(Code::NotRunning.because("the run has ended; resume it to say more")),
             };
-            match self.store.post_steer(&run, message, once.as_ref(), &delivery).await? {
-                Stored::Done(()) => return Ok(Steered { delivery, run }),
-                Stored::Stale => run = self.reread(run.head.id).await?.run,
+            match self.store.post(&stored, &mail, once.as_ref(), &delivery).await? {
+                Stored::Done(()) => return Ok(Steered { delivery, run: stored.run }),
+                Stored::Stale => stored = self.reread(stored.run.head.id).await?,
             }
         }
     }
@@ -41,12 +41,13 @@ impl Handle<SteerRun> for App {
 
 impl Handle<StopRun> for App {
     async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Run> {
-        let run = self.find_run(caller, &run).await?.run;
-        if run.status.phase == Phase::Terminal {
-            return Ok(run);
+        let stored = self.find_run(caller, &run).await?;
+        if stored.run.status.phase == Phase::Terminal {
+            return Ok(stored.run);
         }
         // Stale means that it has just ended by itself, which is as good.
-        let _ = self.store.post_stop(run.head.id, End::plain(Outcome::Cancelled)).await?;
+        let _ = self.store.post(&stored, &Mail::Stop(End::plain(Outcome::Cancelled)), None, &()).await?;
+        let run = stored.run;
         let wait = Wait(Instant::now() + self.config.cluster.lease_s.0 + STOP_PATIENCE);
         match self.result(caller, run.head.id, Some(run.status.invocation), Some(wait)).await?.run {
             run if run.status.phase == Phase::Terminal => Ok(run),

@@ -31,6 +31,19 @@ macro_rules! asked {
 }
 pub(super) use asked;
 
+impl From<Limits> for Asked {
+    fn from(limits: Limits) -> Self {
+        Self {
+            max_turns: Some(limits.max_turns),
+            wrap_up_turns: Some(limits.wrap_up_turns),
+            max_duration_s: Some(limits.max_duration_s),
+            queue_timeout_s: Some(limits.queue_timeout_s),
+            max_tokens: Some(limits.max_tokens),
+            max_cost_usd: limits.max_cost_usd,
+        }
+    }
+}
+
 impl Asked {
     fn check(&self) -> Result<()> {
         let zero = Some(Seconds::default());
@@ -86,7 +99,7 @@ impl App {
     }
 }
 
-fn least<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
+pub(super) fn least<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
     match a {
         Some(a) => Some(at_most(a, b)),
         None => b,

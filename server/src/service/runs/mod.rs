@@ -1,23 +1,26 @@
 //! Runs: finding and listing them here, and each thing that is done to them in a file of its own.
 
+mod compact;
 mod control;
+mod fork;
 mod limits;
+mod pending;
 mod plan;
 mod result;
 mod resume;
+mod retire;
 mod spawn;
 mod transcript;
 
 use api::operations::{GetRun, ListRuns};
 use api::{Code, LivePage, Result, Run, RunId, RunQuery, RunRef};
-use serde::Serialize;
 
+pub(super) use self::plan::Origin;
+pub(super) use self::result::Wait;
 use super::paging::{Limit, cursor};
 use super::{App, Caller, Handle, invalid, quoted};
 use crate::feed::Cursor;
-use crate::store::{Once, Position, RunFilter, StoredRun};
-
-const MAX_KEY_BYTES: usize = 1024;
+use crate::store::{Lineage, Position, RunFilter, Scopes, StoredRun, purged};
 
 impl Handle<GetRun> for App {
     async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Run> {
@@ -28,8 +31,14 @@ impl Handle<GetRun> for App {
 impl Handle<ListRuns> for App {
     async fn handle(&self, caller: &Caller, query: RunQuery) -> Result<LivePage<Run>> {
         let limit = Limit::new(query.limit)?;
+        let (scopes, lineage) = match &query.parent {
+            Some(parent) => (Scopes::All, Lineage::ChildrenOf(self.find_run(caller, parent).await?.run.head.id)),
+            None => (caller.scopes(), if query.nested == Some(true) { Lineage::Any } else { Lineage::TopLevel }),
+        };
         let filter = RunFilter {
-            scopes: caller.scopes(),
+            scopes,
+            lineage,
+            evicted: false,
             kind: query.kind,
             phase: query.phase,
             outcome: query.outcome,
@@ -71,18 +80,8 @@ impl App {
     }
 
     /// A run that is known to have existed, as it is now.
-    async fn reread(&self, id: RunId) -> Result<StoredRun> {
-        self.store.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("run {id} has been purged")))
-    }
-}
-
-/// What makes a call idempotent, if it has a key. `parameters` are those that a repeat must share.
-fn once(caller: &Caller, method: &str, key: Option<String>, parameters: &impl Serialize) -> Result<Option<Once>> {
-    match key {
-        Some(key) if key.is_empty() || key.len() > MAX_KEY_BYTES => {
-            Err(invalid(format!("`idempotency_key` must be 1 to {MAX_KEY_BYTES} bytes long")))
-        }
-        key => Ok(key.map(|key| Once::new(caller.scope_id(), method, &key, parameters))),
+    pub(super) async fn reread(&self, id: RunId) -> Result<StoredRun> {
+        self.store.run(id).await?.ok_or_else(|| purged(id))
     }
 }
 

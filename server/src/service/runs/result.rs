@@ -5,11 +5,12 @@ use api::{Code, MAX_WAIT, Phase, Result, ResultQuery, Run, RunId, RunResult, Sec
 use tokio::time::{Instant, timeout_at};
 
 use crate::feed::Ending;
+use crate::store::Attendance;
 use crate::service::{App, Caller, Handle, invalid};
 
 /// Until when a caller waits.
 #[derive(Clone, Copy)]
-pub(super) struct Wait(pub Instant);
+pub(in crate::service) struct Wait(pub Instant);
 
 impl Wait {
     pub fn new(wait_s: Option<Seconds>) -> Result<Option<Self>> {
@@ -22,6 +23,21 @@ impl Wait {
     }
 }
 
+/// A wait that is listening already.
+pub(super) struct Waiter {
+    ending: Ending,
+    until: Instant,
+    /// Of the caller who asked for the invocation.
+    attendance: Option<Attendance>,
+}
+
+impl Waiter {
+    /// The invocation that it was made for was not stored.
+    pub fn dismiss(self) {
+        self.attendance.into_iter().for_each(Attendance::served);
+    }
+}
+
 impl Handle<GetResult> for App {
     async fn handle(&self, caller: &Caller, query: ResultQuery) -> Result<RunResult> {
         let wait = Wait::new(query.wait_s)?;
@@ -31,6 +47,11 @@ impl Handle<GetResult> for App {
 }
 
 impl App {
+    /// Waits for an invocation that the caller is about to ask for.
+    pub(super) fn attend(&self, run: RunId, invocation: u32, Wait(until): Wait) -> Waiter {
+        Waiter { ending: self.feed.ending(run), until, attendance: Some(self.store.attend(run, invocation)) }
+    }
+
     /// The result of an invocation, by default the latest, or the run as it is when the wait is over.
     pub(super) async fn result(
         &self,
@@ -40,12 +61,12 @@ impl App {
         wait: Option<Wait>,
     ) -> Result<RunResult> {
         // It listens before it reads, so that the end is in what it reads or in what it hears.
-        let ending = wait.map(|_| self.feed.ending(run));
+        let waiter = wait.map(|Wait(until)| Waiter { ending: self.feed.ending(run), until, attendance: None });
         let run = self.reread(run).await?.run;
         let latest = run.status.invocation;
         let invocation = invocation.unwrap_or(latest);
         if invocation == latest && run.status.phase != Phase::Terminal {
-            return self.await_end(caller, run, ending.zip(wait)).await;
+            return self.await_end(caller, run, waiter).await;
         }
         let result = self.store.result(&run.head, invocation).await?.ok_or_else(|| {
             Code::NotFound.because(format!("the run has no invocation {invocation}; its latest is {latest}"))
@@ -53,16 +74,20 @@ impl App {
         Ok(if invocation == latest { RunResult { run, ..result } } else { result })
     }
 
-    /// Waits for the end of the invocation that `run` is in. The [`Ending`] must be older than what is known of `run`.
-    pub(super) async fn await_end(&self, caller: &Caller, run: Run, wait: Option<(Ending, Wait)>) -> Result<RunResult> {
-        let Some((ending, Wait(until))) = wait else { return Ok(run.into()) };
+    /// Waits for the end of the invocation that `run` is in. The waiter must be older than what is known of `run`.
+    pub(super) async fn await_end(&self, caller: &Caller, run: Run, waiter: Option<Waiter>) -> Result<RunResult> {
+        let Some(Waiter { ending, until, attendance }) = waiter else { return Ok(run.into()) };
         let ended = tokio::select! {
             ended = timeout_at(until, ending.of(&run.head, run.status.invocation)) => ended.unwrap_or(Ok(None))?,
             () = caller.revoked() => return Err(Code::Unauthenticated.because("the token has been revoked")),
         };
-        match ended {
-            Some(result) => Ok(result),
-            None => Box::pin(self.result(caller, run.head.id, Some(run.status.invocation), None)).await,
+        let result = match ended {
+            Some(result) => result,
+            None => Box::pin(self.result(caller, run.head.id, Some(run.status.invocation), None)).await?,
+        };
+        if let Some(attendance) = attendance.filter(|_| result.run.status.phase == Phase::Terminal) {
+            attendance.served();
         }
+        Ok(result)
     }
 }

@@ -2,39 +2,54 @@
 
 use std::sync::Arc;
 
+use agent::definition::Definition;
 use agent::journal::{Invocation, Step};
 use api::operations::{Operation, ResumeRun};
 use api::{Code, Phase, Result, Resume, RunResult};
 
 use super::limits::asked;
-use super::result::Wait;
-use super::{once, require_text};
+use super::result::{Wait, Waiter};
+use super::require_text;
 use crate::service::{App, Caller, Handle};
 use crate::store::{Opening, Stored, StoredRun};
 
 impl Handle<ResumeRun> for App {
     async fn handle(&self, caller: &Caller, mut resume: Resume) -> Result<RunResult> {
-        require_text("prompt", &resume.prompt)?;
         let wait = Wait::new(resume.wait_s.take())?;
-        let mut stored = self.find_run(caller, &resume.run).await?;
-        let id = stored.run.head.id;
-        resume.run = id.to_string();
-        let once = once(caller, ResumeRun::SPEC.method, resume.idempotency_key.take(), &resume)?;
-        loop {
-            if let Some(invocation) = self.store.recall(once.as_ref()).await? {
-                return self.result(caller, id, Some(invocation), wait).await;
-            }
-            let opening = self.plan_resume(caller, &stored, &resume, wait.is_none()).await?;
-            let (ending, invocation) = (wait.map(|_| self.feed.ending(id)), opening.state.status.invocation);
-            match self.store.reopen_run(opening, stored.epoch, once.as_ref(), &invocation).await? {
-                Stored::Done(run) => return self.await_end(caller, run, ending.zip(wait)).await,
-                Stored::Stale => stored = self.reread(id).await?,
-            }
-        }
+        self.resume(caller, resume, wait.is_none(), wait).await
+    }
+}
+
+pub(super) fn require_resumable(agent: &Definition) -> Result<()> {
+    match agent.persist_session {
+        true => Ok(()),
+        false => Err(Code::NotResumable.because("its agent has `persist_session: false`; spawn a new run")),
     }
 }
 
 impl App {
+    pub(in crate::service) async fn resume(&self, caller: &Caller, mut resume: Resume, background: bool, wait: Option<Wait>) -> Result<RunResult> {
+        require_text("prompt", &resume.prompt)?;
+        let mut stored = self.find_run(caller, &resume.run).await?;
+        let id = stored.run.head.id;
+        resume.run = id.to_string();
+        let once = caller.once(ResumeRun::SPEC.method, resume.idempotency_key.take(), &resume)?;
+        loop {
+            if let Some(invocation) = self.store.recall(once.as_ref()).await? {
+                return self.result(caller, id, Some(invocation), wait).await;
+            }
+            self.refuse_new_work(once.as_ref())?;
+            let opening = self.plan_resume(caller, &stored, &resume, background).await?;
+            let invocation = opening.state.status.invocation;
+            let waiter = wait.map(|wait| self.attend(id, invocation, wait));
+            match self.store.reopen_run(opening, stored.epoch, once.as_ref(), &invocation).await? {
+                Stored::Done(run) => return self.await_end(caller, run, waiter).await,
+                Stored::Stale => waiter.into_iter().for_each(Waiter::dismiss),
+            }
+            stored = self.reread(id).await?;
+        }
+    }
+
     async fn plan_resume(
         &self,
         caller: &Caller,
@@ -47,12 +62,10 @@ impl App {
         if run.status.phase != Phase::Terminal {
             return Err(Code::StillRunning.because("the run has not ended; steer it, or stop it first"));
         }
-        self.refuse_while_draining()?;
         let mut state = self.store.replay(Arc::new(run.head.clone())).await?;
+        state.set_usage_below(stored.below);
         let setup = state.setup.clone();
-        if !setup.definition.persist_session {
-            return Err(Code::NotResumable.because("its agent has `persist_session: false`; spawn a new run"));
-        }
+        require_resumable(&setup.definition)?;
         let limits = self.limits(&setup.definition, &asked!(resume), Some(&run.status.limits))?;
         let (checked, model) = (caller.clone(), run.head.model.clone());
         self.blocking(move |app| {
@@ -62,11 +75,11 @@ impl App {
         .await?;
 
         let invocation =
-            Invocation { setup: None, prompt: resume.prompt.clone(), images: Vec::new(), limits, background };
-        let invoked = state.record(Step::Invoked(Box::new(invocation)));
+            Invocation { prompt: resume.prompt.clone(), images: Vec::new(), limits, background };
+        let records = vec![state.record(Step::Invoked(Box::new(invocation)))];
         match state.spent_budget() {
             Some(spent) => Err(Code::BudgetExhausted.because(format!("{spent}; resume it with a larger budget"))),
-            None => Ok(Opening { state, invoked, token_id: caller.token_id() }),
+            None => Ok(Opening { state, records, token_id: caller.token_id() }),
         }
     }
 }

@@ -1,71 +1,125 @@
-//! Starting a run.
+//! Starting runs.
 
-use api::operations::{Operation, SpawnRun};
-use api::{Result, Run, RunId, RunResult, Spawn};
+use api::operations::{Operation, SpawnBatch, SpawnRun};
+use api::{Batch, Code, Error, Join, MAX_BATCH, Result, Run, RunId, RunResult, Spawn, Spawned};
 
-use super::once;
+use super::plan::Origin;
 use super::result::Wait;
 use crate::feed::{Filter, Subscription};
-use crate::service::{App, Caller, Handle};
-use crate::store::{Selection, Stored};
+use crate::service::{App, Caller, Handle, invalid};
+use crate::store::{Once, Opening, Selection, Stored};
 
-enum Spawned<W> {
-    /// With what was set up to watch it before its first step.
-    New(Box<Run>, W),
-    /// The idempotency key had been used for this run.
-    Earlier(RunId),
+pub(super) enum Created<W> {
+    /// With what was set up to watch the first run before its first step.
+    New(Vec<Run>, W),
+    /// The idempotency key had been used for these.
+    Earlier(Vec<RunId>),
 }
 
 impl Handle<SpawnRun> for App {
     async fn handle(&self, caller: &Caller, mut spawn: Spawn) -> Result<RunResult> {
         let wait = Wait::new(spawn.wait_s.take())?;
-        match self.spawn(caller, spawn, wait.is_none(), |run| wait.map(|_| self.feed.ending(run))).await? {
-            Spawned::New(run, ending) => self.await_end(caller, *run, ending.zip(wait)).await,
-            Spawned::Earlier(run) => self.result(caller, run, Some(1), wait).await,
+        self.spawn(caller, spawn, Origin::Client { background: wait.is_none() }, wait).await
+    }
+}
+
+impl Handle<SpawnBatch> for App {
+    async fn handle(&self, caller: &Caller, mut batch: Batch) -> Result<Spawned> {
+        if !(1..=MAX_BATCH).contains(&batch.runs.len()) {
+            let code = if batch.runs.is_empty() { Code::InvalidRequest } else { Code::TooLarge };
+            return Err(code.because(format!("`runs` must list from 1 to {MAX_BATCH} spawns")));
+        }
+        if let Some(at) = batch.runs.iter().position(|run| run.wait_s.is_some() || run.idempotency_key.is_some()) {
+            return Err(invalid(format!("`runs[{at}]`: a run of a batch takes no `wait_s` or `idempotency_key` of its own")));
+        }
+        let once = caller.once(SpawnBatch::SPEC.method, batch.idempotency_key.take(), &batch)?;
+        let (grouped, caller) = (batch.runs.len() > 1 && batch.join != Some(Join::Async), caller.clone());
+        let plan = self.blocking(move |app| {
+            let plan = |(at, spawn)| {
+                let planned = app.plan(&caller, spawn, &Origin::Client { background: true });
+                planned.map_err(|error| Error { detail: format!("`runs[{at}]`: {}", error.detail), ..error })
+            };
+            batch.runs.into_iter().enumerate().map(plan).collect()
+        });
+        match self.create(once, grouped, plan, |_| ()).await? {
+            Created::New(items, ()) => Ok(Spawned { items }),
+            Created::Earlier(ids) => {
+                let mut items = Vec::new();
+                for id in ids {
+                    items.push(self.reread(id).await?.run);
+                }
+                Ok(Spawned { items })
+            }
         }
     }
 }
 
 impl App {
+    pub(in crate::service) async fn spawn(&self, caller: &Caller, mut spawn: Spawn, origin: Origin, wait: Option<Wait>) -> Result<RunResult> {
+        let once = caller.once(SpawnRun::SPEC.method, spawn.idempotency_key.take(), &spawn)?;
+        self.create_and_wait(caller, once, self.plan_one(caller, spawn, origin), wait).await
+    }
+
     /// Starts a foreground run, and returns its stream.
     pub async fn spawn_streaming(&self, caller: &Caller, mut spawn: Spawn) -> Result<Subscription> {
         caller.require(SpawnRun::SPEC)?;
         Wait::new(spawn.wait_s.take())?;
-        let subscription = match self.spawn(caller, spawn, false, |run| self.feed.subscribe_ahead(run)).await? {
-            Spawned::New(run, subscription) => {
-                if run.status.node.is_none() && self.store.has_peers() {
+        let once = caller.once(SpawnRun::SPEC.method, spawn.idempotency_key.take(), &spawn)?;
+        let plan = self.plan_one(caller, spawn, Origin::Client { background: false });
+        let subscription = match self.create(once, false, plan, |run| self.feed.subscribe_ahead(run)).await? {
+            Created::New(runs, subscription) => {
+                if runs[0].status.node.is_none() && self.store.has_peers() {
                     // Another node may start it, and must know that its deltas are wanted.
                     self.store.look();
                 }
                 subscription
             }
-            Spawned::Earlier(run) => self.feed.subscribe(Selection::Run(run), Filter::default(), None).await?,
+            Created::Earlier(runs) => self.feed.subscribe(Selection::Run(runs[0]), Filter::default(), None).await?,
         };
         Ok(subscription.until(caller.revoked.clone()))
     }
 
-    async fn spawn<W>(
+    async fn plan_one(&self, caller: &Caller, spawn: Spawn, origin: Origin) -> Result<Vec<Opening>> {
+        let caller = caller.clone();
+        self.blocking(move |app| Ok(vec![app.plan(&caller, spawn, &origin)?])).await
+    }
+
+    /// Creates the one run that `plan` gives, and waits for its end.
+    pub(super) async fn create_and_wait(
         &self,
         caller: &Caller,
-        mut spawn: Spawn,
-        background: bool,
-        watch: impl Fn(RunId) -> W,
-    ) -> Result<Spawned<W>> {
-        let once = once(caller, SpawnRun::SPEC.method, spawn.idempotency_key.take(), &spawn)?;
-        if let Some([run]) = self.store.recall::<[RunId; 1]>(once.as_ref()).await? {
-            return Ok(Spawned::Earlier(run));
+        once: Option<Once>,
+        plan: impl Future<Output = Result<Vec<Opening>>>,
+        wait: Option<Wait>,
+    ) -> Result<RunResult> {
+        match self.create(once, false, plan, |run| wait.map(|wait| self.attend(run, 1, wait))).await? {
+            Created::New(mut runs, waiter) => self.await_end(caller, runs.remove(0), waiter).await,
+            Created::Earlier(runs) => self.result(caller, runs[0], Some(1), wait).await,
         }
-        self.refuse_while_draining()?;
-        let caller = caller.clone();
-        let opening = self.blocking(move |app| app.plan(&caller, spawn, background)).await?;
-        let watcher = watch(opening.state.head.id);
-        match self.store.create_runs(vec![opening], once.as_ref()).await? {
-            Stored::Done(mut runs) => {
-                let run = runs.remove(0);
-                tracing::info!(run_id = %run.head.id, agent = run.head.agent, model = run.head.model, "spawned");
-                Ok(Spawned::New(Box::new(run), watcher))
+    }
+
+    /// A repeat is not planned again, since it must succeed even if the agent or the folder is gone by now.
+    async fn create<W>(
+        &self,
+        once: Option<Once>,
+        grouped: bool,
+        plan: impl Future<Output = Result<Vec<Opening>>>,
+        watch: impl FnOnce(RunId) -> W,
+    ) -> Result<Created<W>> {
+        if let Some(runs) = self.store.recall(once.as_ref()).await? {
+            return Ok(Created::Earlier(runs));
+        }
+        self.refuse_new_work(once.as_ref())?;
+        let openings = plan.await?;
+        let watcher = watch(openings[0].state.head.id);
+        match self.store.create_runs(openings, grouped, once.as_ref()).await? {
+            Stored::Done(runs) => {
+                for Run { head, .. } in &runs {
+                    tracing::info!(run_id = %head.id, agent = head.agent, model = head.model, "spawned");
+                }
+                Ok(Created::New(runs, watcher))
             }
-            Stored::Stale => self.store.recall_used(once.as_ref()).await.map(|[run]: [RunId; 1]| Spawned::Earlier(run)),
+            Stored::Stale => self.store.recall_used(once.as_ref()).await.map(Created::Earlier),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Reading a run's conversation back.
 
+use std::path::Component;
+
+use agent::journal::{Record, State};
 use api::operations::GetTranscript;
-use api::{Code, LivePage, Result, RunId, RunPaging, TranscriptItem};
+use api::{Code, LivePage, Result, RunId, RunPaging, SandboxMode, TranscriptItem};
 
 use crate::feed::Cursor;
 use crate::service::paging::{Limit, cursor};
-use crate::service::{App, Caller, Handle};
-use crate::store::Selection;
+use crate::service::{App, Caller, Handle, quoted};
+use crate::store::{Selection, patiently};
 
 /// A page ends early once its text is this long.
 const MAX_PAGE_BYTES: usize = 16 << 20;
@@ -42,6 +45,22 @@ impl Handle<GetTranscript> for App {
 }
 
 impl App {
+    /// Writes the transcript as JSON Lines into a folder of the run's workspace.
+    pub async fn export_transcript(&self, state: &State, folder: &str) -> Result<(), String> {
+        let (head, setup) = (state.head.clone(), state.setup.clone());
+        let records = patiently(|| self.store.journal(head.id)).await.map_err(|error| error.detail)?;
+        let items = records.iter().filter_map(Record::transcript_item);
+        let lines: String = items.filter_map(|item| serde_json::to_string(&item).ok()).map(|line| line + "\n").collect();
+        let workspace = setup.workspace(&head);
+        let file = workspace.join(folder).join(format!("{}.jsonl", head.id));
+        if !file.starts_with(&workspace) || file.components().any(|part| part == Component::ParentDir) {
+            return Err(format!("{} is not a folder in the workspace", quoted(folder)));
+        }
+        // The server writes it, so it is written for an agent that may only read, too.
+        let write = move |app: &Self| app.policy_in(SandboxMode::Workspace, &setup, &head).write(&file, lines.as_bytes());
+        self.blocking(write).await.map_err(|error| error.to_string())
+    }
+
     async fn require_transcript(&self, run: RunId) -> Result<()> {
         match self.store.setup(run).await?.definition.output_transcript {
             true => Ok(()),

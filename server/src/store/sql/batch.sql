@@ -44,6 +44,7 @@ BEGIN
 
     IF (ask->'look')::boolean THEN
         stirred := pg_temp.reap_nodes(node) OR stirred;
+        PERFORM pg_temp.report_overdue_batches();
     END IF;
     IF stirred OR (ask->'look')::boolean THEN
         result := pg_temp.unread_mail(node.id);
@@ -80,12 +81,19 @@ BEGIN
     RETURN result;
 END $$ LANGUAGE plpgsql;
 
--- Applies one write, at most once per idempotency key.
+-- Applies one write, at most once per idempotency key. A write that a run's tool makes has a `caller`, which is fenced
+-- like the run's own writes.
 CREATE FUNCTION pg_temp.apply_write(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
 DECLARE
     once jsonb := op->'once';
     receipt jsonb;
 BEGIN
+    IF once->>'caller' IS NOT NULL THEN
+        PERFORM FROM runs WHERE id = (once->'caller'->>0)::uuid AND epoch = (once->'caller'->1)::bigint;
+        IF NOT FOUND THEN
+            RETURN '{"refused": "fenced"}';
+        END IF;
+    END IF;
     IF once IS NOT NULL THEN
         PERFORM FROM idempotency_keys WHERE id = (once->>'id')::uuid;
         IF FOUND THEN
@@ -97,13 +105,20 @@ BEGIN
         WHEN 'create_runs' THEN receipt := pg_temp.create_runs(me, op, blobs, room);
         WHEN 'reopen_run' THEN receipt := pg_temp.reopen_run(me, op, blobs, room);
         WHEN 'post' THEN receipt := pg_temp.post(op, blobs);
+        WHEN 'annotate' THEN receipt := pg_temp.annotate(op, blobs);
+        WHEN 'stop_descendants' THEN receipt := pg_temp.stop_descendants(op, blobs);
+        WHEN 'check_budget' THEN receipt := pg_temp.check_budget(me, op);
+        WHEN 'leave_run' THEN receipt := pg_temp.leave_run(op);
+        WHEN 'consume_run' THEN receipt := pg_temp.consume_run(op);
+        WHEN 'acknowledge' THEN receipt := pg_temp.acknowledge(op);
+        WHEN 'purge_run' THEN receipt := pg_temp.purge_run(op);
         WHEN 'abandon_run' THEN receipt := pg_temp.abandon_run(op);
         WHEN 'revoke_token' THEN receipt := pg_temp.revoke_token(op, blobs);
         WHEN 'tell_peers' THEN receipt := pg_temp.tell_peers(blobs);
     END CASE;
     IF once IS NOT NULL AND NOT receipt ? 'refused' THEN
-        INSERT INTO idempotency_keys (id, fingerprint, memo)
-        VALUES ((once->>'id')::uuid, (once->>'fingerprint')::uuid, once->'memo');
+        INSERT INTO idempotency_keys (id, fingerprint, memo, caller_id)
+        VALUES ((once->>'id')::uuid, (once->>'fingerprint')::uuid, once->'memo', (once->'caller'->>0)::uuid);
     END IF;
     RETURN receipt;
 END $$ LANGUAGE plpgsql;

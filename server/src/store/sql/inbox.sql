@@ -1,38 +1,62 @@
 -- Posting to a run's inbox.
 
--- Posts a letter to a live run. If nobody owns the run, an urgent letter has it looked at even while it is queued.
-CREATE FUNCTION pg_temp.send(recipient uuid, letter bytea, urgent boolean) RETURNS void AS $$
+-- Posts a letter to a run, if it is live. If nobody owns the run, a stop has it looked at even while it is queued.
+CREATE FUNCTION pg_temp.send(recipient uuid, letter bytea, stops boolean, call_answered text) RETURNS void AS $$
 BEGIN
     WITH woken AS (
         UPDATE runs SET
             mail = nextval('positions'),
+            stopping = stopping OR stops,
             ready = node_id IS NULL AND admitted,
-            wake_at = CASE WHEN node_id IS NULL AND urgent THEN now() ELSE wake_at END
+            wake_at = CASE WHEN node_id IS NULL AND stops THEN now() ELSE wake_at END
         WHERE id = recipient AND outcome IS NULL
         RETURNING id, mail
     )
-    INSERT INTO letters SELECT id, mail, letter FROM woken;
+    INSERT INTO letters SELECT id, mail, letter, call_answered FROM woken;
 END $$ LANGUAGE plpgsql;
 
--- The blobs are the letter and, if there is one, the record of its acceptance. `queued` is what the sender has seen,
--- and may have promised.
+-- Posts a stop to the live runs under `run`, so that none spends while the news travels down. Returns whether there
+-- are any.
+CREATE FUNCTION pg_temp.stop_below(run runs, letter bytea) RETURNS boolean AS $$
+BEGIN
+    PERFORM CASE WHEN NOT stopping THEN pg_temp.send(id, letter, true, NULL) END
+    FROM pg_temp.descendants_of(run) WHERE outcome IS NULL;
+    RETURN FOUND;
+END $$ LANGUAGE plpgsql;
+
+CREATE FUNCTION pg_temp.stop_descendants(op jsonb, blobs bytea[]) RETURNS jsonb AS $$
+DECLARE
+    run runs;
+    any_live boolean;
+BEGIN
+    SELECT * INTO run FROM runs WHERE id = (op->>'run')::uuid AND epoch = (op->'epoch')::bigint;
+    IF NOT FOUND THEN
+        RETURN '{"refused": "fenced"}';
+    END IF;
+    any_live := pg_temp.stop_below(run, blobs[1]);
+    RETURN jsonb_build_object('count', any_live::integer, 'stirs', any_live);
+END $$ LANGUAGE plpgsql;
+
+-- A client's letter. The blobs are the letter and, if there is one, the record of its acceptance. `queued` and `mail`
+-- are what the sender has seen, where its answer rests on that.
 CREATE FUNCTION pg_temp.post(op jsonb, blobs bytea[]) RETURNS jsonb AS $$
 DECLARE
     run runs;
+    stops boolean := op ? 'stops';
 BEGIN
     SELECT * INTO run FROM runs WHERE id = (op->>'run')::uuid AND outcome IS NULL;
-    IF NOT FOUND OR (run.phase = 'queued') <> (op->>'queued')::boolean THEN
+    IF NOT FOUND OR (run.phase = 'queued') <> (op->>'queued')::boolean OR run.mail <> (op->>'mail')::bigint THEN
         RETURN '{"refused": "changed"}';
+    ELSIF stops AND run.stopping THEN
+        RETURN '{}';
+    ELSIF stops THEN
+        PERFORM pg_temp.stop_below(run, blobs[1]);
+    ELSIF (SELECT count(*) FROM letters WHERE run_id = run.id) >= (op->>'max_letters')::integer THEN
+        RETURN '{"refused": "inbox_full"}';
     END IF;
-    IF NOT (op->'urgent')::boolean THEN
-        IF (SELECT count(*) FROM letters WHERE run_id = run.id) >= (op->'max_letters')::integer THEN
-            RETURN '{"refused": "inbox_full"}';
-        END IF;
-    END IF;
-    PERFORM pg_temp.send(run.id, blobs[1], (op->'urgent')::boolean);
-    RETURN jsonb_build_object('stirs', true, 'placed', CASE
-        WHEN blobs[2] IS NULL THEN '[]'
-        ELSE jsonb_build_array(jsonb_build_object('position', pg_temp.add_entry(run, blobs[2], NULL))) END);
+    PERFORM pg_temp.send(run.id, blobs[1], stops, op->>'answers');
+    RETURN jsonb_build_object('stirs', true, 'placed', pg_temp.placed_at(
+        CASE WHEN blobs[2] IS NOT NULL THEN pg_temp.add_entry(run, blobs[2], NULL) END));
 END $$ LANGUAGE plpgsql;
 
 -- The latest letter of each of a node's runs that has any.
@@ -46,6 +70,7 @@ END $$ LANGUAGE plpgsql;
 -- Revokes a token, and posts the blob, a stop, to its runs.
 CREATE FUNCTION pg_temp.revoke_token(op jsonb, blobs bytea[]) RETURNS jsonb AS $$
     UPDATE tokens SET revoked_at = now() WHERE id = (op->>'token_id')::uuid AND revoked_at IS NULL;
-    SELECT pg_temp.send(id, blobs[1], true) FROM runs WHERE token_id = (op->>'token_id')::uuid AND outcome IS NULL;
+    SELECT pg_temp.send(id, blobs[1], true, NULL) FROM runs
+    WHERE token_id = (op->>'token_id')::uuid AND outcome IS NULL AND NOT stopping;
     SELECT '{"stirs": true}'::jsonb;
 $$ LANGUAGE sql;

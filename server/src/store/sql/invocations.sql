@@ -4,10 +4,10 @@
 -- that apply if it starts at once. In that case it is stored already claimed, which saves two commits.
 
 -- The receipt that refuses `how_many` invocations like `run`, if there is a reason to.
-CREATE FUNCTION pg_temp.refuse_invocations(me jsonb, run jsonb, how_many integer) RETURNS jsonb AS $$
+CREATE FUNCTION pg_temp.refuse_invocations(me jsonb, run jsonb, above uuid[], how_many integer) RETURNS jsonb AS $$
 DECLARE
     token uuid := run->>'token_id';
-    spent text := pg_temp.spent_today(me, token);
+    spent text := pg_temp.spent_above(me, token, above);
 BEGIN
     IF token IS NOT NULL THEN
         PERFORM FROM tokens WHERE id = token AND revoked_at IS NOT NULL;
@@ -17,7 +17,7 @@ BEGIN
     END IF;
     IF spent IS NOT NULL THEN
         RETURN jsonb_build_object('refused', 'spent', 'spent', spent);
-    ELSIF pg_temp.queue_is_full(me, run->'pool', how_many) THEN
+    ELSIF above = '{}' AND pg_temp.queue_is_full(me, run->'pool', how_many) THEN
         RETURN '{"refused": "queue_full"}';
     END IF;
     RETURN NULL;
@@ -60,6 +60,10 @@ BEGIN
     run.token_id := op->>'token_id';
     run.background := op->'background';
     run.pool_id := op->'pool'->>'id';
+    run.invocation := run.invocation + 1;
+    run.max_tokens := op->'max_tokens';
+    run.max_cost_usd := op->>'max_cost_usd';
+    run.attendant := CASE WHEN NOT run.background THEN me->>'id' END;
     RETURN run;
 END $$ LANGUAGE plpgsql;
 
@@ -72,23 +76,48 @@ BEGIN
         'stirs', CASE WHEN run.admitted THEN false ELSE pg_temp.adjust_pool(me, run.pool_id, 0, 0) END);
 END $$ LANGUAGE plpgsql;
 
--- Creates all of `op.runs`, which share a scope and a token, or none. Each has its head as a fifth blob.
+-- Creates all of `op.runs`, which share a scope, a token and a parent, or none. Each has its head as a fifth blob.
 CREATE FUNCTION pg_temp.create_runs(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
 DECLARE
     how_many integer := jsonb_array_length(op->'runs');
-    refusal jsonb := pg_temp.refuse_invocations(me, op->'runs'->0, how_many);
+    parent runs;
+    above uuid[] := '{}';
+    refusal jsonb;
     new jsonb;
     run runs;
     placed jsonb := '[]';
     claimed integer := 0;
 BEGIN
+    IF op->>'parent_id' IS NOT NULL THEN
+        SELECT * INTO parent FROM runs WHERE id = (op->>'parent_id')::uuid AND outcome IS NULL AND NOT stopping;
+        IF NOT FOUND THEN
+            RETURN '{"refused": "parent_ending"}';
+        END IF;
+        above := parent.ancestors || parent.id;
+        IF (SELECT descendants FROM runs WHERE id = above[1]) + how_many > (me->'max_descendants')::integer THEN
+            RETURN '{"refused": "too_many_descendants"}';
+        END IF;
+    END IF;
+    refusal := pg_temp.refuse_invocations(me, op->'runs'->0, above, how_many);
     IF refusal IS NOT NULL THEN
         RETURN refusal;
+    END IF;
+
+    IF parent.id IS NOT NULL THEN
+        UPDATE runs SET descendants = descendants + how_many WHERE id = above[1];
+    END IF;
+    IF op->>'batch_id' IS NOT NULL THEN
+        INSERT INTO batches VALUES ((op->>'batch_id')::uuid, (op->>'scope_id')::uuid, how_many);
     END IF;
     INSERT INTO scopes VALUES ((op->>'scope_id')::uuid, op->>'owner', op->>'scope') ON CONFLICT DO NOTHING;
     FOR i IN 0 .. how_many - 1 LOOP
         new := op->'runs'->i;
-        run := jsonb_populate_record(NULL::runs, new->'row');
+        run := jsonb_populate_record(NULL::runs, new->'row' || '{
+            "invocation": 0, "consumed": false, "evicted": false, "descendants": 0, "tokens": 0, "cost_usd": 0,
+            "epoch": 0, "ready": false, "mail": 0, "stopping": false}');
+        run.parent_id := parent.id;
+        run.ancestors := above;
+        run.batch_id := op->>'batch_id';
         run.head := blobs[5 * i + 5];
         run.handle := pg_temp.take_name(run.scope_id, run.handle, run.id);
         run.alias := pg_temp.take_name(run.scope_id, run.alias, run.id);
@@ -103,7 +132,7 @@ END $$ LANGUAGE plpgsql;
 
 CREATE FUNCTION pg_temp.reopen_run(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
 DECLARE
-    refusal jsonb := pg_temp.refuse_invocations(me, op, 1);
+    refusal jsonb;
     run runs;
     placed jsonb;
 BEGIN
@@ -111,14 +140,20 @@ BEGIN
     WHERE id = (op->>'run')::uuid AND epoch = (op->'epoch')::bigint AND outcome IS NOT NULL;
     IF NOT FOUND THEN
         RETURN '{"refused": "changed"}';
-    ELSIF refusal IS NOT NULL THEN
+    ELSIF EXISTS (SELECT FROM runs WHERE id = ANY (run.ancestors) AND stopping) THEN
+        RETURN '{"refused": "parent_ending"}';
+    END IF;
+    refusal := pg_temp.refuse_invocations(me, op, run.ancestors, 1);
+    IF refusal IS NOT NULL THEN
         RETURN refusal;
     END IF;
     run := pg_temp.open_invocation(me, run, op, blobs, room);
     UPDATE runs SET
-        queued_as = run.queued_as, status = run.status, phase = run.phase, outcome = NULL, node_id = run.node_id,
-        wake_at = run.wake_at, admitted = run.admitted, epoch = run.epoch, token_id = run.token_id,
-        background = run.background, pool_id = run.pool_id
+        queued_as = run.queued_as, status = run.status, phase = run.phase, node_id = run.node_id, wake_at = run.wake_at,
+        admitted = run.admitted, epoch = run.epoch, token_id = run.token_id, background = run.background,
+        pool_id = run.pool_id, invocation = run.invocation, max_tokens = run.max_tokens,
+        max_cost_usd = run.max_cost_usd, attendant = run.attendant,
+        outcome = NULL, ended_at = NULL, consumed = false, evicted = false, batch_id = NULL
     WHERE id = run.id;
     placed := pg_temp.place(me, run);
     RETURN jsonb_build_object('placed', ARRAY[placed], 'room', -run.admitted::integer, 'stirs', placed->'stirs');

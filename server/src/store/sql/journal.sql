@@ -1,4 +1,4 @@
--- A run's owner adds to its journal.
+-- Adding to a run's journal.
 
 CREATE FUNCTION pg_temp.add_entry(run runs, lines bytea, invocation_ended integer) RETURNS bigint AS $$
 DECLARE
@@ -8,13 +8,24 @@ BEGIN
     RETURN place;
 END $$ LANGUAGE plpgsql;
 
--- The blobs are the records, which may be none, and the status after them.
+-- A receipt's list of entries, for a write that stores at most one.
+CREATE FUNCTION pg_temp.placed_at(entry bigint) RETURNS jsonb AS $$
+    SELECT CASE WHEN entry IS NULL THEN '[]' ELSE jsonb_build_array(jsonb_build_object('position', entry)) END
+$$ LANGUAGE sql STABLE;
+
+CREATE FUNCTION pg_temp.descendants_of(run runs) RETURNS SETOF runs AS $$
+    SELECT * FROM runs
+    WHERE parent_id IS NOT NULL AND ancestors[1] = coalesce(run.ancestors[1], run.id) AND run.id = ANY (ancestors)
+$$ LANGUAGE sql STABLE;
+
+-- The owner's write. The blobs are the records, which may be none, the status after them, and at a child's end the
+-- letter to its parent.
 CREATE FUNCTION pg_temp.append(me jsonb, op jsonb, blobs bytea[]) RETURNS jsonb AS $$
 DECLARE
     releases boolean := op ? 'release';
     ends boolean := op->>'outcome' IS NOT NULL;
     run runs;
-    placed jsonb := '[]';
+    entry bigint;
     stirs boolean;
 BEGIN
     -- The epoch fences, not the clock: a node that was frozen cannot tell that its lease has run out.
@@ -22,6 +33,10 @@ BEGIN
         status = blobs[2],
         phase = op->>'phase',
         outcome = op->>'outcome',
+        ended_at = CASE WHEN ends THEN now() END,
+        stopping = stopping AND NOT ends,
+        tokens = (op->'tokens')::bigint,
+        cost_usd = (op->>'cost_usd')::float8,
         node_id = CASE WHEN NOT releases THEN node_id END,
         ready = releases AND admitted AND (op->'release'->'ready')::boolean,
         wake_at = (op->'release'->>'wake_at')::timestamptz
@@ -36,21 +51,77 @@ BEGIN
     END IF;
 
     IF length(blobs[1]) > 0 THEN
-        placed := jsonb_build_array(jsonb_build_object(
-            'position', pg_temp.add_entry(run, blobs[1], CASE WHEN ends THEN (op->'invocation')::integer END)));
+        entry := pg_temp.add_entry(run, blobs[1], CASE WHEN ends THEN run.invocation END);
     END IF;
-    IF op ? 'taken' THEN
-        DELETE FROM letters WHERE run_id = run.id AND id = ANY (ARRAY(SELECT jsonb_array_elements(op->'taken')::bigint));
+    IF op ? 'taken' OR (ends AND run.mail > 0) THEN
+        DELETE FROM letters
+        WHERE run_id = run.id AND (ends OR id = ANY (ARRAY(SELECT jsonb_array_elements(op->'taken')::bigint)));
     END IF;
     IF op ? 'usage' THEN
         PERFORM pg_temp.count_usage(run, op->'usage');
     END IF;
+    IF op ? 'seeks_approval' THEN
+        PERFORM pg_temp.notify_of(run, entry, 'approval');
+    END IF;
+
     stirs := run.ready;
     IF ends OR (op->'dequeues')::boolean THEN
         stirs := pg_temp.adjust_pool(
             me, run.pool_id, (ends AND run.admitted)::integer, (op->'dequeues')::boolean::integer) OR stirs;
     END IF;
+    -- An end and its delivery are one commit.
+    IF ends AND run.parent_id IS NOT NULL THEN
+        PERFORM pg_temp.send(run.parent_id, blobs[3], false, NULL);
+        stirs := true;
+    ELSIF ends THEN
+        PERFORM pg_temp.report_end(me, run, entry);
+    END IF;
+
     RETURN jsonb_build_object(
-        'placed', placed, 'mail', run.mail, 'stirs', stirs, 'room', releases::integer,
-        'spent', CASE WHEN NOT releases THEN pg_temp.spent_today(me, run.token_id) END);
+        'placed', pg_temp.placed_at(entry), 'mail', run.mail, 'stirs', stirs, 'room', releases::integer,
+        'below', run.below,
+        'spent', CASE WHEN NOT releases THEN pg_temp.spent_above(me, run.token_id, run.ancestors) END);
+END $$ LANGUAGE plpgsql;
+
+-- Adds to the journal of a run that has ended, and that is still as the caller read it. The blobs are as for `append`.
+CREATE FUNCTION pg_temp.annotate(op jsonb, blobs bytea[]) RETURNS jsonb AS $$
+DECLARE
+    run runs;
+BEGIN
+    UPDATE runs SET
+        status = blobs[2], epoch = epoch + 1, evicted = (op->'evicted')::boolean,
+        tokens = (op->'tokens')::bigint, cost_usd = (op->>'cost_usd')::float8
+    WHERE id = (op->>'run')::uuid AND epoch = (op->'epoch')::bigint AND outcome IS NOT NULL
+    RETURNING * INTO run;
+    IF NOT FOUND THEN
+        RETURN '{"refused": "changed"}';
+    END IF;
+    IF op ? 'usage' THEN
+        PERFORM pg_temp.count_usage(run, op->'usage');
+    END IF;
+    RETURN jsonb_build_object('placed', pg_temp.placed_at(pg_temp.add_entry(run, blobs[1], NULL)));
+END $$ LANGUAGE plpgsql;
+
+-- Deletes all that is stored of an ended run and of those under it. Usage totals stay, in its ancestors too.
+CREATE FUNCTION pg_temp.purge_run(op jsonb) RETURNS jsonb AS $$
+DECLARE
+    run runs;
+    tree uuid[];
+BEGIN
+    SELECT * INTO run FROM runs
+    WHERE id = (op->>'run')::uuid AND epoch = (op->'epoch')::bigint AND outcome IS NOT NULL;
+    IF NOT FOUND THEN
+        RETURN '{"refused": "changed"}';
+    END IF;
+    tree := run.id || ARRAY(SELECT id FROM pg_temp.descendants_of(run));
+    IF EXISTS (SELECT FROM runs WHERE id = ANY (tree) AND outcome IS NULL) THEN
+        RETURN '{"refused": "descendant_live"}';
+    END IF;
+    PERFORM pg_temp.withdraw_notices(tree);
+    DELETE FROM names WHERE scope_id = run.scope_id AND name = ANY (ARRAY[run.handle, run.alias]);
+    DELETE FROM entries WHERE run_id = ANY (tree);
+    -- The pool of a run's children has its id.
+    DELETE FROM pools WHERE id = ANY (tree);
+    DELETE FROM runs WHERE id = ANY (tree);
+    RETURN '{}';
 END $$ LANGUAGE plpgsql;

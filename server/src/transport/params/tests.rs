@@ -107,7 +107,7 @@ fn an_operation_without_a_key_ignores_the_header() {
 
 #[test]
 fn the_names_that_are_split_off_are_those_of_reach() {
-    assert!(openapi::parameters::<api::NoParams>().keys().eq(REACH));
+    assert!(openapi::parameters::<api::RunRef>().keys().filter(|name| *name != "run").eq(REACH));
 }
 
 #[test]

@@ -1,0 +1,96 @@
+//! Ending an invocation, with nothing left running, unsaved or unread.
+
+use std::time::Duration;
+
+use api::Outcome;
+use chrono::{DateTime, Utc};
+
+use super::ledger::Ledger;
+use super::results::abandoned;
+use super::{Driver, Halt, Host, letters, worktree};
+use crate::journal::{End, Step};
+
+/// A grandchild's end sends this run no mail, so it also looks by itself.
+const DESCENDANTS_RECHECK: Duration = Duration::from_millis(250);
+
+impl<H: Host> Driver<'_, H> {
+    /// Returns false when the run had completed, and mail that came meanwhile may earn it another turn.
+    pub(super) async fn finish(&mut self, end: End) -> Result<bool, Halt> {
+        if let Some(kit) = &self.kit {
+            kit.close().await;
+        }
+        let ledger = &mut self.ledger;
+        let completed = end.outcome == Outcome::Completed;
+        if ledger.state.may_have_children {
+            Box::pin(stop_descendants(ledger)).await?;
+        }
+        // An answer with no call left open stands only while the inbox is empty.
+        let yields_to_mail = completed && ledger.state.open_calls.is_empty();
+        if yields_to_mail && !ledger.inbox.is_empty() {
+            return Ok(false);
+        }
+        let end = conclusion(ledger, end);
+        close_conversation(ledger, end.outcome);
+        let is_saved = Box::pin(save_files(ledger)).await?;
+        while !ledger.release(Some(Step::Ended(Box::new(end.clone()))), false, None).await? {
+            if yields_to_mail {
+                return Ok(false);
+            }
+            ledger.read_mail().await?;
+            close_conversation(ledger, end.outcome);
+        }
+        if is_saved {
+            Box::pin(worktree::remove(ledger.host, &ledger.state)).await;
+        }
+        Ok(true)
+    }
+}
+
+fn conclusion<H: Host>(ledger: &Ledger<'_, H>, end: End) -> End {
+    let (progress, completed) = (&ledger.state.progress, end.outcome == Outcome::Completed);
+    End {
+        result: progress.answer.clone(),
+        structured: progress.structured.clone().filter(|_| completed),
+        wrapped_up: progress.told_to_wrap_up && completed,
+        ..end
+    }
+}
+
+async fn stop_descendants<H: Host>(ledger: &mut Ledger<'_, H>) -> Result<(), Halt> {
+    while ledger.host.stop_descendants().await? {
+        let _ = tokio::time::timeout(DESCENDANTS_RECHECK, ledger.signals.changed()).await;
+    }
+    // The receipt brings their last reports, and what they used.
+    ledger.commit().await?;
+    ledger.read_mail().await
+}
+
+/// Gives every call a result, and moves what is left in the inbox into the history, where a resume finds it.
+fn close_conversation<H: Host>(ledger: &mut Ledger<'_, H>, outcome: Outcome) {
+    while let Some(answer) = letters::answer_a_call(&ledger.state, &ledger.inbox) {
+        ledger.make(answer);
+    }
+    while let Some(open) = ledger.state.open_calls.first() {
+        abandoned(open, &format!("the run ended as {outcome}")).into_iter().for_each(|step| ledger.record(step));
+    }
+    let settings = ledger.host.settings();
+    while let Ok(delivery) = letters::deliver(&ledger.state, &ledger.inbox, &settings, DateTime::<Utc>::MAX_UTC) {
+        ledger.make(delivery);
+    }
+}
+
+/// Returns whether the run has a worktree whose folder may be removed.
+async fn save_files<H: Host>(ledger: &mut Ledger<'_, H>) -> Result<bool, Halt> {
+    let setup = ledger.state.setup.clone();
+    if let Some(folder) = setup.definition.session_dir.as_ref().filter(|_| ledger.state.status.started_at.is_some()) {
+        ledger.commit().await?;
+        if let Err(fault) = ledger.host.export_transcript(&ledger.state, folder).await {
+            ledger.record(Step::Warned(format!("the transcript could not be written to `session_dir`: {fault}")));
+        }
+    }
+    if setup.worktree.is_some() && !ledger.is_stored() {
+        // Saving takes a while, and a crash in it must not cost the answer.
+        ledger.commit().await?;
+    }
+    Ok(worktree::save(ledger).await)
+}

@@ -1,0 +1,46 @@
+//! What a driver holds while its run is at work.
+
+use super::ledger::Ledger;
+use super::live::Live;
+use super::{Equipment, Halt, Host};
+use crate::journal::End;
+use crate::mcp;
+use crate::model::{Model, Session};
+use crate::tools::Workspace;
+use crate::worktree::Worktree;
+
+pub(super) struct Kit {
+    pub model: Model,
+    /// Opened for the first model call, and again whenever the history is rewritten.
+    pub session: Option<Session>,
+    pub workspace: Workspace,
+    pub mcp: mcp::Session,
+    pub worktree: Option<Box<Worktree>>,
+    /// A tool that can write has run since the latest checkpoint.
+    pub has_written: bool,
+    /// The output of the current turn's tools.
+    pub tool_output: Live,
+}
+
+impl Kit {
+    /// `None` when something interrupted the preparation of a worktree.
+    pub async fn get<H: Host>(ledger: &mut Ledger<'_, H>) -> Result<Result<Option<Self>, End>, Halt> {
+        let Equipment { model, workspace, mcp } = match ledger.host.equip(&ledger.state).await {
+            Ok(equipment) => equipment,
+            Err(end) => return Ok(Err(end)),
+        };
+        // An earlier owner may have left changes that it never checkpointed, and so may children.
+        let has_written = ledger.state.status.turns > 0;
+        let kit = Self { model, session: None, workspace, mcp, worktree: None, has_written, tool_output: Live::new(0) };
+        match ledger.state.setup.worktree {
+            Some(_) => Box::pin(kit.with_worktree(ledger)).await,
+            None => Ok(Ok(Some(kit))),
+        }
+    }
+
+    /// Ends every process that the run has started.
+    pub async fn close(&self) {
+        self.workspace.close().await;
+        Box::pin(self.mcp.close()).await;
+    }
+}

@@ -1,0 +1,126 @@
+//! A run's own worktree, from its preparation to the saving of its changes.
+
+use api::{DeltaKind, Object, Outcome};
+use tokio_util::sync::CancellationToken;
+
+use super::kit::Kit;
+use super::ledger::Ledger;
+use super::live::Live;
+use super::{Halt, Host, Order};
+use crate::journal::{End, State, Step};
+use crate::tools::Tool;
+use crate::worktree::{Saved, Worktree};
+
+const SETUP_OUTPUT_BYTES: usize = 2000;
+
+impl Kit {
+    /// Opens the worktree, and runs its setup if the folder is new. `None` when something interrupts that.
+    pub(super) async fn with_worktree<H: Host>(mut self, ledger: &mut Ledger<'_, H>) -> Result<Result<Option<Self>, End>, Halt> {
+        let mut worktree = match open(ledger.host, &ledger.state).await {
+            Ok(worktree) => worktree,
+            Err(fault) if std::path::Path::new(&ledger.state.head.cwd).exists() => {
+                return Ok(Err(End::error("worktree_failed", fault)));
+            }
+            Err(fault) => return Ok(Err(End::because(Outcome::Lost, format!("its workspace is gone: {fault}")))),
+        };
+        let setup = ledger.state.setup.clone();
+        if worktree.needs_setup() {
+            for command in &setup.prepare {
+                let (live, cancel) = (Live::new(ledger.state.status.lifetime_turns), CancellationToken::new());
+                let args = Object::from_iter([("command".into(), command.as_str().into())]);
+                let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
+                let ran = ledger.attend(&live, Order::Leave, self.workspace.run(Tool::Bash, &args, &cancel, &on_output));
+                let failure = match ran.await? {
+                    Ok(output) if !output.is_error => continue,
+                    Ok(output) => Err(End::error("setup_failed", setup_failure(command, &output.text))),
+                    Err(_interrupted) => Ok(None),
+                };
+                self.close().await;
+                return Ok(failure);
+            }
+            if let Err(fault) = worktree.mark_set_up().await {
+                return Ok(Err(End::error("worktree_failed", fault)));
+            }
+        }
+        let branch = setup.worktree.as_ref().map(|plan| plan.branch.clone());
+        update(ledger, |shown| (shown.branch, shown.merged) = (branch, false));
+        self.worktree = Some(Box::new(worktree));
+        Ok(Ok(Some(self)))
+    }
+
+    pub(super) fn may_have_changed_files(&self) -> bool {
+        self.has_written && self.worktree.is_some()
+    }
+
+    /// Records the files as they are after a turn, for forks. A failure loses nothing else, so it is only a warning.
+    pub(super) async fn checkpoint<H: Host>(&mut self, ledger: &mut Ledger<'_, H>) {
+        self.has_written = false;
+        let Some(worktree) = &self.worktree else { return };
+        match worktree.checkpoint(head_sha(&ledger.state)).await {
+            Ok(None) => {}
+            Ok(commit) => update(ledger, |shown| (shown.head_sha, shown.has_changes) = (commit, true)),
+            Err(fault) => {
+                tracing::warn!(fault, "a checkpoint failed");
+                ledger.record(Step::Warned("a turn's files could not be checkpointed, so a fork may get older ones".into()));
+            }
+        }
+    }
+}
+
+/// Commits the worktree's changes to its branch. Returns whether its folder may now be removed.
+pub(super) async fn save<H: Host>(ledger: &mut Ledger<'_, H>) -> bool {
+    let setup = ledger.state.setup.clone();
+    let Some(plan) = &setup.worktree else { return false };
+    if ledger.host.git().is_some() && !plan.path.exists() {
+        update(ledger, |shown| shown.branch = shown.branch.take().filter(|_| shown.has_changes));
+        return false;
+    }
+    let message = format!("{}: {}", ledger.state.head.agent, api::text::one_line(&ledger.state.head.description, 200));
+    let (host, state) = (ledger.host, &ledger.state);
+    match async { open(host, state).await?.save(&message).await }.await {
+        Ok(Saved { head_sha, has_changes }) => {
+            let (branch, head_sha) = (has_changes.then(|| plan.branch.clone()), Some(head_sha));
+            let saved = |shown| api::Worktree { branch, head_sha, has_changes, ..shown };
+            // Recorded even when nothing changed, since this is what clears the incident of an earlier failure.
+            ledger.state.status.worktree.clone().map(saved).into_iter().for_each(|it| ledger.record(Step::Worktree(it.into())));
+            true
+        }
+        Err(fault) => {
+            let detail = format!("the changes could not be saved, so they stay in {}: {fault}", plan.path.display());
+            ledger.record(Step::WorktreeKept { detail });
+            false
+        }
+    }
+}
+
+/// Call this only once the end is stored: until then, a successor needs the folder.
+pub(super) async fn remove(host: &impl Host, state: &State) {
+    if let (Some(plan), Some((git, _))) = (&state.setup.worktree, host.git())
+        && let Err(fault) = plan.remove(git, state.status.invocation).await
+    {
+        tracing::warn!(fault, "a saved worktree's folder could not be removed");
+    }
+}
+
+async fn open(host: &impl Host, state: &State) -> Result<Worktree, String> {
+    let (plan, (git, lease)) = state.setup.worktree.as_ref().zip(host.git()).ok_or("no node of its site is left")?;
+    Worktree::open(git, plan, state.status.invocation, head_sha(state), lease).await
+}
+
+fn head_sha(state: &State) -> Option<&str> {
+    state.status.worktree.as_ref()?.head_sha.as_deref()
+}
+
+/// Records a change to what clients see of the worktree, if it is one.
+fn update<H: Host>(ledger: &mut Ledger<'_, H>, change: impl FnOnce(&mut api::Worktree)) {
+    let Some(mut shown) = ledger.state.status.worktree.clone() else { return };
+    change(&mut shown);
+    if Some(&shown) != ledger.state.status.worktree.as_ref() {
+        ledger.record(Step::Worktree(Box::new(shown)));
+    }
+}
+
+fn setup_failure(command: &str, output: &str) -> String {
+    let (command, output) = (api::text::preview(command, 200), api::text::tail(output, SETUP_OUTPUT_BYTES));
+    format!("the setup command {command:?} failed:\n{output}")
+}

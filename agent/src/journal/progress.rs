@@ -1,0 +1,90 @@
+//! The part of a run's state that starts afresh with each invocation.
+
+use std::time::Duration;
+
+use api::{Health, PendingKind, Phase, RunStatus};
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+
+use super::{Source, Step};
+use crate::message::{Finish, Reply};
+
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The latest text that is not blank, joined to the pieces that it continues.
+    pub answer: Option<String>,
+    /// The latest reply added to `answer`, or left it as the whole of a text that came in pieces.
+    pub answered: bool,
+    /// The structured answer, until a message reopens the question.
+    pub structured: Option<Value>,
+    /// Replies in a row that were cut short.
+    pub cuts: u32,
+    /// Model calls in a row that failed and were to be retried.
+    pub failures: u32,
+    /// Compactions, made or skipped, since the latest reply.
+    pub compactions: u32,
+    /// Recoveries in a row with no reply or real tool result between them.
+    pub recoveries: u32,
+    pub told_to_wrap_up: bool,
+    pub reminded: bool,
+    /// The next reply goes on with `answer`.
+    continuing: bool,
+    invoked_at: DateTime<Utc>,
+    worked: Duration,
+    /// The time of the latest step, while time counts as work.
+    working_at: Option<DateTime<Utc>>,
+}
+
+impl Progress {
+    /// `status` is the run after the step.
+    pub(super) fn apply(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {
+        self.count_time(at, step, status);
+        match step {
+            Step::Invoked(_) => *self = Self { invoked_at: at, ..Self::default() },
+            Step::Recovered { .. } => self.recoveries += 1,
+            Step::Told { source: Source::WrapUp, .. } => self.told_to_wrap_up = true,
+            Step::Told { source: Source::Reminder, .. } => self.reminded = true,
+            Step::Told { source: Source::Steer | Source::Children, .. } => (self.continuing, self.structured) = (false, None),
+            Step::Replied(reply) => self.apply_reply(reply),
+            Step::Wasted { retry, .. } => self.failures += u32::from(retry.is_some()),
+            Step::ToolFinished(_) => self.recoveries = 0,
+            Step::Structured(value) => (self.answer, self.structured) = (Some(value.to_string()), Some(value.clone())),
+            Step::Compacted(_) | Step::CompactionSkipped => (self.failures, self.compactions) = (0, self.compactions + 1),
+            _ => {}
+        }
+    }
+
+    /// When the invocation runs out of time in the queue or at work. `None` while neither is counted.
+    pub(super) fn deadline(&self, status: &RunStatus) -> Option<DateTime<Utc>> {
+        match status.phase {
+            Phase::Queued => Some(self.invoked_at + status.limits.queue_timeout_s.0),
+            _ => Some(self.working_at? + status.limits.max_duration_s.0.saturating_sub(self.worked)),
+        }
+    }
+
+    fn apply_reply(&mut self, reply: &Reply) {
+        self.answered = self.continuing || !reply.text.trim().is_empty();
+        match &mut self.answer {
+            Some(answer) if self.continuing => answer.push_str(&reply.text),
+            answer if self.answered => *answer = Some(reply.text.clone()),
+            _ => {}
+        }
+        self.continuing = self.answered && reply.finish != Finish::Done && reply.calls.is_empty();
+        self.cuts = if reply.finish == Finish::CutShort { self.cuts + 1 } else { 0 };
+        (self.failures, self.compactions, self.recoveries) = (0, 0, 0);
+    }
+
+    fn count_time(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {
+        let since = match step {
+            // Another node's clock wrote it.
+            Step::Steered { .. } => return,
+            // Nobody knows when the old owner stopped, so the time since its last step is not counted.
+            Step::Recovered { .. } | Step::Health(Health::Orphaned) => None,
+            _ => self.working_at,
+        };
+        self.worked += since.and_then(|since| (at - since).to_std().ok()).unwrap_or_default();
+        let awaits_approval = status.pending_calls.iter().any(|call| call.kind == PendingKind::Approval);
+        let counts = status.node.is_some() || (status.phase == Phase::Waiting && !awaits_approval);
+        self.working_at = counts.then_some(at);
+    }
+}

@@ -1,0 +1,76 @@
+//! What a run works with: its sandbox, its secrets, its model and its tools. These functions block.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use agent::driver::Equipment;
+use agent::journal::{End, Setup};
+use agent::process::Lease;
+use agent::sandbox::Policy;
+use agent::tools::{Workspace, WorkspaceOptions};
+use agent::{mcp, prompt};
+use api::{Code, Outcome, Result, Role, RunHead, SandboxMode};
+
+use super::{App, Caller, invalid, quoted};
+
+impl App {
+    /// The equipment of a claimed run, or the end that its lack calls for.
+    pub fn equip(&self, head: &RunHead, setup: &Setup, lease: Lease) -> Result<Equipment, End> {
+        let root = setup.workspace(head);
+        // The loop makes a run's own worktree.
+        if setup.worktree.is_none() && !root.is_dir() {
+            return Err(End::because(Outcome::Lost, format!("its workspace {} is gone", root.display())));
+        }
+        let model = self.catalog.resolve(&head.model).map_err(|error| End::error(error.code.as_str(), error.detail))?;
+        let mcp = self.mcp.session(mcp::SessionOptions { cwd: root.clone(), lease: lease.clone() });
+        let workspace = Workspace::new(WorkspaceOptions {
+            policy: self.policy(setup, head),
+            root,
+            env: setup.env.clone(),
+            secrets: self.secrets(&setup.secrets).map_err(|fault| End::error("secret_unavailable", fault))?,
+            lease,
+            images: model.takes_images(),
+        });
+        Ok(Equipment { model, workspace, mcp })
+    }
+
+    /// What a run's tools may touch.
+    pub(super) fn policy(&self, setup: &Setup, head: &RunHead) -> Policy {
+        self.policy_in(setup.sandbox, setup, head)
+    }
+
+    pub(super) fn policy_in(&self, mode: SandboxMode, setup: &Setup, head: &RunHead) -> Policy {
+        let (cwd, homes) = (Path::new(&head.cwd), (self.home.path(), self.user_home.as_deref()));
+        let mut grants = prompt::grants(&setup.definition, cwd, homes.0, homes.1, &head.owner);
+        if let Some(of_worktree) = setup.working_copy().map(|plan| plan.grants()) {
+            grants.readable.extend(of_worktree.readable);
+            grants.writable.extend(of_worktree.writable);
+        }
+        let policy = self.sandbox.policy(mode, &setup.workspace(head), grants);
+        let is_approved = setup.definition.always_asks("bash") && setup.prepare.is_empty();
+        if is_approved && agent::sandbox::available().is_err() { policy.with_approved_commands() } else { policy }
+    }
+
+    /// The values of secrets, or why one cannot be had.
+    fn secrets(&self, names: &[String]) -> Result<BTreeMap<String, String>, String> {
+        let value = |name: &String| match self.config.secrets.get(name).map(|secret| secret.value()) {
+            Some(Ok(value)) => Ok((name.clone(), value)),
+            Some(Err(error)) => Err(format!("the secret {} has no value: {error:#}", quoted(name))),
+            None => Err(format!("there is no secret {}; add it under [secrets] in config.toml", quoted(name))),
+        };
+        names.iter().map(value).collect()
+    }
+
+    pub(super) fn allow_secrets(&self, caller: &Caller, names: &[String]) -> Result<()> {
+        let is_shared =
+            |name: &&String| self.config.secrets.get(*name).is_some_and(|it| it.owners.contains(&caller.owner));
+        match names.iter().find(|name| caller.role < Role::Admin && !is_shared(name)) {
+            Some(name) => Err(Code::Forbidden.because(format!(
+                "the secret {} does not list {:?} among its `owners`",
+                quoted(name),
+                caller.owner
+            ))),
+            None => self.secrets(names).map(drop).map_err(|fault| invalid(format!("`secrets`: {fault}"))),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The tools with which an agent runs others, as its model is offered them.
+
+use agent::definition::Definition;
+use agent::message::ToolSpec;
+use api::text::one_line;
+use api::{Isolation, Phase, ServiceTier, Thinking, View};
+use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
+
+pub(super) const AGENT: &str = "Agent";
+const GET_RESULT: &str = "get_subagent_result";
+pub(super) const STEER: &str = "steer_subagent";
+pub(super) const STOP: &str = "stop_subagent";
+pub(super) const LIST: &str = "list_subagents";
+
+/// The list of agents is sent with every model call.
+const MAX_AGENTS: usize = 200;
+const LINE_CHARS: usize = 400;
+
+/// `agents` are those that the run may start.
+pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> {
+    let line = |agent: &Definition| {
+        let about = [&agent.description, &agent.tool_guideline].into_iter().flatten().map(|text| one_line(text, LINE_CHARS));
+        format!("\n- {}: {}", agent.name, about.collect::<Vec<_>>().join(" "))
+    };
+    let delegate = format!(
+        "Give a task to another agent, and get its answer. It knows only what your prompt tells it. Several calls in \
+         one reply run side by side. The agents:{}",
+        agents.take(MAX_AGENTS).map(line).collect::<String>()
+    );
+    let agent_id = json!({ "type": "string" });
+    let (cursor, max_bytes) = (text("A cursor from an earlier result"), json!({ "type": "integer" }));
+    vec![
+        spec(AGENT, &delegate, &["prompt"], json!({
+            "subagent_type": text("One of the agents"),
+            "prompt": text("The whole task"),
+            "description": text("The task in a few words"),
+            "run_in_background": flag("Return at once; you are told when it ends"),
+            "resume": text("The id of an agent of yours that has ended, to continue its conversation"),
+            "inherit_context": flag("Let it see your conversation so far"),
+            "isolation": { "enum": Isolation::ALL, "type": "string", "description": "worktree: its changes go to a git branch" },
+            "isolated": flag("Give it no MCP tools"),
+            "model": text("Default: yours"),
+            "thinking": { "enum": Thinking::ALL, "type": "string" },
+            "service_tier": { "enum": ServiceTier::ALL, "type": "string" },
+            "max_turns": { "type": "integer" },
+            "wrap_up_turns": { "type": "integer" },
+            "max_duration_s": { "type": "number" },
+            "max_tokens": { "type": "integer" },
+            "max_cost_usd": { "type": "number" },
+        })),
+        spec(GET_RESULT, "Read the answer, status or log of an agent of yours.", &["agent_id"], json!({
+            "agent_id": agent_id,
+            "wait": flag("Wait for its end"),
+            "view": { "enum": View::ALL, "type": "string" },
+            "cursor": cursor,
+            "max_bytes": max_bytes,
+        })),
+        spec(STEER, "Send a message to an agent of yours that is at work.", &["agent_id", "message"], json!({
+            "agent_id": agent_id,
+            "message": { "type": "string" },
+        })),
+        spec(STOP, "Stop an agent of yours.", &["agent_id"], json!({ "agent_id": agent_id })),
+        spec(LIST, "List your agents.", &[], json!({
+            "phase": { "enum": Phase::ALL, "type": "string" },
+            "cursor": cursor,
+            "max_bytes": max_bytes,
+        })),
+    ]
+}
+
+fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
+    let schema = json!({ "type": "object", "properties": properties, "required": required });
+    let parameters = to_raw_value(&schema).expect("a JSON value can be written");
+    ToolSpec { name: name.into(), description: description.into(), parameters }
+}
+
+fn text(description: &str) -> Value {
+    json!({ "type": "string", "description": description })
+}
+
+fn flag(description: &str) -> Value {
+    json!({ "type": "boolean", "description": description })
+}

@@ -1,0 +1,56 @@
+//! Compacting a run's history on request.
+
+use std::sync::Arc;
+
+use agent::compaction::Job;
+use agent::journal::{Mail, Step};
+use api::operations::CompactRun;
+use api::{Code, CompactionReason, Phase, Result, Run, RunRef};
+
+use crate::service::{App, Caller, Handle};
+use crate::store::{Stored, StoredRun};
+
+impl Handle<CompactRun> for App {
+    async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Run> {
+        let mut stored = self.find_run(caller, &run).await?;
+        caller.require_root(&stored.run.head)?;
+        loop {
+            let done = match stored.run.status.phase {
+                Phase::Terminal => {
+                    // What the model call costs must be stored even if the caller leaves.
+                    let (app, stored) = (self.clone(), stored.clone());
+                    let compacting = tokio::spawn(async move { app.compact_ended(&stored).await });
+                    compacting.await.map_err(|_| Code::Internal.because("the compaction failed; the log has the cause"))??
+                }
+                _ => self.store.post(&stored, &Mail::Compact, None, &()).await?.map(|()| stored.run.clone()),
+            };
+            match done {
+                Stored::Done(run) => return Ok(run),
+                Stored::Stale => stored = self.reread(stored.run.head.id).await?,
+            }
+        }
+    }
+}
+
+impl App {
+    async fn compact_ended(&self, stored: &StoredRun) -> Result<Stored<Run>> {
+        let mut state = self.store.replay(Arc::new(stored.run.head.clone())).await?;
+        state.set_usage_below(stored.below);
+        let Some(mut job) = Job::plan(&state, CompactionReason::Manual) else { return Ok(Stored::Done(stored.run.clone())) };
+        if let Some(spent) = state.spent_budget() {
+            return Err(Code::BudgetExhausted.because(spent));
+        }
+        self.store.require_budget_above(stored).await?;
+        let model = self.catalog.resolve(&state.head.model)?;
+        let (step, failure) = match job.run(&model, self.config.limits.model_idle_s.0).await {
+            Ok(compaction) => (Step::Compacted(Box::new(compaction)), None),
+            Err(failure) => (Step::Wasted { usage: job.take_wasted(), error: None, retry: None }, Some(failure.message)),
+        };
+        let record = state.record(step);
+        let annotated = self.store.annotate(&state.to_run(), stored.epoch, vec![record]).await?;
+        match failure {
+            Some(failure) => Err(Code::Unavailable.because(format!("the model gave no summary: {failure}"))),
+            None => Ok(annotated.map(|()| state.to_run())),
+        }
+    }
+}

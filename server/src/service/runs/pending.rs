@@ -1,0 +1,74 @@
+//! Answering the calls that wait for the client.
+
+use agent::journal::{Mail, Verdict};
+use agent::message::ToolOutput;
+use api::operations::{AnswerCall, ApproveCall, Operation};
+use api::{Approve, ClientResult, Code, PendingKind, Result, Run};
+
+use crate::service::{App, Caller, Handle, quoted};
+use crate::store::Stored;
+
+/// As much as any tool may put in a model's context.
+const MAX_RESULT_BYTES: usize = 50 << 10;
+
+impl Handle<ApproveCall> for App {
+    async fn handle(&self, caller: &Caller, approve: Approve) -> Result<Run> {
+        let Approve { run, call_id, allow, reason, remember, idempotency_key } = approve;
+        let verdict = match (allow, reason) {
+            (true, _) => Verdict::Allow { remember: remember.unwrap_or_default() },
+            (false, None) => result("This call was not run: the user denied it.".into(), true),
+            (false, Some(reason)) => result(format!("This call was not run: the user denied it. Reason: {reason}"), true),
+        };
+        let answer = Answer { kind: PendingKind::Approval, call_id, verdict };
+        self.answer(caller, &run, answer, (ApproveCall::SPEC.method, idempotency_key)).await
+    }
+}
+
+impl Handle<AnswerCall> for App {
+    async fn handle(&self, caller: &Caller, answer: ClientResult) -> Result<Run> {
+        let ClientResult { run, call_id, text, is_error, idempotency_key } = answer;
+        let answer = Answer { kind: PendingKind::Client, call_id, verdict: result(text, is_error.unwrap_or_default()) };
+        self.answer(caller, &run, answer, (AnswerCall::SPEC.method, idempotency_key)).await
+    }
+}
+
+struct Answer {
+    kind: PendingKind,
+    call_id: String,
+    verdict: Verdict,
+}
+
+fn result(mut text: String, is_error: bool) -> Verdict {
+    if text.len() > MAX_RESULT_BYTES {
+        let (kept, whole) = (api::text::head(&text, MAX_RESULT_BYTES), text.len());
+        text = format!("{kept}\n\n[Cut here: the whole was {whole} bytes. Ask for less at a time.]");
+    }
+    Verdict::Result(ToolOutput { is_error, ..ToolOutput::ok(text) })
+}
+
+impl App {
+    async fn answer(&self, caller: &Caller, run: &str, answer: Answer, (method, key): (&str, Option<String>)) -> Result<Run> {
+        let Answer { kind, call_id, verdict } = answer;
+        let mut stored = self.find_run(caller, run).await?;
+        caller.require_root(&stored.run.head)?;
+        let mail = Mail::Answer { call_id: call_id.clone(), verdict };
+        let once = caller.once(method, key, &(stored.run.head.id, &mail))?;
+        loop {
+            if let Some(()) = self.store.recall(once.as_ref()).await? {
+                return Ok(stored.run);
+            }
+            let pending = &stored.run.status.pending_calls;
+            let Some(at) = pending.iter().position(|call| call.call_id == call_id && call.kind == kind) else {
+                let detail = format!("the run's `pending_calls` has no {kind} call {}; it may have been answered", quoted(&call_id));
+                return Err(Code::NotPending.because(detail));
+            };
+            match self.store.post(&stored, &mail, once.as_ref(), &()).await? {
+                Stored::Done(()) => {
+                    stored.run.status.pending_calls.remove(at);
+                    return Ok(stored.run);
+                }
+                Stored::Stale => stored = self.reread(stored.run.head.id).await?,
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What can be refused without looking at anything but a spawn's parameters.
+
+use api::{Code, Image, Result, Spawn};
+use base64::Engine;
+
+use crate::service::runs::require_text;
+use crate::service::{invalid, quoted};
+
+const HANDLE_CHARS: usize = 64;
+/// These are sent with every list item and many events.
+const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
+const MAX_METADATA_BYTES: usize = 64 << 10;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub(super) fn spawn(spawn: &Spawn) -> Result<()> {
+    require_text("prompt", &spawn.prompt)?;
+    let metadata = spawn.metadata.as_ref().and_then(|metadata| serde_json::to_string(metadata).ok());
+    let sized =
+        [("description", &spawn.description, MAX_DESCRIPTION_BYTES), ("metadata", &metadata, MAX_METADATA_BYTES)];
+    for (name, text, max_bytes) in sized {
+        if text.as_ref().is_some_and(|text| text.len() > max_bytes) {
+            return Err(Code::TooLarge.because(format!("`{name}` may take at most {} KiB", max_bytes >> 10)));
+        }
+    }
+    if let Some(name) = spawn.name.as_deref().filter(|name| handle_from(name).is_none()) {
+        return Err(invalid(format!("`name` {} must hold a letter from a to z or a digit", quoted(name))));
+    }
+    for (name, value) in spawn.env.iter().flatten() {
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(invalid(format!(
+                "`env` {}: a name cannot be empty or hold `=`, and nothing can hold NUL",
+                quoted(name)
+            )));
+        }
+    }
+    spawn.images.iter().flatten().enumerate().try_for_each(check_image)
+}
+
+fn check_image((index, image): (usize, &Image)) -> Result<()> {
+    if !IMAGE_TYPES.contains(&image.media_type.as_str()) {
+        return Err(invalid(format!("`images[{index}].media_type` must be one of {}", IMAGE_TYPES.join(", "))));
+    }
+    match base64::prelude::BASE64_STANDARD.decode(&image.data) {
+        Ok(bytes) if !bytes.is_empty() => Ok(()),
+        _ => Err(invalid(format!("`images[{index}].data` must be the file in base64, on one line, with no prefix"))),
+    }
+}
+
+/// `Code Reviewer` is reached as `code-reviewer`.
+pub(in crate::service::runs) fn handle_from(name: &str) -> Option<String> {
+    let name = name.to_ascii_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let handle = words.collect::<Vec<_>>().join("-");
+    (!handle.is_empty()).then(|| api::text::head(&handle, HANDLE_CHARS).into())
+}

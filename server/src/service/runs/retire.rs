@@ -1,0 +1,93 @@
+//! Evicting and purging ended runs, on request and when their time has come.
+
+use agent::journal::{Record, Step, now};
+use api::operations::{EvictRun, ListTombstones};
+use api::{Code, Evict, Page, Paging, Phase, Result, Run, Tombstone};
+
+use crate::service::paging::{Limit, cursor};
+use crate::service::{App, Caller, Handle};
+use crate::store::{Position, RunFilter, Stored, StoredRun};
+
+impl Handle<EvictRun> for App {
+    async fn handle(&self, caller: &Caller, Evict { run, purge }: Evict) -> Result<Run> {
+        let mut stored = self.find_run(caller, &run).await?;
+        loop {
+            if stored.run.status.phase != Phase::Terminal {
+                return Err(Code::StillRunning.because("the run has not ended; stop it first"));
+            }
+            match self.retire(&stored, purge.unwrap_or_default()).await? {
+                Stored::Done(run) => return Ok(run),
+                Stored::Stale => stored = self.reread(stored.run.head.id).await?,
+            }
+        }
+    }
+}
+
+impl Handle<ListTombstones> for App {
+    async fn handle(&self, caller: &Caller, paging: Paging) -> Result<Page<Tombstone>> {
+        let (limit, before) = (Limit::new(paging.limit)?, cursor(paging.cursor.as_deref())?.map(Position));
+        let filter = RunFilter { scopes: caller.scopes(), evicted: true, before, ..RunFilter::default() };
+        let (mut runs, _) = self.store.list_runs(&filter, limit.to_fetch()).await?;
+        let next_cursor = limit.cut(&mut runs, |run| run.position.0);
+        Ok(Page { items: runs.into_iter().map(|stored| tombstone(stored.run)).collect(), next_cursor })
+    }
+}
+
+fn tombstone(Run { head, status }: Run) -> Tombstone {
+    let api::RunHead { id, owner, scope, handle, alias, agent, description, .. } = head;
+    Tombstone { id, owner, scope, handle, alias, agent, description, ended_at: status.ended_at }
+}
+
+impl App {
+    /// Evicts and purges the runs that ended long enough ago. Nodes may do this side by side.
+    pub async fn apply_retention(&self) -> Result<()> {
+        let retention = &self.config.retention;
+        for (age, purge) in [(retention.purge_after_s, true), (Some(retention.evict_after_s), false)] {
+            let Some(then) = age.map(|age| now() - age.0) else { continue };
+            loop {
+                let due = self.store.runs_ended_before(then, purge).await?;
+                let retired = futures_util::future::join_all(due.iter().map(|run| self.retire(run, purge))).await;
+                if !retired.iter().any(|it| matches!(it, Ok(Stored::Done(_)))) {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn retire(&self, stored: &StoredRun, purge: bool) -> Result<Stored<Run>> {
+        if purge || !self.store.setup(stored.run.head.id).await?.definition.persist_session {
+            let mut run = stored.run.clone();
+            run.status.evicted = true;
+            return Ok(self.purge(stored).await?.map(|()| run));
+        }
+        match stored.run.status.evicted {
+            true => Ok(Stored::Done(stored.run.clone())),
+            false => self.annotate(stored, Step::Evicted).await,
+        }
+    }
+
+    async fn purge(&self, stored: &StoredRun) -> Result<Stored<()>> {
+        let mut setups = Vec::new();
+        for StoredRun { run, .. } in self.store.tree(&stored.run.head).await? {
+            if run.status.worktree.is_some() && run.head.site == self.site {
+                setups.push(self.store.setup(run.head.id).await?);
+            }
+        }
+        let purged = self.store.purge_run(stored.run.head.id, stored.epoch).await?;
+        if let Stored::Done(()) = purged {
+            for plan in setups.iter().filter_map(|setup| setup.worktree.as_ref()) {
+                // Its branch stays. Checkpoints that cannot be dropped only take up room in the repository.
+                let _ = plan.forget(&self.git).await;
+            }
+        }
+        Ok(purged)
+    }
+
+    /// Adds a step that needs no history to a run that has ended.
+    pub(in crate::service) async fn annotate(&self, stored: &StoredRun, step: Step) -> Result<Stored<Run>> {
+        let record = Record::following(&stored.run.status, step);
+        let run = record.run(&stored.run.head).unwrap_or_else(|| stored.run.clone());
+        Ok(self.store.annotate(&run, stored.epoch, vec![record]).await?.map(|()| run))
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading the order of all events: runs' entries, and the events of scopes between them.
+
+use std::collections::HashMap;
+
+use api::{EventBody, Notification, NotificationKind, Run};
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::entries::Row;
+use super::{Entry, Position, ScopeId, Selection, Store, failure, read};
+
+pub enum Logged {
+    Run(Entry),
+    Scope(ScopeEntry),
+}
+
+/// An event that is no step of a run.
+pub struct ScopeEntry {
+    pub position: Position,
+    pub owner: String,
+    pub scope: String,
+    /// The folder of the work that it is about.
+    pub cwd: String,
+    pub at: DateTime<Utc>,
+    /// `None` when all that it was about has been purged.
+    pub event: Option<EventBody>,
+}
+
+/// What an entry with no run holds.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredEvent {
+    Notification(Announcement),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Announcement {
+    id: Uuid,
+    kind: NotificationKind,
+    partial: bool,
+    at: DateTime<Utc>,
+    /// The entries that show its runs. A notification refers to them, so that purging a run leaves no copy.
+    pub entries: Vec<Position>,
+}
+
+impl Logged {
+    pub fn position(&self) -> Position {
+        match self {
+            Self::Run(entry) => entry.position,
+            Self::Scope(entry) => entry.position,
+        }
+    }
+}
+
+impl Store {
+    /// A page of what was logged after `after`, in order. It is empty only when there is no more.
+    pub async fn log(&self, selection: &Selection, after: Position) -> api::Result<Vec<Logged>> {
+        loop {
+            let rows = self.rows(selection, after).await?;
+            let mut logged: Vec<_> = self.decode_entries(&rows).await?.into_iter().map(Logged::Run).collect();
+            let of_scopes = rows.iter().filter(|row| row.run_id.is_none());
+            let announced = of_scopes.clone().map(|row| Ok((row.scope_id, Announcement::decode(row)?)));
+            let notifications = self.notifications_from(announced.collect::<api::Result<_>>()?).await?;
+            logged.extend(of_scopes.zip(notifications).map(|(row, it)| Logged::Scope(announce(row.position, it))));
+            logged.sort_unstable_by_key(Logged::position);
+            // Otherwise the whole page has just been purged.
+            if !logged.is_empty() || rows.is_empty() {
+                return Ok(logged);
+            }
+        }
+    }
+
+    pub(super) async fn notifications_from(&self, announced: Vec<(ScopeId, Announcement)>) -> api::Result<Vec<Notification>> {
+        if announced.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ids: Vec<_> = announced.iter().map(|(scope, _)| scope.0).collect();
+        let query = sqlx::query_as("SELECT id, owner, name FROM scopes WHERE id = ANY ($1)").bind(ids);
+        let scopes: Vec<(ScopeId, String, String)> = read(query.fetch_all(&self.pool)).await?;
+        let runs = self.runs_at(announced.iter().flat_map(|(_, it)| it.entries.iter().copied()).collect()).await?;
+        let notification = |(scope, Announcement { id, kind, partial, at, entries })| {
+            let (_, owner, scope) = scopes.iter().find(|known| known.0 == scope).cloned()?;
+            let runs = entries.iter().filter_map(|entry| runs.get(entry).cloned()).collect();
+            Some(Notification { id, kind, owner, scope, runs, partial, message: None, at })
+        };
+        announced.into_iter().map(notification).collect::<Option<_>>().ok_or_else(|| failure::internal("a scope is missing"))
+    }
+
+    /// The run of each entry, as that entry leaves it.
+    async fn runs_at(&self, positions: Vec<Position>) -> api::Result<HashMap<Position, Run>> {
+        let (mut runs, mut after, last) = (HashMap::new(), Position::default(), positions.iter().max().copied());
+        let selection = Selection::At(positions);
+        while Some(after) < last {
+            let rows = self.rows(&selection, after).await?;
+            let Some(read_to) = rows.last() else { break };
+            after = read_to.position;
+            let run = |entry: Entry| Some((entry.position, entry.records.iter().rev().find_map(|it| it.run(&entry.head))?));
+            runs.extend(self.decode_entries(&rows).await?.into_iter().filter_map(run));
+        }
+        Ok(runs)
+    }
+}
+
+impl Announcement {
+    pub(super) fn decode(row: &Row) -> api::Result<Self> {
+        let StoredEvent::Notification(announcement) = serde_json::from_slice(&row.records).map_err(failure::internal)?;
+        Ok(announcement)
+    }
+}
+
+fn announce(position: Position, notification: Notification) -> ScopeEntry {
+    ScopeEntry {
+        position,
+        owner: notification.owner.clone(),
+        scope: notification.scope.clone(),
+        cwd: notification.runs.first().map(|run| run.head.cwd.clone()).unwrap_or_default(),
+        at: notification.at,
+        event: (!notification.runs.is_empty()).then(|| EventBody::Notification { notification: Box::new(notification) }),
+    }
+}

@@ -1,0 +1,78 @@
+//! A scope's inbox. See `sql/notifications.sql`.
+
+use api::{Notification, RunId};
+use serde_json::json;
+use sqlx::QueryBuilder;
+use uuid::Uuid;
+
+use super::entries::Row;
+use super::log::Announcement;
+use super::write::Write;
+use super::{Position, Scopes, Store, read};
+
+/// A caller's wait for an invocation's end. If it is dropped unserved, the end is reported by a notification instead.
+/// It is made before the invocation is stored, since a caller can leave at any moment.
+pub struct Attendance {
+    store: Option<Store>,
+    run: RunId,
+    invocation: u32,
+}
+
+impl Attendance {
+    /// The caller has the result, or there is no such invocation.
+    pub fn served(mut self) {
+        self.store = None;
+    }
+}
+
+impl Drop for Attendance {
+    fn drop(&mut self) {
+        let (Some(store), Ok(runtime)) = (self.store.take(), tokio::runtime::Handle::try_current()) else { return };
+        let write = Write::new(json!({ "op": "leave_run", "run": self.run, "invocation": self.invocation }), Vec::new());
+        runtime.spawn(async move { store.outbox.submit(write).await });
+    }
+}
+
+#[derive(sqlx::FromRow)]
+struct Listed {
+    #[sqlx(flatten)]
+    announcement: Row,
+    /// The entries of its runs that have not been consumed or purged.
+    remaining: Vec<Position>,
+}
+
+impl Store {
+    pub fn attend(&self, run: RunId, invocation: u32) -> Attendance {
+        Attendance { store: Some(self.clone()), run, invocation }
+    }
+
+    /// Oldest first.
+    pub async fn notifications(&self, scopes: &Scopes, after: Position, limit: u32) -> api::Result<Vec<(Position, Notification)>> {
+        let mut query = QueryBuilder::new(
+            "SELECT position, scope_id, run_id, records,
+                ARRAY(SELECT entry FROM notices WHERE notification_id = id ORDER BY entry) AS remaining
+            FROM notifications JOIN entries USING (position, scope_id) WHERE position > ",
+        );
+        scopes.restrict(query.push_bind(after)).push(" ORDER BY position LIMIT ").push_bind(i64::from(limit));
+        let rows: Vec<Listed> = read(query.build_query_as().fetch_all(&self.pool)).await?;
+        let positions: Vec<_> = rows.iter().map(|row| row.announcement.position).collect();
+        let announced = rows.into_iter().map(|Listed { announcement: row, remaining }| {
+            let mut announcement = Announcement::decode(&row)?;
+            announcement.entries = remaining;
+            Ok((row.scope_id, announcement))
+        });
+        Ok(positions.into_iter().zip(self.notifications_from(announced.collect::<api::Result<_>>()?).await?).collect())
+    }
+
+    /// Removes those of `ids` that are in `scopes`, and returns how many that were.
+    pub async fn acknowledge(&self, scopes: &Scopes, ids: Vec<Uuid>) -> api::Result<u64> {
+        let mut query = QueryBuilder::new("SELECT id FROM notifications WHERE id = ANY (");
+        scopes.restrict(query.push_bind(ids).push(")"));
+        let ids: Vec<Uuid> = read(query.build_query_scalar().fetch_all(&self.pool)).await?;
+        Ok(self.outbox.request(Write::new(json!({ "op": "acknowledge", "ids": ids }), Vec::new())).await?.count)
+    }
+
+    pub async fn consume_run(&self, run: RunId) -> api::Result<()> {
+        self.outbox.request(Write::new(json!({ "op": "consume_run", "run": run }), Vec::new())).await.map(drop)
+    }
+}
