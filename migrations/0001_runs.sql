@@ -189,6 +189,22 @@ CREATE TABLE batches (
 );
 CREATE INDEX batches_due ON batches (wake_at) WHERE wake_at IS NOT NULL;
 
+-- What is kept whole and replaced whole, such as a team or a schedule.
+CREATE TABLE documents (
+    id uuid PRIMARY KEY,
+    kind text NOT NULL,
+    scope_id uuid NOT NULL,
+    position bigint NOT NULL,
+    -- A change names the version that it was made from, and does nothing when that is stale.
+    version bigint NOT NULL,
+    name text,
+    wake_at timestamptz,
+    body bytea NOT NULL
+);
+CREATE INDEX documents_by_scope ON documents (scope_id, kind, position);
+CREATE UNIQUE INDEX documents_by_name ON documents (scope_id, kind, name) WHERE name IS NOT NULL;
+CREATE INDEX documents_due ON documents (kind, wake_at) WHERE wake_at IS NOT NULL;
+
 CREATE TABLE idempotency_keys (
     -- A hash of the scope, the operation and the key.
     id uuid PRIMARY KEY,

@@ -51,7 +51,8 @@ impl Job {
         let tokens_before = state.context_tokens();
         // After an overflow, the window is evidently no larger than what was sent.
         let overflowed = reason == CompactionReason::Overflow;
-        let window = if overflowed { state.setup.context_window.min(tokens_before) } else { state.setup.context_window };
+        let window =
+            if overflowed { state.setup.context_window.min(tokens_before) } else { state.setup.context_window };
         let kept_from = cut(state, window)?;
         Some(Self {
             reason,
@@ -78,7 +79,8 @@ impl Job {
                 idle,
             };
             let conversation = fit(&self.older, self.max_bytes >> halvings);
-            let request = [Message::user(format!("<conversation>\n{conversation}\n</conversation>\n\nWrite the summary."))];
+            let request =
+                [Message::user(format!("<conversation>\n{conversation}\n</conversation>\n\nWrite the summary."))];
             let session = self.session.insert(Session::new(model.clone(), options));
             match session.ask(&request, false, &|_, _| {}).await {
                 Err(Failure { kind: FailureKind::Overflow, .. }) if halvings < MAX_HALVINGS => halvings += 1,
@@ -144,7 +146,8 @@ fn fit(messages: &[String], max_bytes: usize) -> String {
     let room = (max_bytes / (MIN_MESSAGE_BYTES + 1)).max(3);
     // The first two are the prompt and any earlier summary.
     let left_out = 2..2 + messages.len().saturating_sub(room);
-    let shown: Vec<_> = messages.iter().enumerate().filter(|(at, _)| !left_out.contains(at)).map(|(_, it)| it).collect();
+    let shown: Vec<_> =
+        messages.iter().enumerate().filter(|(at, _)| !left_out.contains(at)).map(|(_, it)| it).collect();
     let mut lengths: Vec<_> = shown.iter().map(|text| text.len()).collect();
     lengths.sort_unstable();
     let (mut bytes_left, mut share) = (max_bytes.saturating_sub(shown.len()), usize::MAX);

@@ -20,7 +20,14 @@ impl Message {
     /// Words of an assistant that no model call of this run made.
     pub fn assistant(text: impl Into<String>) -> Self {
         let (calls, usage) = (Vec::new(), Usage::default());
-        Self::Assistant(Reply { model: String::new(), text: text.into(), calls, finish: Finish::Done, usage, replay: None })
+        Self::Assistant(Reply {
+            model: String::new(),
+            text: text.into(),
+            calls,
+            finish: Finish::Done,
+            usage,
+            replay: None,
+        })
     }
 }
 

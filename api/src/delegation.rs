@@ -38,6 +38,7 @@ words! {
     NotificationKind {
         Ended = "ended",
         Approval = "approval",
+        TeamMessage = "team_message",
     }
 }
 
@@ -51,6 +52,7 @@ pub struct Notification {
     pub runs: Vec<Run>,
     /// Other runs of the same batch have not ended yet.
     pub partial: bool,
+    /// Of a `team_message`.
     pub message: Option<serde_json::Value>,
     pub at: DateTime<Utc>,
 }

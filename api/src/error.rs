@@ -40,6 +40,7 @@ codes! {
     NotRunning = "not_running", 409, "The run has ended";
     StillRunning = "still_running", 409, "The run has not ended";
     IdempotencyConflict = "idempotency_conflict", 409, "The key was used with other parameters";
+    DuplicateName = "duplicate_name", 409, "The name is taken";
     NotResumable = "not_resumable", 409, "The run cannot be continued";
     NotPending = "not_pending", 409, "The call is not waiting for this";
     NoWorktree = "no_worktree", 409, "The run has no worktree with changes";

@@ -25,6 +25,8 @@ impl std::fmt::Display for RunId {
 words! {
     RunKind {
         Agent = "agent",
+        Team = "team",
+        Workflow = "workflow",
     }
 }
 

@@ -94,7 +94,12 @@ fn identity(config: &Config, site: &str) -> Identity {
         site: site.into(),
         version: env!("CARGO_PKG_VERSION"),
         lease_s: config.cluster.lease_s,
-        pool_sizes: [("background", limits.max_background), ("foreground", limits.max_foreground), ("children", limits.max_children)].into(),
+        pool_sizes: [
+            ("background", limits.max_background),
+            ("foreground", limits.max_foreground),
+            ("children", limits.max_children),
+        ]
+        .into(),
         max_descendants: limits.max_descendants,
         partial_s: config.join.partial_s,
         straggler_s: config.join.straggler_s,

@@ -179,6 +179,11 @@ impl Definition {
         }
     }
 
+    /// Stands in for the agent of a run that has none.
+    pub fn without_tools(name: &str) -> Self {
+        Self { tools: Vec::new(), ..Self::new(name, AgentSource::Builtin, "") }
+    }
+
     /// Reads the text of an agent file that a caller sent. [`Library::parse_inline`] also checks its MCP servers.
     pub fn parse_inline(text: &str) -> api::Result<Self> {
         parse::sent(text, parse::INLINE_NAME, None)

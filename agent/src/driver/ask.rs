@@ -49,7 +49,8 @@ impl Kit {
         let state = &ledger.state;
         Ok(Some(match kind {
             FailureKind::Overflow
-                if state.progress.compactions < MAX_COMPACTIONS && Job::plan(state, CompactionReason::Overflow).is_some() =>
+                if state.progress.compactions < MAX_COMPACTIONS
+                    && Job::plan(state, CompactionReason::Overflow).is_some() =>
             {
                 ledger.record(Step::CompactionAsked(CompactionReason::Overflow));
                 return Ok(None);
@@ -57,9 +58,10 @@ impl Kit {
             FailureKind::Overflow => End::error("context_overflow", message),
             FailureKind::Refused => End::error("refused", message),
             FailureKind::Permanent => End::error("provider_error", message),
-            FailureKind::Transient { .. } => {
-                End::error("provider_error", format!("{message} (gave up after {} attempts)", state.progress.failures + 1))
-            }
+            FailureKind::Transient { .. } => End::error(
+                "provider_error",
+                format!("{message} (gave up after {} attempts)", state.progress.failures + 1),
+            ),
         }))
     }
 
@@ -100,12 +102,17 @@ fn open_session(state: &State, model: &Model, idle: Duration) -> Session {
 
 /// Records a call that failed, or that was dropped. Waits out the pause before another attempt, or returns the failure
 /// when there is to be none.
-async fn retry<H: Host>(ledger: &mut Ledger<'_, H>, failure: Option<Failure>, usage: Usage) -> Result<Option<Failure>, Halt> {
+async fn retry<H: Host>(
+    ledger: &mut Ledger<'_, H>,
+    failure: Option<Failure>,
+    usage: Usage,
+) -> Result<Option<Failure>, Halt> {
     let (attempt, settings) = (ledger.state.progress.failures + 1, ledger.host.settings());
     let retry = match failure.as_ref().map(|failure| &failure.kind) {
-        Some(FailureKind::Transient { retry_after }) if attempt < settings.attempts => {
-            Some(Retry { attempt, delay: Seconds(retry_after.unwrap_or_else(|| backoff(settings.first_delay, attempt))) })
-        }
+        Some(FailureKind::Transient { retry_after }) if attempt < settings.attempts => Some(Retry {
+            attempt,
+            delay: Seconds(retry_after.unwrap_or_else(|| backoff(settings.first_delay, attempt))),
+        }),
         _ => None,
     };
     let error = failure.as_ref().map(|failure| failure.message.clone());

@@ -21,7 +21,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 
 /// Why the step in flight must be given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Interruption {
+pub enum Interruption {
     Stop,
     Steer,
     Timeout,

@@ -2,48 +2,42 @@
 
 use std::time::Duration;
 
-use api::Outcome;
+use api::{Outcome, RunKind};
 use chrono::{DateTime, Utc};
 
 use super::ledger::Ledger;
 use super::results::abandoned;
-use super::{Driver, Halt, Host, letters, worktree};
+use super::{Halt, Host, letters, worktree};
 use crate::journal::{End, Step};
 
 /// A grandchild's end sends this run no mail, so it also looks by itself.
 const DESCENDANTS_RECHECK: Duration = Duration::from_millis(250);
 
-impl<H: Host> Driver<'_, H> {
-    /// Returns false when the run had completed, and mail that came meanwhile may earn it another turn.
-    pub(super) async fn finish(&mut self, end: End) -> Result<bool, Halt> {
-        if let Some(kit) = &self.kit {
-            kit.close().await;
-        }
-        let ledger = &mut self.ledger;
-        let completed = end.outcome == Outcome::Completed;
-        if ledger.state.may_have_children {
-            Box::pin(stop_descendants(ledger)).await?;
-        }
-        // An answer with no call left open stands only while the inbox is empty.
-        let yields_to_mail = completed && ledger.state.open_calls.is_empty();
-        if yields_to_mail && !ledger.inbox.is_empty() {
+/// Returns false when an agent had completed, and mail that came meanwhile may earn it another turn.
+pub(super) async fn finish<H: Host>(ledger: &mut Ledger<'_, H>, end: End) -> Result<bool, Halt> {
+    let is_agent = ledger.state.head.kind == RunKind::Agent;
+    if ledger.state.may_have_children || !is_agent {
+        Box::pin(stop_descendants(ledger)).await?;
+    }
+    // An answer with no call left open stands only while the inbox is empty.
+    let yields_to_mail = is_agent && end.outcome == Outcome::Completed && ledger.state.open_calls.is_empty();
+    if yields_to_mail && !ledger.inbox.is_empty() {
+        return Ok(false);
+    }
+    let end = if is_agent { conclusion(ledger, end) } else { end };
+    close_conversation(ledger, end.outcome);
+    let is_saved = Box::pin(save_files(ledger)).await?;
+    while !ledger.release(Some(Step::Ended(Box::new(end.clone()))), false, None).await? {
+        if yields_to_mail {
             return Ok(false);
         }
-        let end = conclusion(ledger, end);
+        ledger.read_mail().await?;
         close_conversation(ledger, end.outcome);
-        let is_saved = Box::pin(save_files(ledger)).await?;
-        while !ledger.release(Some(Step::Ended(Box::new(end.clone()))), false, None).await? {
-            if yields_to_mail {
-                return Ok(false);
-            }
-            ledger.read_mail().await?;
-            close_conversation(ledger, end.outcome);
-        }
-        if is_saved {
-            Box::pin(worktree::remove(ledger.host, &ledger.state)).await;
-        }
-        Ok(true)
     }
+    if is_saved {
+        Box::pin(worktree::remove(ledger.host, &ledger.state)).await;
+    }
+    Ok(true)
 }
 
 fn conclusion<H: Host>(ledger: &Ledger<'_, H>, end: End) -> End {

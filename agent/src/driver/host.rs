@@ -101,9 +101,15 @@ pub struct Equipment {
 pub enum Acted {
     Done(ToolOutput),
     /// It started or resumed a child.
-    Delegated { child: Child, background: bool },
+    Delegated {
+        child: Child,
+        background: bool,
+    },
     /// It showed the model how a child ended, which need not be reported again.
-    Read { output: ToolOutput, child: Child },
+    Read {
+        output: ToolOutput,
+        child: Child,
+    },
     /// It is to be made again when this child has ended.
     Awaits(Child),
 }

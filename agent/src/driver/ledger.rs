@@ -12,12 +12,12 @@ use crate::journal::{Letter, LetterId, Record, State, Step};
 
 /// Steps, and the letters that called for them.
 #[derive(Debug, Default)]
-pub(super) struct Move {
+pub struct Move {
     pub taken: Vec<LetterId>,
     pub steps: Vec<Step>,
 }
 
-pub(super) struct Ledger<'a, H> {
+pub struct Ledger<'a, H> {
     pub host: &'a H,
     pub state: State,
     /// The letters that have been read and not taken, oldest first.
@@ -34,7 +34,7 @@ pub(super) struct Ledger<'a, H> {
 }
 
 impl<'a, H: Host> Ledger<'a, H> {
-    pub fn new(host: &'a H, state: State, posted: LetterId) -> Self {
+    pub(super) fn new(host: &'a H, state: State, posted: LetterId) -> Self {
         Self {
             host,
             state,
@@ -95,7 +95,7 @@ impl<'a, H: Host> Ledger<'a, H> {
 
     /// Stores what was recorded, then `last`, and lets go of the run. When mail has come meanwhile it does none of
     /// that, and returns false.
-    pub async fn release(
+    pub(super) async fn release(
         &mut self,
         last: Option<Step>,
         ready: bool,

@@ -76,7 +76,8 @@ pub(super) fn deliver(
             Mail::Compact => vec![Step::CompactionAsked(CompactionReason::Manual)],
             Mail::ChildEnded(report) if let Some(unheard) = find_unheard(state, report.child) => {
                 let (reports, is_whole) = reports_of_turn(state, inbox, unheard.turn);
-                let due_at = report.at + if unheard.straggles { settings.straggler_after } else { settings.partial_after };
+                let due_at =
+                    report.at + if unheard.straggles { settings.straggler_after } else { settings.partial_after };
                 if is_whole || due_at <= now {
                     return Ok(tell_of(&reports));
                 }
@@ -84,7 +85,7 @@ pub(super) fn deliver(
                 continue;
             }
             // A report that has been read, or an answer that came too late.
-            Mail::ChildEnded(_) | Mail::Answer { .. } => Vec::new(),
+            Mail::ChildEnded(_) | Mail::Answer { .. } | Mail::Nudge => Vec::new(),
             // It leaves the inbox only with the end, so that no crash can lose it.
             Mail::Stop(_) => continue,
         };

@@ -15,7 +15,7 @@ const INTERVAL: Duration = Duration::from_millis(50);
 const MAX_TOOL_OUTPUT_BYTES: usize = 8192;
 
 /// The output of one model call, or of one turn's tools.
-pub(super) struct Live {
+pub struct Live {
     buffer: Mutex<Buffer>,
     filled: Notify,
 }

@@ -1,5 +1,9 @@
-//! The agent loop. It drives one claimed run until the run ends or parks, and knows no storage and no HTTP server.
+//! Drives one claimed run until it ends or parks. It knows no storage and no HTTP server.
+//!
+//! Taking a run up, stopping, waiting and ending are the same for every kind of run, and are here. What a run does in
+//! between is its [`Mind`]'s business; an agent's is [`Agent`].
 
+mod agent;
 mod ask;
 mod attend;
 mod calls;
@@ -11,95 +15,132 @@ mod letters;
 mod live;
 mod next;
 mod results;
+#[cfg(test)]
+mod tests;
 mod worktree;
 
-use api::{Health, Phase, Usage};
+use api::{Health, Outcome, Phase, Usage};
 use chrono::{DateTime, Utc};
-pub use host::*;
-use kit::Kit;
-use ledger::Ledger;
-use next::{Next, Work, next};
 
-use crate::journal::{End, LetterId, State, Step, now};
+pub use self::agent::Agent;
+pub use self::attend::Interruption;
+pub use self::host::*;
+pub use self::ledger::{Ledger, Move};
+pub use self::live::Live;
+use crate::journal::{End, Letter, LetterId, Mail, State, Step, now};
 
-/// Drives a run that was claimed as it was stored, until it has ended or is parked.
-pub async fn drive<H: Host>(host: &H, state: State) -> Result<(), Halt> {
-    Driver { ledger: Ledger::new(host, state, LetterId::default()), kit: None }.run().await
+/// A run that is recovered this often in a row, with nothing done in between, may be what crashes its nodes.
+const MAX_RECOVERIES: u32 = 3;
+
+/// What one kind of run does. It keeps nothing that matters outside the journal, since each claim gets a new one.
+pub trait Mind<H: Host>: Send {
+    type Work: Send;
+
+    /// Asked once a stop and the deadlines have been ruled out.
+    fn next(&mut self, ledger: &Ledger<'_, H>) -> Next<Self::Work>;
+
+    /// Takes one step towards `work`. Returns the end that a failure calls for, if it does.
+    fn work(
+        &mut self,
+        ledger: &mut Ledger<'_, H>,
+        work: Self::Work,
+    ) -> impl Future<Output = Result<Option<End>, Halt>> + Send;
+
+    /// Ends what it has started, because the run is about to park or to end. More work may follow all the same.
+    fn rest(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
-/// Likewise for a run that was queued, waiting, parked or orphaned. `mail` is the latest letter posted to it, and
-/// `below` what its descendants have used.
-pub async fn take_up<H: Host>(host: &H, mut state: State, mail: LetterId, below: Usage) -> Result<(), Halt> {
-    state.set_usage_below(below);
-    let mut ledger = Ledger::new(host, state, mail);
+#[derive(Debug)]
+pub enum Next<W> {
+    Work(W),
+    /// For mail, at the longest until then.
+    Wait(Option<DateTime<Utc>>),
+    End(End),
+}
+
+/// Returns once the run has been let go of. `since` is the latest letter posted to it and what its descendants have
+/// used, or `None` for a run that was claimed as it was stored.
+pub async fn drive<H: Host>(
+    host: &H,
+    state: State,
+    since: Option<(LetterId, Usage)>,
+    mut mind: impl Mind<H>,
+) -> Result<(), Halt> {
+    let ledger = &mut Ledger::new(host, state, since.unwrap_or_default().0);
+    if let Some((_, below)) = since {
+        ledger.state.set_usage_below(below);
+        recover(ledger).await?;
+    }
+    loop {
+        ledger.read_mail().await?;
+        let mut next = forced_end(&ledger.state, &ledger.inbox).map_or_else(|| mind.next(ledger), Next::End);
+        if ledger.order() == Order::Work
+            && let Next::Work(work) = next
+        {
+            record_claim(ledger);
+            let Some(end) = mind.work(ledger, work).await? else { continue };
+            next = Next::End(end);
+        }
+        mind.rest().await;
+        let released = match next {
+            Next::End(end) => finish::finish(ledger, end).await?,
+            Next::Wait(until) => park(ledger, Step::Waiting, until).await?,
+            Next::Work(_) => park(ledger, Step::Parked, None).await?,
+        };
+        // Otherwise mail has come meanwhile.
+        if released {
+            return Ok(());
+        }
+    }
+}
+
+/// Takes over from an owner that never let go, if there was one.
+async fn recover<H: Host>(ledger: &mut Ledger<'_, H>) -> Result<(), Halt> {
     let status = &ledger.state.status;
     let abandoned = status.node.is_some();
     if ledger.order() == Order::Work && (abandoned || status.health == Health::Orphaned) {
         // Stored at once: a recovery that crashes its node again must still be counted.
-        ledger.record(Step::Recovered { node: host.node() });
+        ledger.record(Step::Recovered { node: ledger.host.node() });
         ledger.commit().await?;
     } else if abandoned {
         ledger.record(Step::Health(Health::Orphaned));
     }
-    Driver { ledger, kit: None }.run().await
+    Ok(())
 }
 
-struct Driver<'a, H> {
-    ledger: Ledger<'a, H>,
-    /// Got only when there is work to do, since many claims just end a run or park it again.
-    kit: Option<Kit>,
+/// An end that does not wait for what the run is doing.
+fn forced_end(state: &State, inbox: &[Letter]) -> Option<End> {
+    let stop = inbox.iter().find_map(|letter| if let Mail::Stop(end) = &letter.mail { Some(end) } else { None });
+    if stop.is_some() {
+        return stop.cloned();
+    }
+    if state.progress.recoveries >= MAX_RECOVERIES {
+        let message = format!("the run was recovered {MAX_RECOVERIES} times in a row without getting any further");
+        return Some(End::because(Outcome::Lost, message));
+    }
+    let limits = &state.status.limits;
+    (state.deadline()? <= now()).then(|| match state.status.phase {
+        Phase::Queued => {
+            End::because(Outcome::QueueTimeout, format!("it did not leave the queue within {}", limits.queue_timeout_s))
+        }
+        _ => End::because(Outcome::Timeout, format!("it worked for its limit of {}", limits.max_duration_s)),
+    })
 }
 
-impl<H: Host> Driver<'_, H> {
-    async fn run(&mut self) -> Result<(), Halt> {
-        loop {
-            let ledger = &mut self.ledger;
-            ledger.read_mail().await?;
-            let released = match next(&ledger.state, &ledger.inbox, ledger.spent.as_deref(), &ledger.host.settings(), now()) {
-                Next::End(end) => self.finish(end).await?,
-                Next::Wait(until) => self.park(Step::Waiting, until).await?,
-                Next::Work(_) if ledger.order() > Order::Work => self.park(Step::Parked, None).await?,
-                Next::Work(work) => match self.work(work).await? {
-                    Some(end) => self.finish(end).await?,
-                    None => false,
-                },
-            };
-            if released {
-                return Ok(());
-            }
-        }
+/// Many claims only end a run or park it again, so one is recorded only when there is work to do.
+fn record_claim<H: Host>(ledger: &mut Ledger<'_, H>) {
+    let (status, node) = (&ledger.state.status, ledger.host.node());
+    if status.node.is_none() {
+        ledger.record(if status.phase == Phase::Queued { Step::Started { node } } else { Step::Woke { node } });
     }
+}
 
-    /// Takes one step towards `work`. Returns the end that a failure calls for, if it does.
-    async fn work(&mut self, work: Work) -> Result<Option<End>, Halt> {
-        let ledger = &mut self.ledger;
-        match (work, &mut self.kit) {
-            _ if ledger.state.status.node.is_none() => {
-                let (node, queued) = (ledger.host.node(), ledger.state.status.phase == Phase::Queued);
-                ledger.record(if queued { Step::Started { node } } else { Step::Woke { node } });
-            }
-            (Work::Make(next), _) => ledger.make(next),
-            (_, None) => match Kit::get(ledger).await? {
-                Ok(kit) => self.kit = kit,
-                Err(end) => return Ok(Some(end)),
-            },
-            (Work::RunTools, Some(kit)) => kit.run_tools(ledger).await?,
-            (Work::AskModel, Some(kit)) if kit.may_have_changed_files() => Box::pin(kit.checkpoint(ledger)).await,
-            // A crash must cost at most one model call. The receipt may also bring mail or a spent budget.
-            (Work::AskModel, _) if !ledger.is_stored() => ledger.commit().await?,
-            (Work::AskModel, Some(kit)) => return kit.ask_model(ledger).await,
-        }
-        Ok(None)
-    }
-
-    /// Lets go of the run, as waiting or as ready. Returns false when new mail prevents that.
-    async fn park(&mut self, step: Step, until: Option<DateTime<Utc>>) -> Result<bool, Halt> {
-        if let Some(kit) = &self.kit {
-            kit.close().await;
-        }
-        let state = &self.ledger.state;
-        let ready = matches!(step, Step::Parked);
-        let is_news = state.status.node.is_some() || (!ready && state.status.phase != Phase::Waiting);
-        self.ledger.release(is_news.then_some(step), ready, until.into_iter().chain(state.deadline()).min()).await
-    }
+/// Lets go of the run, as waiting or as ready. Returns false when new mail prevents that.
+async fn park<H: Host>(ledger: &mut Ledger<'_, H>, step: Step, until: Option<DateTime<Utc>>) -> Result<bool, Halt> {
+    let (status, ready) = (&ledger.state.status, matches!(step, Step::Parked));
+    let is_news = status.node.is_some() || (!ready && status.phase != Phase::Waiting);
+    let wake_at = until.into_iter().chain(ledger.state.deadline()).min();
+    ledger.release(is_news.then_some(step), ready, wake_at).await
 }

@@ -1,46 +1,43 @@
-//! What a run does next. This is a pure function of its journal, its inbox and the time.
+//! What an agent does next. This is a pure function of its journal, its inbox and the time.
 
-use api::{Outcome, Phase};
+use api::Outcome;
 use chrono::{DateTime, Utc};
 
 use super::host::Settings;
 use super::ledger::Move;
-use super::{calls, letters};
-use crate::journal::{End, Letter, Mail, Source, State, Step, Wait};
+use super::{Next, calls, letters};
+use crate::journal::{End, Letter, Source, State, Step, Wait};
 use crate::message::{Finish, Message};
 
 /// How often a reply that was cut short is asked to go on.
 const MAX_CONTINUATIONS: u32 = 2;
-/// A run that is recovered this often in a row, with nothing done in between, may be what crashes its nodes.
-const MAX_RECOVERIES: u32 = 3;
 
-const CONTINUE: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped, without repeating it.";
+const CONTINUE: &str =
+    "Your reply was cut off at the output limit. Go on from exactly where it stopped, without repeating it.";
 const REMINDER: &str = "Your answer counts only through the StructuredOutput tool. Call it now.";
 
 #[derive(Debug)]
-pub(super) enum Next {
-    Work(Work),
-    /// For mail, at the longest until then.
-    Wait(Option<DateTime<Utc>>),
-    End(End),
-}
-
-#[derive(Debug)]
-pub(super) enum Work {
+pub enum Work {
     AskModel,
     RunTools,
     Make(Move),
 }
 
 /// `spent` says which budget above the run is spent, if one is.
-pub(super) fn next(state: &State, inbox: &[Letter], spent: Option<&str>, settings: &Settings, now: DateTime<Utc>) -> Next {
-    if let Some(end) = forced_end(state, inbox, now) {
-        return Next::End(end);
-    }
+pub(super) fn next(
+    state: &State,
+    inbox: &[Letter],
+    spent: Option<&str>,
+    settings: &Settings,
+    now: DateTime<Utc>,
+) -> Next<Work> {
     let (status, progress) = (&state.status, &state.progress);
     let turns_left = status.limits.max_turns.saturating_sub(status.turns);
     let turn_limit = || {
-        Next::End(End::because(Outcome::TurnLimit, format!("it reached its limit of {} turns", status.limits.max_turns)))
+        Next::End(End::because(
+            Outcome::TurnLimit,
+            format!("it reached its limit of {} turns", status.limits.max_turns),
+        ))
     };
 
     if !state.open_calls.is_empty() {
@@ -70,7 +67,9 @@ pub(super) fn next(state: &State, inbox: &[Letter], spent: Option<&str>, setting
             Next::End(End::error("structured_output_missing", "the agent ended without calling StructuredOutput"))
         }
         _ if is_done && lacks_structure => tell(Source::Reminder, REMINDER),
-        _ if is_done && (progress.answered || progress.structured.is_some()) => Next::End(End::plain(Outcome::Completed)),
+        _ if is_done && (progress.answered || progress.structured.is_some()) => {
+            Next::End(End::plain(Outcome::Completed))
+        }
         _ if is_done => Next::End(End::error("empty_reply", "the model answered with no text and no tool call")),
         _ if progress.cuts > MAX_CONTINUATIONS => Next::End(End::error(
             "output_limit",
@@ -88,34 +87,13 @@ pub(super) fn next(state: &State, inbox: &[Letter], spent: Option<&str>, setting
     }
 }
 
-/// An end that does not wait for the conversation.
-fn forced_end(state: &State, inbox: &[Letter], now: DateTime<Utc>) -> Option<End> {
-    let stop = inbox.iter().find_map(|letter| match &letter.mail {
-        Mail::Stop(end) => Some(end.clone()),
-        _ => None,
-    });
-    if stop.is_some() {
-        return stop;
-    }
-    if state.progress.recoveries >= MAX_RECOVERIES {
-        let message = format!("the run was recovered {MAX_RECOVERIES} times in a row without getting any further");
-        return Some(End::because(Outcome::Lost, message));
-    }
-    let limits = &state.status.limits;
-    (state.deadline()? <= now).then(|| match state.status.phase {
-        Phase::Queued => {
-            End::because(Outcome::QueueTimeout, format!("it did not leave the queue within {}", limits.queue_timeout_s))
-        }
-        _ => End::because(Outcome::Timeout, format!("it worked for its limit of {}", limits.max_duration_s)),
-    })
-}
-
-fn tell(source: Source, text: impl Into<String>) -> Next {
+fn tell(source: Source, text: impl Into<String>) -> Next<Work> {
     Next::Work(Work::Make(Move { taken: Vec::new(), steps: vec![Step::Told { source, text: text.into() }] }))
 }
 
 fn wrap_up_notice(turns_left: u32) -> String {
-    let left = if turns_left == 1 { "This is your last turn".into() } else { format!("You have {turns_left} turns left") };
+    let left =
+        if turns_left == 1 { "This is your last turn".into() } else { format!("You have {turns_left} turns left") };
     format!("{left}, and tool calls in the last turn are not run. Wrap up now: say what you found and what remains.")
 }
 

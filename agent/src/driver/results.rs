@@ -11,7 +11,9 @@ pub(super) fn finished(open: &OpenCall, output: ToolOutput) -> Step {
 pub(super) fn abandoned(open: &OpenCall, cause: &str) -> Vec<Step> {
     let result = match open.started {
         true => interrupted(open, cause, ToolOutput::default()),
-        false => Step::ToolAbandoned(open.call.result(ToolOutput::error(format!("This call was never started: {cause}.")))),
+        false => {
+            Step::ToolAbandoned(open.call.result(ToolOutput::error(format!("This call was never started: {cause}."))))
+        }
     };
     match open.waits {
         Some(Wait::Client { .. }) => vec![Step::Answered { call_id: open.call.id.clone(), remember: false }, result],

@@ -15,7 +15,10 @@ const SETUP_OUTPUT_BYTES: usize = 2000;
 
 impl Kit {
     /// Opens the worktree, and runs its setup if the folder is new. `None` when something interrupts that.
-    pub(super) async fn with_worktree<H: Host>(mut self, ledger: &mut Ledger<'_, H>) -> Result<Result<Option<Self>, End>, Halt> {
+    pub(super) async fn with_worktree<H: Host>(
+        mut self,
+        ledger: &mut Ledger<'_, H>,
+    ) -> Result<Result<Option<Self>, End>, Halt> {
         let mut worktree = match open(ledger.host, &ledger.state).await {
             Ok(worktree) => worktree,
             Err(fault) if std::path::Path::new(&ledger.state.head.cwd).exists() => {
@@ -29,7 +32,8 @@ impl Kit {
                 let (live, cancel) = (Live::new(ledger.state.status.lifetime_turns), CancellationToken::new());
                 let args = Object::from_iter([("command".into(), command.as_str().into())]);
                 let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
-                let ran = ledger.attend(&live, Order::Leave, self.workspace.run(Tool::Bash, &args, &cancel, &on_output));
+                let ran =
+                    ledger.attend(&live, Order::Leave, self.workspace.run(Tool::Bash, &args, &cancel, &on_output));
                 let failure = match ran.await? {
                     Ok(output) if !output.is_error => continue,
                     Ok(output) => Err(End::error("setup_failed", setup_failure(command, &output.text))),
@@ -61,7 +65,9 @@ impl Kit {
             Ok(commit) => update(ledger, |shown| (shown.head_sha, shown.has_changes) = (commit, true)),
             Err(fault) => {
                 tracing::warn!(fault, "a checkpoint failed");
-                ledger.record(Step::Warned("a turn's files could not be checkpointed, so a fork may get older ones".into()));
+                ledger.record(Step::Warned(
+                    "a turn's files could not be checkpointed, so a fork may get older ones".into(),
+                ));
             }
         }
     }
@@ -82,7 +88,14 @@ pub(super) async fn save<H: Host>(ledger: &mut Ledger<'_, H>) -> bool {
             let (branch, head_sha) = (has_changes.then(|| plan.branch.clone()), Some(head_sha));
             let saved = |shown| api::Worktree { branch, head_sha, has_changes, ..shown };
             // Recorded even when nothing changed, since this is what clears the incident of an earlier failure.
-            ledger.state.status.worktree.clone().map(saved).into_iter().for_each(|it| ledger.record(Step::Worktree(it.into())));
+            ledger
+                .state
+                .status
+                .worktree
+                .clone()
+                .map(saved)
+                .into_iter()
+                .for_each(|it| ledger.record(Step::Worktree(it.into())));
             true
         }
         Err(fault) => {

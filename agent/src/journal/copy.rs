@@ -26,7 +26,8 @@ impl State {
     /// The history, made whole and fit for a run with another system prompt and call ids of its own.
     pub fn conversation(&self) -> Vec<Message> {
         let unfinished = self.open_calls.iter().map(|open| {
-            let note = "This call belongs to the conversation that yours was copied from. Its result is not known here.";
+            let note =
+                "This call belongs to the conversation that yours was copied from. Its result is not known here.";
             Message::Tool(open.call.result(ToolOutput::error(note)))
         });
         let mut messages: Vec<_> = self.history.iter().cloned().chain(unfinished).collect();

@@ -51,7 +51,11 @@ impl Incidents {
                 let call = &open(result)?.call;
                 // A command says why it failed last.
                 let cause = one_line(tail(&result.output.text, 200), DETAIL_CHARS);
-                self.raise(IncidentKind::ToolFailure, subject(call), &format!("{}: {cause}", describe(&call.name, &call.args)))
+                self.raise(
+                    IncidentKind::ToolFailure,
+                    subject(call),
+                    &format!("{}: {cause}", describe(&call.name, &call.args)),
+                )
             }
             Step::ToolFinished(result) if !self.0.is_empty() => self.clear(subject(&open(result)?.call)),
             Step::ToolAbandoned(result) => {

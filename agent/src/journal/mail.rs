@@ -15,18 +15,28 @@ const MAX_ANSWER_BYTES: usize = 50 << 10;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mail {
-    Steer { message: String, interrupt: bool },
+    Steer {
+        message: String,
+        interrupt: bool,
+    },
     Stop(End),
     /// The client's word on a pending call.
-    Answer { call_id: String, verdict: Verdict },
+    Answer {
+        call_id: String,
+        verdict: Verdict,
+    },
     ChildEnded(Report),
     Compact,
+    /// Something that the run looks after has changed.
+    Nudge,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
-    Allow { remember: bool },
+    Allow {
+        remember: bool,
+    },
     /// A denial, or what the client's tool returned.
     Result(ToolOutput),
 }

@@ -44,12 +44,16 @@ impl Progress {
             Step::Recovered { .. } => self.recoveries += 1,
             Step::Told { source: Source::WrapUp, .. } => self.told_to_wrap_up = true,
             Step::Told { source: Source::Reminder, .. } => self.reminded = true,
-            Step::Told { source: Source::Steer | Source::Children, .. } => (self.continuing, self.structured) = (false, None),
+            Step::Told { source: Source::Steer | Source::Children, .. } => {
+                (self.continuing, self.structured) = (false, None)
+            }
             Step::Replied(reply) => self.apply_reply(reply),
             Step::Wasted { retry, .. } => self.failures += u32::from(retry.is_some()),
-            Step::ToolFinished(_) => self.recoveries = 0,
+            Step::ToolFinished(_) | Step::Waiting => self.recoveries = 0,
             Step::Structured(value) => (self.answer, self.structured) = (Some(value.to_string()), Some(value.clone())),
-            Step::Compacted(_) | Step::CompactionSkipped => (self.failures, self.compactions) = (0, self.compactions + 1),
+            Step::Compacted(_) | Step::CompactionSkipped => {
+                (self.failures, self.compactions) = (0, self.compactions + 1)
+            }
             _ => {}
         }
     }
@@ -77,7 +81,7 @@ impl Progress {
     fn count_time(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {
         let since = match step {
             // Another node's clock wrote it.
-            Step::Steered { .. } => return,
+            Step::Steered { .. } | Step::Announced(_) => return,
             // Nobody knows when the old owner stopped, so the time since its last step is not counted.
             Step::Recovered { .. } | Step::Health(Health::Orphaned) => None,
             _ => self.working_at,

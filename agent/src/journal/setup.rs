@@ -45,15 +45,40 @@ pub struct Setup {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Route {
-    Mcp { server: String, tool: String },
-    Client { timeout: Seconds },
+    Mcp {
+        server: String,
+        tool: String,
+    },
+    Client {
+        timeout: Seconds,
+    },
     /// It acts on the server, as `Agent` does.
     Server,
     /// It takes the run's answer, as the JSON text of its schema describes it.
-    Output { schema: String },
+    Output {
+        schema: String,
+    },
 }
 
 impl Setup {
+    /// With no prompt, no tools and no worktree yet.
+    pub fn new(definition: Arc<Definition>, sandbox: SandboxMode) -> Self {
+        Self {
+            definition,
+            system: String::new(),
+            tools: Vec::new(),
+            routes: BTreeMap::new(),
+            context_window: u64::MAX,
+            sandbox,
+            env: BTreeMap::new(),
+            secrets: Vec::new(),
+            worktree: None,
+            prepare: Vec::new(),
+            within: None,
+            warnings: Vec::new(),
+        }
+    }
+
     /// The worktree that the run's tools work in.
     pub fn working_copy(&self) -> Option<&Plan> {
         self.worktree.as_ref().or(self.within.as_ref())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use api::{CompactionReason, Incident, Run, RunHead, RunStatus, Usage};
+use api::{CompactionReason, Incident, Phase, Run, RunHead, RunKind, RunStatus, Usage};
 use chrono::{DateTime, Utc};
 
 use super::incidents::Incidents;
@@ -127,7 +127,8 @@ impl State {
 
     /// When the invocation runs out of time in the queue or at work. `None` while neither is counted.
     pub fn deadline(&self) -> Option<DateTime<Utc>> {
-        self.progress.deadline(&self.status)
+        let is_timed = self.head.kind == RunKind::Agent || self.status.phase == Phase::Queued;
+        self.progress.deadline(&self.status).filter(|_| is_timed)
     }
 
     /// About how many tokens the next model call would be sent.
@@ -147,7 +148,9 @@ impl State {
         }
         // A cost limit is refused for a model with no price, so an unknown cost here means that a price was removed.
         match (limits.max_cost_usd?, used.cost_usd) {
-            (limit, Some(cost)) => (cost >= limit).then(|| format!("it has cost ${cost:.4}, and max_cost_usd is {limit}")),
+            (limit, Some(cost)) => {
+                (cost >= limit).then(|| format!("it has cost ${cost:.4}, and max_cost_usd is {limit}"))
+            }
             (limit, None) => Some(format!("its cost is no longer known, and max_cost_usd is {limit}")),
         }
     }

@@ -70,7 +70,9 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             status.started_at.get_or_insert(at);
         }
         Step::Parked => (status.health, status.node, status.activity) = (Health::Ok, None, None),
-        Step::Health(Health::Orphaned) => (status.health, status.node, status.activity) = (Health::Orphaned, None, None),
+        Step::Health(Health::Orphaned) => {
+            (status.health, status.node, status.activity) = (Health::Orphaned, None, None)
+        }
         Step::Health(health) => status.health = *health,
         Step::Waiting => {
             (status.phase, status.health, status.node) = (Phase::Waiting, Health::Ok, None);

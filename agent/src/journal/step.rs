@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use api::{
-    Call, CompactionReason, Health, Image, Limits, Outcome, PendingCall, RunError, RunId, Seconds, Usage, Worktree,
+    Call, CompactionReason, EventBody, Health, Image, Limits, Outcome, PendingCall, RunError, RunId, Seconds, Usage,
+    Worktree,
 };
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -26,11 +27,17 @@ pub enum Step {
     Evicted,
 
     /// A node took the invocation from the queue.
-    Started { node: Uuid },
+    Started {
+        node: Uuid,
+    },
     /// A node took over from one that lost its lease.
-    Recovered { node: Uuid },
+    Recovered {
+        node: Uuid,
+    },
     /// A node took up a run that was parked or waiting.
-    Woke { node: Uuid },
+    Woke {
+        node: Uuid,
+    },
     /// Its node let go of the run between two steps, though it has work to do.
     Parked,
     /// Its node let go of the run, which can do nothing until mail comes.
@@ -38,30 +45,54 @@ pub enum Step {
     Health(Health),
     Warned(String),
 
-    /// A message was accepted into the inbox. Of a live run's steps, this alone is written by another than its owner,
-    /// and it changes nothing: the model hears the message at a later [`Step::Told`].
-    Steered { message: String },
+    /// A message was accepted into the inbox. Any node may write this, so it changes nothing: the model hears the
+    /// message at a later [`Step::Told`].
+    Steered {
+        message: String,
+    },
+    /// An event about the run that is no step of its own. Any node may write this too.
+    Announced(Box<EventBody>),
     /// A user message joins the history.
-    Told { source: Source, text: String },
+    Told {
+        source: Source,
+        text: String,
+    },
     Replied(Reply),
     /// A model call that failed with `error`, or was dropped. Only its cost is kept.
-    Wasted { usage: Usage, error: Option<String>, retry: Option<Retry> },
+    Wasted {
+        usage: Usage,
+        error: Option<String>,
+        retry: Option<Retry>,
+    },
 
     ToolStarted(Call),
     ToolFinished(ToolResult),
     /// A result that stands in for that of a call which did not run to its end.
     ToolAbandoned(ToolResult),
     /// A call now waits for the client, at the longest `until` then.
-    Asked { call: Box<PendingCall>, until: DateTime<Utc> },
+    Asked {
+        call: Box<PendingCall>,
+        until: DateTime<Utc>,
+    },
     /// It waits no longer. Unless its result is the next step, it was approved.
-    Answered { call_id: String, remember: bool },
+    Answered {
+        call_id: String,
+        remember: bool,
+    },
     /// The run's answer, in the shape that its caller asked for.
     Structured(Value),
 
     /// A call started a child, whose end the run must hear of. With `waits`, that end is the call's result.
-    Delegated { call_id: String, child: Child, waits: bool },
+    Delegated {
+        call_id: String,
+        child: Child,
+        waits: bool,
+    },
     /// A call is to be made again once a child has ended.
-    Awaiting { call_id: String, child: Child },
+    Awaiting {
+        call_id: String,
+        child: Child,
+    },
     /// The model has been told of a child's end, in this commit.
     Heard(Child),
 
@@ -74,7 +105,9 @@ pub enum Step {
     /// The run's worktree was opened, checkpointed, saved, merged or discarded.
     Worktree(Box<Worktree>),
     /// Its changes could not be saved, so its folder stays.
-    WorktreeKept { detail: String },
+    WorktreeKept {
+        detail: String,
+    },
 }
 
 impl Step {

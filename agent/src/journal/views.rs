@@ -27,6 +27,7 @@ impl Record {
             }),
             Step::Started { .. } => run().map(|run| EventBody::Started { run }),
             Step::Recovered { .. } => run().map(|run| EventBody::Recovered { run }),
+            Step::Announced(event) => Some(*event.clone()),
             Step::Steered { message } => Some(EventBody::Steered { message: message.clone() }),
             Step::Replied(reply) => {
                 Some(EventBody::Message { turn: self.turn, text: reply.text.clone(), calls: calls_of(reply) })

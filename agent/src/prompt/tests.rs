@@ -17,7 +17,8 @@ fn spawn(disk: &Folders, header: &str, parent_prompt: Option<&str>) -> (SystemPr
         cwd,
         grants(&definition, cwd, server_home, user_home, owner),
     );
-    let surroundings = Surroundings { worktree: None, cwd, parent_prompt, policy: &policy, server_home, user_home, owner };
+    let surroundings =
+        Surroundings { worktree: None, cwd, parent_prompt, policy: &policy, server_home, user_home, owner };
     (system_prompt(&definition, &surroundings), policy)
 }
 

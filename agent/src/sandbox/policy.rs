@@ -45,7 +45,10 @@ struct Inner {
 impl Policy {
     pub(super) fn new(common: Arc<Common>, mode: SandboxMode, workspace: &Path, grants: Grants) -> Self {
         let workspace = common.places.settle(workspace);
-        Self(Arc::new(Inner { common, mode, workspace, grants, rules: OnceLock::new(), scratch: OnceLock::new() }), Commands::Confined)
+        Self(
+            Arc::new(Inner { common, mode, workspace, grants, rules: OnceLock::new(), scratch: OnceLock::new() }),
+            Commands::Confined,
+        )
     }
 
     /// For a machine that has no sandbox, where every command needs approval. The file tools stay confined.
@@ -123,7 +126,8 @@ impl Policy {
 
     pub(crate) fn confinement(&self) -> Option<Confinement> {
         let network = self.0.common.network;
-        (self.0.mode != SandboxMode::Off && self.1 == Commands::Confined).then(|| Confinement { rules: self.rules().clone(), network })
+        (self.0.mode != SandboxMode::Off && self.1 == Commands::Confined)
+            .then(|| Confinement { rules: self.rules().clone(), network })
     }
 
     fn rules(&self) -> &Rules {

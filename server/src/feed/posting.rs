@@ -65,9 +65,9 @@ impl Posting {
     pub fn frames(&self) -> &[Arc<Frame>] {
         self.frames.get_or_init(|| match &self.content {
             Content::Logged(Logged::Run(entry)) => frames_of(entry),
-            Content::Logged(Logged::Scope(ScopeEntry { position, scope, at, event, .. })) => {
-                let frame = |body| Frame::new(Some(Cursor::at(*position, 0)), body, *at, scope, None);
-                event.clone().map(frame).into_iter().collect()
+            Content::Logged(Logged::Scope(ScopeEntry { position, scope, at, events, .. })) => {
+                let frame = |(index, body)| Frame::new(Some(Cursor::at(*position, index)), body, *at, scope, None);
+                events.iter().cloned().enumerate().map(frame).collect()
             }
             Content::Delta { delta, .. } => vec![delta.frame()],
         })
@@ -76,7 +76,8 @@ impl Posting {
 
 fn frames_of(Entry { position, head, records }: &Entry) -> Vec<Arc<Frame>> {
     let events = records.iter().flat_map(|record| record.events(head).into_iter().map(|body| (record.at, body)));
-    let frame = |(index, (at, body))| Frame::new(Some(Cursor::at(*position, index)), body, at, &head.scope, Some(head.id));
+    let frame =
+        |(index, (at, body))| Frame::new(Some(Cursor::at(*position, index)), body, at, &head.scope, Some(head.id));
     events.enumerate().map(frame).collect()
 }
 

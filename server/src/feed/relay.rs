@@ -61,7 +61,8 @@ impl Relay {
     /// Posts the entries up to `last`, reading those that are wanted and not `at_hand`. A listener that comes after
     /// an entry was found unwanted reads the database itself, and finds it there.
     async fn fill_in(&mut self, last: Position, at_hand: Vec<Entry>) -> api::Result<()> {
-        let mut at_hand: BTreeMap<_, _> = at_hand.into_iter().map(|entry| (entry.position, Logged::Run(entry))).collect();
+        let mut at_hand: BTreeMap<_, _> =
+            at_hand.into_iter().map(|entry| (entry.position, Logged::Run(entry))).collect();
         while self.relayed < last && !self.topics.is_empty() {
             let labels = patiently(|| self.store.labels(self.relayed, last)).await?;
             let page_end = labels.last().filter(|_| labels.len() == Label::PAGE).map_or(last, |label| label.position);

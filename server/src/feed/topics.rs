@@ -92,7 +92,11 @@ impl Topics {
 
     pub fn want_deltas(&self, topics: &[Option<Topic>]) -> bool {
         let registry = self.lock();
-        topics.iter().flatten().filter_map(|topic| registry.channels.get(topic)).any(|channel| channel.wanting_deltas > 0)
+        topics
+            .iter()
+            .flatten()
+            .filter_map(|topic| registry.channels.get(topic))
+            .any(|channel| channel.wanting_deltas > 0)
     }
 
     pub fn wanting_deltas(&self) -> Vec<Uuid> {

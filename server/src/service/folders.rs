@@ -38,7 +38,8 @@ impl App {
     pub(super) fn require_site(&self, run: &RunHead) -> Result<()> {
         match run.site == self.site {
             true => Ok(()),
-            false => Err(Code::WrongSite.because(format!("the run's files are at the site {:?}; ask one of its nodes", run.site))),
+            false => Err(Code::WrongSite
+                .because(format!("the run's files are at the site {:?}; ask one of its nodes", run.site))),
         }
     }
 

@@ -106,7 +106,8 @@ impl Store {
 
     /// What the run was resolved to when it was spawned.
     pub async fn setup(&self, run: RunId) -> api::Result<Arc<Setup>> {
-        const FIRST: &str = "SELECT position, scope_id, run_id, records FROM entries WHERE run_id = $1 ORDER BY position LIMIT 1";
+        const FIRST: &str =
+            "SELECT position, scope_id, run_id, records FROM entries WHERE run_id = $1 ORDER BY position LIMIT 1";
         let row: Option<Row> = read(sqlx::query_as(FIRST).bind(run.0).fetch_optional(&self.pool)).await?;
         let first = row.map(|row| row.decode()).transpose()?.into_iter().flatten().next();
         match first.map(|record| record.step) {

@@ -1,14 +1,14 @@
 //! Storing a spawn or a resume. See `sql/invocations.sql`.
 
 use agent::journal::{self, Record, State, Step};
-use api::{Run, RunHead};
+use api::{Run, RunHead, RunKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::ids::digest;
 use super::write::{Draft, Placed, Write, blob};
-use super::{Epoch, Once, ScopeId, Store, Stored};
+use super::{Epoch, ScopeId, Store, Stored, Terms};
 
 /// An invocation that has been asked for.
 pub struct Opening {
@@ -36,7 +36,7 @@ struct Outcomes {
 impl Store {
     /// Stores all the runs or none. There must be at least one, and they must share a scope, a token and a parent.
     /// The ends of `grouped` runs are reported together.
-    pub async fn create_runs(&self, runs: Vec<Opening>, grouped: bool, once: Option<&Once>) -> api::Result<Stored<Vec<Run>>> {
+    pub async fn create_runs(&self, runs: Vec<Opening>, grouped: bool, terms: Terms) -> api::Result<Stored<Vec<Run>>> {
         let first = &runs[0].state.head;
         let op = json!({
             "op": "create_runs",
@@ -47,7 +47,7 @@ impl Store {
             "batch_id": grouped.then(Uuid::now_v7),
         });
         let ids: Vec<_> = runs.iter().map(|run| run.state.head.id).collect();
-        let mut write = Write::new(op, Vec::new()).once(once, &ids);
+        let mut write = Write::new(op, Vec::new());
         let (mut ops, mut outcomes) = (Vec::new(), Vec::new());
         for opening in runs {
             let mut prepared = self.prepare(opening);
@@ -58,7 +58,7 @@ impl Store {
             outcomes.push(prepared.outcomes);
         }
         write.op["runs"] = ops.into();
-        self.store_openings(write, outcomes).await
+        self.store_openings(write.under(terms, &ids), outcomes).await
     }
 
     /// Stores a new invocation of a run that was read, ended, at `epoch`.
@@ -66,12 +66,12 @@ impl Store {
         &self,
         opening: Opening,
         epoch: Epoch,
-        once: Option<&Once>,
+        terms: Terms,
         memo: &impl Serialize,
     ) -> api::Result<Stored<Run>> {
         let Prepared { mut op, blobs, draft, outcomes } = self.prepare(opening);
         (op["op"], op["run"], op["epoch"]) = ("reopen_run".into(), json!(draft.head.id), json!(epoch));
-        let write = Write { drafts: vec![draft], ..Write::new(op, blobs.into()) }.once(once, memo);
+        let write = Write { drafts: vec![draft], ..Write::new(op, blobs.into()) }.under(terms, memo);
         Ok(self.store_openings(write, vec![outcomes]).await?.map(|mut opened| opened.remove(0)))
     }
 
@@ -94,7 +94,12 @@ impl Store {
         let started = state.status.clone();
         Prepared {
             op,
-            blobs: [journal::encode(&records), blob(&queued), journal::encode(std::slice::from_ref(&start)), blob(&started)],
+            blobs: [
+                journal::encode(&records),
+                blob(&queued),
+                journal::encode(std::slice::from_ref(&start)),
+                blob(&started),
+            ],
             draft: Draft { head: head.clone(), records, if_claimed: Some((start, Box::new(state))) },
             outcomes: Outcomes { head, queued, started },
         }
@@ -112,7 +117,14 @@ fn pool_of(run: &RunHead, background: bool) -> Value {
     if let Some(parent) = run.parent_id {
         return json!({ "id": parent, "kind": "children" });
     }
-    let [kind, twin] = if background { ["background", "foreground"] } else { ["foreground", "background"] };
+    // A team lasts for as long as it is wanted, so it takes no place from runs. Its kind of pool has no size.
+    let [kind, twin] = if run.kind == RunKind::Team {
+        ["team", "team"]
+    } else if background {
+        ["background", "foreground"]
+    } else {
+        ["foreground", "background"]
+    };
     let id = |kind: &str| digest(&[kind.as_bytes(), run.owner.as_bytes(), run.scope.as_bytes()]);
     json!({ "id": id(kind), "kind": kind, "twin": id(twin) })
 }

@@ -42,7 +42,8 @@ impl Appender {
             write.releases = Some((self.head.id, self.epoch));
         }
         let records = &write.drafts[0].records;
-        let seeks = |record: &Record| matches!(&record.step, Step::Asked { call, .. } if call.kind == PendingKind::Approval);
+        let seeks =
+            |record: &Record| matches!(&record.step, Step::Asked { call, .. } if call.kind == PendingKind::Approval);
         if !status.pending_calls.is_empty() && records.iter().any(seeks) {
             op["seeks_approval"] = true.into();
         }

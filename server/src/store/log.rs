@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use api::{EventBody, Notification, NotificationKind, Run};
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::entries::Row;
@@ -23,25 +23,27 @@ pub struct ScopeEntry {
     /// The folder of the work that it is about.
     pub cwd: String,
     pub at: DateTime<Utc>,
-    /// `None` when all that it was about has been purged.
-    pub event: Option<EventBody>,
+    /// None when all that it was about has been purged.
+    pub events: Vec<EventBody>,
 }
 
 /// What an entry with no run holds.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum StoredEvent {
+pub(super) enum StoredEvent {
     Notification(Announcement),
+    Events { owner: String, scope: String, cwd: String, at: DateTime<Utc>, events: Vec<EventBody> },
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Announcement {
-    id: Uuid,
-    kind: NotificationKind,
-    partial: bool,
-    at: DateTime<Utc>,
+    pub id: Uuid,
+    pub kind: NotificationKind,
+    pub partial: bool,
+    pub at: DateTime<Utc>,
     /// The entries that show its runs. A notification refers to them, so that purging a run leaves no copy.
     pub entries: Vec<Position>,
+    pub message: Option<serde_json::Value>,
 }
 
 impl Logged {
@@ -59,10 +61,27 @@ impl Store {
         loop {
             let rows = self.rows(selection, after).await?;
             let mut logged: Vec<_> = self.decode_entries(&rows).await?.into_iter().map(Logged::Run).collect();
-            let of_scopes = rows.iter().filter(|row| row.run_id.is_none());
-            let announced = of_scopes.clone().map(|row| Ok((row.scope_id, Announcement::decode(row)?)));
-            let notifications = self.notifications_from(announced.collect::<api::Result<_>>()?).await?;
-            logged.extend(of_scopes.zip(notifications).map(|(row, it)| Logged::Scope(announce(row.position, it))));
+            let (mut positions, mut announced) = (Vec::new(), Vec::new());
+            for row in rows.iter().filter(|row| row.run_id.is_none()) {
+                match StoredEvent::decode(row)? {
+                    StoredEvent::Events { owner, scope, cwd, at, events } => {
+                        logged.push(Logged::Scope(ScopeEntry {
+                            position: row.position,
+                            owner,
+                            scope,
+                            cwd,
+                            at,
+                            events,
+                        }));
+                    }
+                    StoredEvent::Notification(announcement) => {
+                        positions.push(row.position);
+                        announced.push((row.scope_id, announcement));
+                    }
+                }
+            }
+            let notifications = positions.into_iter().zip(self.notifications_from(announced).await?);
+            logged.extend(notifications.map(|(position, it)| Logged::Scope(announce(position, it))));
             logged.sort_unstable_by_key(Logged::position);
             // Otherwise the whole page has just been purged.
             if !logged.is_empty() || rows.is_empty() {
@@ -71,7 +90,10 @@ impl Store {
         }
     }
 
-    pub(super) async fn notifications_from(&self, announced: Vec<(ScopeId, Announcement)>) -> api::Result<Vec<Notification>> {
+    pub(super) async fn notifications_from(
+        &self,
+        announced: Vec<(ScopeId, Announcement)>,
+    ) -> api::Result<Vec<Notification>> {
         if announced.is_empty() {
             return Ok(Vec::new());
         }
@@ -79,12 +101,16 @@ impl Store {
         let query = sqlx::query_as("SELECT id, owner, name FROM scopes WHERE id = ANY ($1)").bind(ids);
         let scopes: Vec<(ScopeId, String, String)> = read(query.fetch_all(&self.pool)).await?;
         let runs = self.runs_at(announced.iter().flat_map(|(_, it)| it.entries.iter().copied()).collect()).await?;
-        let notification = |(scope, Announcement { id, kind, partial, at, entries })| {
+        let notification = |(scope, Announcement { id, kind, partial, at, entries, message })| {
             let (_, owner, scope) = scopes.iter().find(|known| known.0 == scope).cloned()?;
             let runs = entries.iter().filter_map(|entry| runs.get(entry).cloned()).collect();
-            Some(Notification { id, kind, owner, scope, runs, partial, message: None, at })
+            Some(Notification { id, kind, owner, scope, runs, partial, message, at })
         };
-        announced.into_iter().map(notification).collect::<Option<_>>().ok_or_else(|| failure::internal("a scope is missing"))
+        announced
+            .into_iter()
+            .map(notification)
+            .collect::<Option<_>>()
+            .ok_or_else(|| failure::internal("a scope is missing"))
     }
 
     /// The run of each entry, as that entry leaves it.
@@ -95,27 +121,30 @@ impl Store {
             let rows = self.rows(&selection, after).await?;
             let Some(read_to) = rows.last() else { break };
             after = read_to.position;
-            let run = |entry: Entry| Some((entry.position, entry.records.iter().rev().find_map(|it| it.run(&entry.head))?));
+            let run =
+                |entry: Entry| Some((entry.position, entry.records.iter().rev().find_map(|it| it.run(&entry.head))?));
             runs.extend(self.decode_entries(&rows).await?.into_iter().filter_map(run));
         }
         Ok(runs)
     }
 }
 
-impl Announcement {
+impl StoredEvent {
     pub(super) fn decode(row: &Row) -> api::Result<Self> {
-        let StoredEvent::Notification(announcement) = serde_json::from_slice(&row.records).map_err(failure::internal)?;
-        Ok(announcement)
+        serde_json::from_slice(&row.records).map_err(failure::internal)
     }
 }
 
 fn announce(position: Position, notification: Notification) -> ScopeEntry {
+    let says_something = !notification.runs.is_empty() || notification.message.is_some();
     ScopeEntry {
         position,
         owner: notification.owner.clone(),
         scope: notification.scope.clone(),
         cwd: notification.runs.first().map(|run| run.head.cwd.clone()).unwrap_or_default(),
         at: notification.at,
-        event: (!notification.runs.is_empty()).then(|| EventBody::Notification { notification: Box::new(notification) }),
+        events: Vec::from_iter(
+            says_something.then(|| EventBody::Notification { notification: Box::new(notification) }),
+        ),
     }
 }

@@ -1,5 +1,6 @@
 //! All SQL. Reads go through a pool; every write goes through the node's one [`Writer`].
 
+mod documents;
 mod entries;
 mod failure;
 mod ids;
@@ -24,6 +25,7 @@ use std::future::Future;
 use std::time::Duration;
 
 use anyhow::Context;
+pub use documents::{Document, Revision};
 pub use entries::{Entry, Label, Selection, purged};
 pub use ids::{Epoch, Position, ScopeId};
 pub use inbox::abandon_live_runs;
@@ -36,6 +38,7 @@ pub use peers::Word;
 pub use runs::{Lineage, RunFilter, Scopes, StoredRun};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgPool};
+pub use write::Terms;
 pub use writer::{Claim, Identity, News, Observer, Writer};
 
 /// A caller hears `unavailable` after this long, which keeps every refusal under five seconds.

@@ -2,7 +2,6 @@
 
 use api::Node;
 use chrono::{DateTime, Utc};
-use serde_json::json;
 use uuid::Uuid;
 
 use super::write::Write;
@@ -22,7 +21,7 @@ impl Store {
 
     /// Commits a batch, which renews the lease and tells the other nodes what this one watches.
     pub async fn announce(&self) -> api::Result<()> {
-        let write = Write { looks: true, ..Write::new(json!({ "op": "tell_peers" }), Vec::new()) };
+        let write = Write { looks: true, ..Write::nothing() };
         self.outbox.request(write).await.map(drop)
     }
 }

@@ -6,9 +6,9 @@ use sqlx::QueryBuilder;
 use uuid::Uuid;
 
 use super::entries::Row;
-use super::log::Announcement;
+use super::log::{Announcement, StoredEvent};
 use super::write::Write;
-use super::{Position, Scopes, Store, read};
+use super::{Position, Scopes, Store, failure, read};
 
 /// A caller's wait for an invocation's end. If it is dropped unserved, the end is reported by a notification instead.
 /// It is made before the invocation is stored, since a caller can leave at any moment.
@@ -28,7 +28,8 @@ impl Attendance {
 impl Drop for Attendance {
     fn drop(&mut self) {
         let (Some(store), Ok(runtime)) = (self.store.take(), tokio::runtime::Handle::try_current()) else { return };
-        let write = Write::new(json!({ "op": "leave_run", "run": self.run, "invocation": self.invocation }), Vec::new());
+        let write =
+            Write::new(json!({ "op": "leave_run", "run": self.run, "invocation": self.invocation }), Vec::new());
         runtime.spawn(async move { store.outbox.submit(write).await });
     }
 }
@@ -47,7 +48,12 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn notifications(&self, scopes: &Scopes, after: Position, limit: u32) -> api::Result<Vec<(Position, Notification)>> {
+    pub async fn notifications(
+        &self,
+        scopes: &Scopes,
+        after: Position,
+        limit: u32,
+    ) -> api::Result<Vec<(Position, Notification)>> {
         let mut query = QueryBuilder::new(
             "SELECT position, scope_id, run_id, records,
                 ARRAY(SELECT entry FROM notices WHERE notification_id = id ORDER BY entry) AS remaining
@@ -56,11 +62,11 @@ impl Store {
         scopes.restrict(query.push_bind(after)).push(" ORDER BY position LIMIT ").push_bind(i64::from(limit));
         let rows: Vec<Listed> = read(query.build_query_as().fetch_all(&self.pool)).await?;
         let positions: Vec<_> = rows.iter().map(|row| row.announcement.position).collect();
-        let announced = rows.into_iter().map(|Listed { announcement: row, remaining }| {
-            let mut announcement = Announcement::decode(&row)?;
-            announcement.entries = remaining;
-            Ok((row.scope_id, announcement))
-        });
+        let announced =
+            rows.into_iter().map(|Listed { announcement: row, remaining }| match StoredEvent::decode(&row)? {
+                StoredEvent::Notification(it) => Ok((row.scope_id, Announcement { entries: remaining, ..it })),
+                StoredEvent::Events { .. } => Err(failure::internal("a notification's entry does not announce it")),
+            });
         Ok(positions.into_iter().zip(self.notifications_from(announced.collect::<api::Result<_>>()?).await?).collect())
     }
 

@@ -39,7 +39,11 @@ impl Once {
 
     /// A run's tool call, which its successor makes again after a crash.
     pub fn tool_call(run: RunId, epoch: Epoch, call_id: &str) -> Self {
-        Self { id: digest(&[run.0.as_bytes(), call_id.as_bytes()]), fingerprint: Uuid::nil(), caller: Some((run, epoch)) }
+        Self {
+            id: digest(&[run.0.as_bytes(), call_id.as_bytes()]),
+            fingerprint: Uuid::nil(),
+            caller: Some((run, epoch)),
+        }
     }
 }
 
@@ -71,7 +75,12 @@ impl Receipt {
             Some(Refusal::ParentEnding) => Code::NotRunning.because("the run above it is ending"),
             Some(Refusal::TooManyDescendants) => Code::BudgetExhausted
                 .because("this tree of runs has reached `limits.max_descendants`; do the rest without new agents"),
-            Some(Refusal::DescendantLive) => Code::StillRunning.because("a run under it has not ended; stop that first"),
+            Some(Refusal::DescendantLive) => {
+                Code::StillRunning.because("a run under it has not ended; stop that first")
+            }
+            Some(Refusal::DuplicateName) => {
+                Code::DuplicateName.because("that name is taken in this scope; choose another")
+            }
             Some(Refusal::Revoked) => Code::Unauthenticated.because("the token has been revoked"),
             Some(Refusal::Spent) => Code::BudgetExhausted.because(self.spent.unwrap_or_default()),
             Some(Refusal::QueueFull) => Code::QueueFull.because(format!(

@@ -7,7 +7,21 @@ use api::{RunHead, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Epoch, Once, Position};
+use super::{Epoch, Once, Position, Revision};
+
+/// What a write is tied to.
+#[derive(Default)]
+pub struct Terms {
+    pub once: Option<Once>,
+    /// If it is stale, so is the whole write.
+    pub revision: Option<Revision>,
+}
+
+impl From<Option<Once>> for Terms {
+    fn from(once: Option<Once>) -> Self {
+        Self { once, revision: None }
+    }
+}
 
 pub(super) struct Write {
     /// An object whose `op` names the SQL function.
@@ -38,10 +52,19 @@ impl Write {
         self
     }
 
-    /// Makes it happen once for the key, and keeps `memo` for repeats.
-    pub fn once(mut self, once: Option<&Once>, memo: &impl Serialize) -> Self {
+    /// A write that does nothing itself.
+    pub fn nothing() -> Self {
+        Self::new(serde_json::json!({ "op": "nothing" }), Vec::new())
+    }
+
+    /// Call this last. `memo` is kept for the repeats of an idempotent call.
+    pub fn under(mut self, Terms { once, revision }: Terms, memo: &impl Serialize) -> Self {
+        if let Some(revision) = revision {
+            revision.ride_on(&mut self);
+        }
         if let Some(Once { id, fingerprint, caller }) = once {
-            self.op["once"] = serde_json::json!({ "id": id, "fingerprint": fingerprint, "memo": memo, "caller": caller });
+            self.op["once"] =
+                serde_json::json!({ "id": id, "fingerprint": fingerprint, "memo": memo, "caller": caller });
         }
         self
     }
@@ -85,6 +108,7 @@ pub(super) enum Refusal {
     ParentEnding,
     TooManyDescendants,
     DescendantLive,
+    DuplicateName,
 }
 
 #[derive(Debug, Deserialize)]

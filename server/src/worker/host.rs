@@ -3,12 +3,12 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use agent::driver::{self, Acted, Commit, Delta, Equipment, Halt, Host, Receipt, Release, Settings, Signal};
+use agent::driver::{self, Acted, Agent, Commit, Delta, Equipment, Halt, Host, Receipt, Release, Settings, Signal};
 use agent::journal::{End, Letter, LetterId, Record, State, Step};
 use agent::message::ToolCall;
 use agent::process::Lease;
 use agent::worktree::Git;
-use api::{Code, Outcome, RunHead, RunStatus};
+use api::{Code, Outcome, RunHead, RunStatus, Usage};
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use uuid::Uuid;
@@ -41,13 +41,13 @@ async fn drive_claim(worker: &Worker, claim: Claim, signals: watch::Receiver<Sig
         signals,
     };
     if let Some(state) = claim.state {
-        return driver::drive(&host(&state.head, &state.status), *state).await;
+        return host(&state.head, &state.status).drive(*state, None).await;
     }
     let stored = patiently(|| store.run(claim.run)).await.map_err(Halt::Failed)?.ok_or(Halt::Fenced)?;
     let head = Arc::new(stored.run.head);
     let host = host(&head, &stored.run.status);
     match patiently(|| store.replay(head.clone())).await {
-        Ok(state) => Box::pin(driver::take_up(&host, state, stored.mail, stored.below)).await,
+        Ok(state) => Box::pin(host.drive(state, Some((stored.mail, stored.below)))).await,
         Err(_) => host.lose(&stored.run.status, stored.mail).await,
     }
 }
@@ -62,6 +62,11 @@ struct Claimed<'a> {
 impl Claimed<'_> {
     fn app(&self) -> &App {
         &self.worker.0.app
+    }
+
+    /// `since` is what has come for the run since its last step, unless it was claimed as it was stored.
+    async fn drive(&self, state: State, since: Option<(LetterId, Usage)>) -> Result<(), Halt> {
+        driver::drive(self, state, since, Agent::default()).await
     }
 
     /// Ends a run whose journal cannot be read, which would otherwise be claimed for ever and never be stopped.

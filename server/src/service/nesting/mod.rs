@@ -105,7 +105,16 @@ impl App {
 
     async fn delegate(&self, caller: &Caller, parent: &State, call: &ToolCall) -> Result<Acted> {
         let asked: Delegate = arguments(call)?;
-        let Delegate { prompt, max_turns, wrap_up_turns, max_duration_s, queue_timeout_s, max_tokens, max_cost_usd, .. } = asked;
+        let Delegate {
+            prompt,
+            max_turns,
+            wrap_up_turns,
+            max_duration_s,
+            queue_timeout_s,
+            max_tokens,
+            max_cost_usd,
+            ..
+        } = asked;
         let child = match asked.resume {
             Some(id) => {
                 let child = self.child(caller, parent, &id).await?.head.id;
@@ -143,7 +152,8 @@ impl App {
                     ..Spawn::default()
                 };
                 let (parent, call_id) = (Box::new(parent.clone()), call.id.clone());
-                self.spawn(caller, spawn, Origin::Parent { parent, call_id, background: asked.run_in_background }, None).await?
+                self.spawn(caller, spawn, Origin::Parent { parent, call_id, background: asked.run_in_background }, None)
+                    .await?
             }
         };
         Ok(Acted::Delegated { child: invocation_of(&child.run), background: child.run.status.background })

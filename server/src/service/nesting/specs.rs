@@ -20,7 +20,8 @@ const LINE_CHARS: usize = 400;
 /// `agents` are those that the run may start.
 pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> {
     let line = |agent: &Definition| {
-        let about = [&agent.description, &agent.tool_guideline].into_iter().flatten().map(|text| one_line(text, LINE_CHARS));
+        let about =
+            [&agent.description, &agent.tool_guideline].into_iter().flatten().map(|text| one_line(text, LINE_CHARS));
         format!("\n- {}: {}", agent.name, about.collect::<Vec<_>>().join(" "))
     };
     let delegate = format!(
@@ -31,41 +32,61 @@ pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> 
     let agent_id = json!({ "type": "string" });
     let (cursor, max_bytes) = (text("A cursor from an earlier result"), json!({ "type": "integer" }));
     vec![
-        spec(AGENT, &delegate, &["prompt"], json!({
-            "subagent_type": text("One of the agents"),
-            "prompt": text("The whole task"),
-            "description": text("The task in a few words"),
-            "run_in_background": flag("Return at once; you are told when it ends"),
-            "resume": text("The id of an agent of yours that has ended, to continue its conversation"),
-            "inherit_context": flag("Let it see your conversation so far"),
-            "isolation": { "enum": Isolation::ALL, "type": "string", "description": "worktree: its changes go to a git branch" },
-            "isolated": flag("Give it no MCP tools"),
-            "model": text("Default: yours"),
-            "thinking": { "enum": Thinking::ALL, "type": "string" },
-            "service_tier": { "enum": ServiceTier::ALL, "type": "string" },
-            "max_turns": { "type": "integer" },
-            "wrap_up_turns": { "type": "integer" },
-            "max_duration_s": { "type": "number" },
-            "max_tokens": { "type": "integer" },
-            "max_cost_usd": { "type": "number" },
-        })),
-        spec(GET_RESULT, "Read the answer, status or log of an agent of yours.", &["agent_id"], json!({
-            "agent_id": agent_id,
-            "wait": flag("Wait for its end"),
-            "view": { "enum": View::ALL, "type": "string" },
-            "cursor": cursor,
-            "max_bytes": max_bytes,
-        })),
-        spec(STEER, "Send a message to an agent of yours that is at work.", &["agent_id", "message"], json!({
-            "agent_id": agent_id,
-            "message": { "type": "string" },
-        })),
+        spec(
+            AGENT,
+            &delegate,
+            &["prompt"],
+            json!({
+                "subagent_type": text("One of the agents"),
+                "prompt": text("The whole task"),
+                "description": text("The task in a few words"),
+                "run_in_background": flag("Return at once; you are told when it ends"),
+                "resume": text("The id of an agent of yours that has ended, to continue its conversation"),
+                "inherit_context": flag("Let it see your conversation so far"),
+                "isolation": { "enum": Isolation::ALL, "type": "string", "description": "worktree: its changes go to a git branch" },
+                "isolated": flag("Give it no MCP tools"),
+                "model": text("Default: yours"),
+                "thinking": { "enum": Thinking::ALL, "type": "string" },
+                "service_tier": { "enum": ServiceTier::ALL, "type": "string" },
+                "max_turns": { "type": "integer" },
+                "wrap_up_turns": { "type": "integer" },
+                "max_duration_s": { "type": "number" },
+                "max_tokens": { "type": "integer" },
+                "max_cost_usd": { "type": "number" },
+            }),
+        ),
+        spec(
+            GET_RESULT,
+            "Read the answer, status or log of an agent of yours.",
+            &["agent_id"],
+            json!({
+                "agent_id": agent_id,
+                "wait": flag("Wait for its end"),
+                "view": { "enum": View::ALL, "type": "string" },
+                "cursor": cursor,
+                "max_bytes": max_bytes,
+            }),
+        ),
+        spec(
+            STEER,
+            "Send a message to an agent of yours that is at work.",
+            &["agent_id", "message"],
+            json!({
+                "agent_id": agent_id,
+                "message": { "type": "string" },
+            }),
+        ),
         spec(STOP, "Stop an agent of yours.", &["agent_id"], json!({ "agent_id": agent_id })),
-        spec(LIST, "List your agents.", &[], json!({
-            "phase": { "enum": Phase::ALL, "type": "string" },
-            "cursor": cursor,
-            "max_bytes": max_bytes,
-        })),
+        spec(
+            LIST,
+            "List your agents.",
+            &[],
+            json!({
+                "phase": { "enum": Phase::ALL, "type": "string" },
+                "cursor": cursor,
+                "max_bytes": max_bytes,
+            }),
+        ),
     ]
 }
 

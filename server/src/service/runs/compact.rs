@@ -13,16 +13,18 @@ use crate::store::{Stored, StoredRun};
 impl Handle<CompactRun> for App {
     async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Run> {
         let mut stored = self.find_run(caller, &run).await?;
-        caller.require_root(&stored.run.head)?;
+        caller.require_agent(&stored.run.head)?;
         loop {
             let done = match stored.run.status.phase {
                 Phase::Terminal => {
                     // What the model call costs must be stored even if the caller leaves.
                     let (app, stored) = (self.clone(), stored.clone());
                     let compacting = tokio::spawn(async move { app.compact_ended(&stored).await });
-                    compacting.await.map_err(|_| Code::Internal.because("the compaction failed; the log has the cause"))??
+                    compacting
+                        .await
+                        .map_err(|_| Code::Internal.because("the compaction failed; the log has the cause"))??
                 }
-                _ => self.store.post(&stored, &Mail::Compact, None, &()).await?.map(|()| stored.run.clone()),
+                _ => self.store.post(&stored, &Mail::Compact, None.into(), &()).await?.map(|()| stored.run.clone()),
             };
             match done {
                 Stored::Done(run) => return Ok(run),
@@ -36,7 +38,9 @@ impl App {
     async fn compact_ended(&self, stored: &StoredRun) -> Result<Stored<Run>> {
         let mut state = self.store.replay(Arc::new(stored.run.head.clone())).await?;
         state.set_usage_below(stored.below);
-        let Some(mut job) = Job::plan(&state, CompactionReason::Manual) else { return Ok(Stored::Done(stored.run.clone())) };
+        let Some(mut job) = Job::plan(&state, CompactionReason::Manual) else {
+            return Ok(Stored::Done(stored.run.clone()));
+        };
         if let Some(spent) = state.spent_budget() {
             return Err(Code::BudgetExhausted.because(spent));
         }
@@ -44,7 +48,9 @@ impl App {
         let model = self.catalog.resolve(&state.head.model)?;
         let (step, failure) = match job.run(&model, self.config.limits.model_idle_s.0).await {
             Ok(compaction) => (Step::Compacted(Box::new(compaction)), None),
-            Err(failure) => (Step::Wasted { usage: job.take_wasted(), error: None, retry: None }, Some(failure.message)),
+            Err(failure) => {
+                (Step::Wasted { usage: job.take_wasted(), error: None, retry: None }, Some(failure.message))
+            }
         };
         let record = state.record(step);
         let annotated = self.store.annotate(&state.to_run(), stored.epoch, vec![record]).await?;

@@ -7,8 +7,8 @@ use api::operations::{Operation, SteerRun, StopRun};
 use api::{Code, Delivery, Outcome, Phase, Result, Run, RunRef, Steer, Steered};
 use tokio::time::Instant;
 
-use super::result::Wait;
 use super::require_text;
+use super::result::Wait;
 use crate::service::{App, Caller, Handle};
 use crate::store::Stored;
 
@@ -19,7 +19,7 @@ impl Handle<SteerRun> for App {
     async fn handle(&self, caller: &Caller, steer: Steer) -> Result<Steered> {
         require_text("message", &steer.message)?;
         let mut stored = self.find_run(caller, &steer.run).await?;
-        caller.require_root(&stored.run.head)?;
+        caller.require_agent(&stored.run.head)?;
         let mail = Mail::Steer { message: steer.message, interrupt: steer.interrupt.unwrap_or_default() };
         let once = caller.once(SteerRun::SPEC.method, steer.idempotency_key, &(stored.run.head.id, &mail))?;
         loop {
@@ -31,7 +31,7 @@ impl Handle<SteerRun> for App {
                 Phase::Running | Phase::Waiting => Delivery::Delivered,
                 Phase::Terminal => return Err(Code::NotRunning.because("the run has ended; resume it to say more")),
             };
-            match self.store.post(&stored, &mail, once.as_ref(), &delivery).await? {
+            match self.store.post(&stored, &mail, once.into(), &delivery).await? {
                 Stored::Done(()) => return Ok(Steered { delivery, run: stored.run }),
                 Stored::Stale => stored = self.reread(stored.run.head.id).await?,
             }
@@ -46,7 +46,7 @@ impl Handle<StopRun> for App {
             return Ok(stored.run);
         }
         // Stale means that it has just ended by itself, which is as good.
-        let _ = self.store.post(&stored, &Mail::Stop(End::plain(Outcome::Cancelled)), None, &()).await?;
+        let _ = self.store.post(&stored, &Mail::Stop(End::plain(Outcome::Cancelled)), None.into(), &()).await?;
         let run = stored.run;
         let wait = Wait(Instant::now() + self.config.cluster.lease_s.0 + STOP_PATIENCE);
         match self.result(caller, run.head.id, Some(run.status.invocation), Some(wait)).await?.run {

@@ -7,7 +7,7 @@ use api::operations::{ForkRun, Operation};
 use api::{Code, Fork, Requested, Result, Run, RunHead, RunId, RunResult};
 
 use super::limits::Asked;
-use super::plan::{describe, handle_from};
+use super::plan::{describe, handle_of};
 use super::require_text;
 use super::result::Wait;
 use crate::service::{App, Caller, Handle, invalid};
@@ -18,7 +18,7 @@ impl Handle<ForkRun> for App {
         require_text("prompt", &fork.prompt)?;
         let wait = Wait::new(fork.wait_s.take())?;
         let source = self.find_run(caller, &fork.run).await?.run;
-        caller.require_root(&source.head)?;
+        caller.require_agent(&source.head)?;
         fork.run = source.head.id.to_string();
         let once = caller.once(ForkRun::SPEC.method, fork.idempotency_key.take(), &fork)?;
         let plan = async {
@@ -34,8 +34,12 @@ impl App {
         let (run, turns) = (head.id, status.lifetime_turns);
         match turn {
             None => self.store.replay(Arc::new(head)).await,
-            Some(turn) if turn > turns => Err(invalid(format!("`at_turn` is {turn}, but the run has had {turns} turns"))),
-            Some(turn) => State::at_turn(Arc::new(head), &self.store.journal(run).await?, turn).ok_or_else(|| purged(run)),
+            Some(turn) if turn > turns => {
+                Err(invalid(format!("`at_turn` is {turn}, but the run has had {turns} turns")))
+            }
+            Some(turn) => {
+                State::at_turn(Arc::new(head), &self.store.journal(run).await?, turn).ok_or_else(|| purged(run))
+            }
         }
     }
 
@@ -51,7 +55,7 @@ impl App {
         let setup = Setup { context_window: model.context_window(), ..self.setup_of_fork(source, id)? };
         let head = RunHead {
             id,
-            handle: Some(handle_from(&definition.name).unwrap_or_else(|| "agent".into())),
+            handle: Some(handle_of(definition)),
             alias: None,
             description: describe(&fork.prompt),
             model: model.id().into(),
@@ -78,12 +82,15 @@ impl App {
         match (&source.setup.worktree, setup.within.take()) {
             (Some(old), _) => {
                 self.require_site(&source.head)?;
-                let new = old.fork(&self.git, id, source.status.worktree.as_ref().and_then(|it| it.head_sha.as_deref()));
+                let new =
+                    old.fork(&self.git, id, source.status.worktree.as_ref().and_then(|it| it.head_sha.as_deref()));
                 let system = setup.system.replace(&*old.path.to_string_lossy(), &new.path.to_string_lossy());
                 (setup.system, setup.worktree) = (system.replace(&old.branch, &new.branch), Some(new));
             }
             (None, Some(_)) => {
-                return Err(Code::NotResumable.because("it worked in the worktree of a run above it; fork that run instead"));
+                return Err(
+                    Code::NotResumable.because("it worked in the worktree of a run above it; fork that run instead")
+                );
             }
             (None, None) => {}
         }

@@ -7,6 +7,7 @@ use api::{Code, Limits, Result, Seconds};
 use crate::service::{App, Caller, invalid};
 
 /// The limits that a call asks for.
+#[derive(Default)]
 pub(super) struct Asked {
     pub max_turns: Option<u32>,
     pub wrap_up_turns: Option<u32>,

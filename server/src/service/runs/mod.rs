@@ -13,9 +13,9 @@ mod spawn;
 mod transcript;
 
 use api::operations::{GetRun, ListRuns};
-use api::{Code, LivePage, Result, Run, RunId, RunQuery, RunRef};
+use api::{Code, LivePage, Result, Run, RunHead, RunId, RunKind, RunQuery, RunRef};
 
-pub(super) use self::plan::Origin;
+pub(super) use self::plan::{Container, Origin};
 pub(super) use self::result::Wait;
 use super::paging::{Limit, cursor};
 use super::{App, Caller, Handle, invalid, quoted};
@@ -82,6 +82,16 @@ impl App {
     /// A run that is known to have existed, as it is now.
     pub(super) async fn reread(&self, id: RunId) -> Result<StoredRun> {
         self.store.run(id).await?.ok_or_else(|| purged(id))
+    }
+}
+
+impl Caller {
+    /// For what only makes sense of a conversation.
+    fn require_agent(&self, run: &RunHead) -> Result<()> {
+        match run.kind {
+            RunKind::Agent => self.require_root(run),
+            kind => Err(invalid(format!("the run is a {kind}, not an agent; use the operations under /{kind}s"))),
+        }
     }
 }
 

@@ -17,7 +17,9 @@ impl Handle<ApproveCall> for App {
         let verdict = match (allow, reason) {
             (true, _) => Verdict::Allow { remember: remember.unwrap_or_default() },
             (false, None) => result("This call was not run: the user denied it.".into(), true),
-            (false, Some(reason)) => result(format!("This call was not run: the user denied it. Reason: {reason}"), true),
+            (false, Some(reason)) => {
+                result(format!("This call was not run: the user denied it. Reason: {reason}"), true)
+            }
         };
         let answer = Answer { kind: PendingKind::Approval, call_id, verdict };
         self.answer(caller, &run, answer, (ApproveCall::SPEC.method, idempotency_key)).await
@@ -47,7 +49,13 @@ fn result(mut text: String, is_error: bool) -> Verdict {
 }
 
 impl App {
-    async fn answer(&self, caller: &Caller, run: &str, answer: Answer, (method, key): (&str, Option<String>)) -> Result<Run> {
+    async fn answer(
+        &self,
+        caller: &Caller,
+        run: &str,
+        answer: Answer,
+        (method, key): (&str, Option<String>),
+    ) -> Result<Run> {
         let Answer { kind, call_id, verdict } = answer;
         let mut stored = self.find_run(caller, run).await?;
         caller.require_root(&stored.run.head)?;
@@ -59,10 +67,13 @@ impl App {
             }
             let pending = &stored.run.status.pending_calls;
             let Some(at) = pending.iter().position(|call| call.call_id == call_id && call.kind == kind) else {
-                let detail = format!("the run's `pending_calls` has no {kind} call {}; it may have been answered", quoted(&call_id));
+                let detail = format!(
+                    "the run's `pending_calls` has no {kind} call {}; it may have been answered",
+                    quoted(&call_id)
+                );
                 return Err(Code::NotPending.because(detail));
             };
-            match self.store.post(&stored, &mail, once.as_ref(), &()).await? {
+            match self.store.post(&stored, &mail, once.into(), &()).await? {
                 Stored::Done(()) => {
                     stored.run.status.pending_calls.remove(at);
                     return Ok(stored.run);

@@ -5,8 +5,8 @@ use api::{Code, MAX_WAIT, Phase, Result, ResultQuery, Run, RunId, RunResult, Sec
 use tokio::time::{Instant, timeout_at};
 
 use crate::feed::Ending;
-use crate::store::Attendance;
 use crate::service::{App, Caller, Handle, invalid};
+use crate::store::Attendance;
 
 /// Until when a caller waits.
 #[derive(Clone, Copy)]

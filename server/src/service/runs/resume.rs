@@ -8,8 +8,8 @@ use api::operations::{Operation, ResumeRun};
 use api::{Code, Phase, Result, Resume, RunResult};
 
 use super::limits::asked;
-use super::result::{Wait, Waiter};
 use super::require_text;
+use super::result::{Wait, Waiter};
 use crate::service::{App, Caller, Handle};
 use crate::store::{Opening, Stored, StoredRun};
 
@@ -28,7 +28,13 @@ pub(super) fn require_resumable(agent: &Definition) -> Result<()> {
 }
 
 impl App {
-    pub(in crate::service) async fn resume(&self, caller: &Caller, mut resume: Resume, background: bool, wait: Option<Wait>) -> Result<RunResult> {
+    pub(in crate::service) async fn resume(
+        &self,
+        caller: &Caller,
+        mut resume: Resume,
+        background: bool,
+        wait: Option<Wait>,
+    ) -> Result<RunResult> {
         require_text("prompt", &resume.prompt)?;
         let mut stored = self.find_run(caller, &resume.run).await?;
         let id = stored.run.head.id;
@@ -42,7 +48,7 @@ impl App {
             let opening = self.plan_resume(caller, &stored, &resume, background).await?;
             let invocation = opening.state.status.invocation;
             let waiter = wait.map(|wait| self.attend(id, invocation, wait));
-            match self.store.reopen_run(opening, stored.epoch, once.as_ref(), &invocation).await? {
+            match self.store.reopen_run(opening, stored.epoch, once.into(), &invocation).await? {
                 Stored::Done(run) => return self.await_end(caller, run, waiter).await,
                 Stored::Stale => waiter.into_iter().for_each(Waiter::dismiss),
             }
@@ -58,7 +64,7 @@ impl App {
         background: bool,
     ) -> Result<Opening> {
         let run = &stored.run;
-        caller.require_root(&run.head)?;
+        caller.require_agent(&run.head)?;
         if run.status.phase != Phase::Terminal {
             return Err(Code::StillRunning.because("the run has not ended; steer it, or stop it first"));
         }
@@ -74,8 +80,7 @@ impl App {
         })
         .await?;
 
-        let invocation =
-            Invocation { prompt: resume.prompt.clone(), images: Vec::new(), limits, background };
+        let invocation = Invocation { prompt: resume.prompt.clone(), images: Vec::new(), limits, background };
         let records = vec![state.record(Step::Invoked(Box::new(invocation)))];
         match state.spent_budget() {
             Some(spent) => Err(Code::BudgetExhausted.because(format!("{spent}; resume it with a larger budget"))),

@@ -30,7 +30,9 @@ impl Handle<SpawnBatch> for App {
             return Err(code.because(format!("`runs` must list from 1 to {MAX_BATCH} spawns")));
         }
         if let Some(at) = batch.runs.iter().position(|run| run.wait_s.is_some() || run.idempotency_key.is_some()) {
-            return Err(invalid(format!("`runs[{at}]`: a run of a batch takes no `wait_s` or `idempotency_key` of its own")));
+            return Err(invalid(format!(
+                "`runs[{at}]`: a run of a batch takes no `wait_s` or `idempotency_key` of its own"
+            )));
         }
         let once = caller.once(SpawnBatch::SPEC.method, batch.idempotency_key.take(), &batch)?;
         let (grouped, caller) = (batch.runs.len() > 1 && batch.join != Some(Join::Async), caller.clone());
@@ -55,7 +57,13 @@ impl Handle<SpawnBatch> for App {
 }
 
 impl App {
-    pub(in crate::service) async fn spawn(&self, caller: &Caller, mut spawn: Spawn, origin: Origin, wait: Option<Wait>) -> Result<RunResult> {
+    pub(in crate::service) async fn spawn(
+        &self,
+        caller: &Caller,
+        mut spawn: Spawn,
+        origin: Origin,
+        wait: Option<Wait>,
+    ) -> Result<RunResult> {
         let once = caller.once(SpawnRun::SPEC.method, spawn.idempotency_key.take(), &spawn)?;
         self.create_and_wait(caller, once, self.plan_one(caller, spawn, origin), wait).await
     }
@@ -112,7 +120,7 @@ impl App {
         self.refuse_new_work(once.as_ref())?;
         let openings = plan.await?;
         let watcher = watch(openings[0].state.head.id);
-        match self.store.create_runs(openings, grouped, once.as_ref()).await? {
+        match self.store.create_runs(openings, grouped, once.into()).await? {
             Stored::Done(runs) => {
                 for Run { head, .. } in &runs {
                     tracing::info!(run_id = %head.id, agent = head.agent, model = head.model, "spawned");

@@ -50,14 +50,16 @@ impl App {
         let (head, setup) = (state.head.clone(), state.setup.clone());
         let records = patiently(|| self.store.journal(head.id)).await.map_err(|error| error.detail)?;
         let items = records.iter().filter_map(Record::transcript_item);
-        let lines: String = items.filter_map(|item| serde_json::to_string(&item).ok()).map(|line| line + "\n").collect();
+        let lines: String =
+            items.filter_map(|item| serde_json::to_string(&item).ok()).map(|line| line + "\n").collect();
         let workspace = setup.workspace(&head);
         let file = workspace.join(folder).join(format!("{}.jsonl", head.id));
         if !file.starts_with(&workspace) || file.components().any(|part| part == Component::ParentDir) {
             return Err(format!("{} is not a folder in the workspace", quoted(folder)));
         }
         // The server writes it, so it is written for an agent that may only read, too.
-        let write = move |app: &Self| app.policy_in(SandboxMode::Workspace, &setup, &head).write(&file, lines.as_bytes());
+        let write =
+            move |app: &Self| app.policy_in(SandboxMode::Workspace, &setup, &head).write(&file, lines.as_bytes());
         self.blocking(write).await.map_err(|error| error.to_string())
     }
 

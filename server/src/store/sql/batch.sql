@@ -86,6 +86,8 @@ END $$ LANGUAGE plpgsql;
 CREATE FUNCTION pg_temp.apply_write(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
 DECLARE
     once jsonb := op->'once';
+    revision jsonb := op->'revision';
+    revision_blobs bytea[];
     receipt jsonb;
 BEGIN
     IF once->>'caller' IS NOT NULL THEN
@@ -100,7 +102,17 @@ BEGIN
             RETURN '{"refused": "repeated"}';
         END IF;
     END IF;
+    IF revision IS NOT NULL THEN
+        receipt := pg_temp.refuse_revision(revision);
+        IF receipt IS NOT NULL THEN
+            RETURN receipt;
+        END IF;
+        revision_blobs := blobs[(op->'own_blobs')::integer + 1:];
+        blobs := blobs[:(op->'own_blobs')::integer];
+    END IF;
+
     CASE op->>'op'
+        WHEN 'nothing' THEN receipt := '{}';
         WHEN 'append' THEN receipt := pg_temp.append(me, op, blobs);
         WHEN 'create_runs' THEN receipt := pg_temp.create_runs(me, op, blobs, room);
         WHEN 'reopen_run' THEN receipt := pg_temp.reopen_run(me, op, blobs, room);
@@ -116,6 +128,11 @@ BEGIN
         WHEN 'revoke_token' THEN receipt := pg_temp.revoke_token(op, blobs);
         WHEN 'tell_peers' THEN receipt := pg_temp.tell_peers(blobs);
     END CASE;
+
+    IF revision IS NOT NULL AND NOT receipt ? 'refused' THEN
+        PERFORM pg_temp.revise(revision, revision_blobs);
+        receipt := receipt || '{"stirs": true}';
+    END IF;
     IF once IS NOT NULL AND NOT receipt ? 'refused' THEN
         INSERT INTO idempotency_keys (id, fingerprint, memo, caller_id)
         VALUES ((once->>'id')::uuid, (once->>'fingerprint')::uuid, once->'memo', (once->'caller'->>0)::uuid);

@@ -73,7 +73,7 @@ BEGIN
     IF ends AND run.parent_id IS NOT NULL THEN
         PERFORM pg_temp.send(run.parent_id, blobs[3], false, NULL);
         stirs := true;
-    ELSIF ends THEN
+    ELSIF ends AND run.kind <> 'team' THEN
         PERFORM pg_temp.report_end(me, run, entry);
     END IF;
 
@@ -119,6 +119,7 @@ BEGIN
     END IF;
     PERFORM pg_temp.withdraw_notices(tree);
     DELETE FROM names WHERE scope_id = run.scope_id AND name = ANY (ARRAY[run.handle, run.alias]);
+    DELETE FROM documents WHERE id = ANY (tree);
     DELETE FROM entries WHERE run_id = ANY (tree);
     -- The pool of a run's children has its id.
     DELETE FROM pools WHERE id = ANY (tree);

@@ -47,7 +47,7 @@ fn check_image((index, image): (usize, &Image)) -> Result<()> {
 }
 
 /// `Code Reviewer` is reached as `code-reviewer`.
-pub(in crate::service::runs) fn handle_from(name: &str) -> Option<String> {
+pub(super) fn handle_from(name: &str) -> Option<String> {
     let name = name.to_ascii_lowercase();
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let handle = words.collect::<Vec<_>>().join("-");

@@ -23,11 +23,15 @@ impl App {
         let pinned = file.model.as_deref().filter(names_one).map(|name| self.catalog.resolve(name).map_err(|_| name));
         let model = match (&pinned, &asked, parent) {
             (Some(Ok(model)), ..) | (_, Some(model), _) => model.clone(),
-            (.., Some(parent)) => self.catalog.resolve(&parent.head.model)?,
+            (.., Some(parent)) if !parent.head.model.is_empty() => self.catalog.resolve(&parent.head.model)?,
             _ => self.catalog.default_model()?,
         };
         if let Some(Err(name)) = pinned {
-            warnings.push(format!("the agent's model {} is not available here, so {} is used", quoted(name), model.id()));
+            warnings.push(format!(
+                "the agent's model {} is not available here, so {} is used",
+                quoted(name),
+                model.id()
+            ));
         }
         if spawn.images.as_ref().is_some_and(|images| !images.is_empty()) && !model.takes_images() {
             warnings.push(format!("{} takes no images, so it is not shown the prompt's", model.id()));
@@ -41,7 +45,12 @@ impl App {
     }
 
     /// The strictest wins.
-    pub(super) fn choose_sandbox(&self, file: &Definition, asked: Option<SandboxMode>, parent: Option<&State>) -> Result<SandboxMode> {
+    pub(super) fn choose_sandbox(
+        &self,
+        file: &Definition,
+        asked: Option<SandboxMode>,
+        parent: Option<&State>,
+    ) -> Result<SandboxMode> {
         let modes = [file.sandbox, asked, parent.map(|parent| parent.setup.sandbox)];
         let mode = modes.into_iter().flatten().fold(self.config.sandbox.mode, Ord::max);
         if mode != SandboxMode::Off && file.tools.contains(&Tool::Bash) && !file.always_asks("bash") {

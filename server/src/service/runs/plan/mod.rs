@@ -2,6 +2,7 @@
 
 mod check;
 mod choices;
+mod container;
 mod toolbox;
 
 use std::path::{Path, PathBuf};
@@ -14,10 +15,11 @@ use agent::prompt::{self, Surroundings};
 use agent::tools::Tool;
 use agent::worktree::Plan;
 use api::text::one_line;
-use api::{Isolation, Requested, Result, RunHead, RunId, RunKind, Speaker, Spawn};
+use api::{Isolation, Requested, Result, RunHead, RunId, RunKind, Spawn, Speaker};
 use tokio::runtime::Handle;
 
-pub(super) use self::check::handle_from;
+use self::check::handle_from;
+pub(in crate::service) use self::container::Container;
 use super::limits::asked;
 use crate::service::{App, Caller, invalid};
 use crate::store::Opening;
@@ -27,9 +29,15 @@ const DESCRIPTION_CHARS: usize = 80;
 
 /// Who a run is for.
 pub(in crate::service) enum Origin {
-    Client { background: bool },
-    /// The `Agent` call of another run. `background` is what the call asked for.
-    Parent { parent: Box<State>, call_id: String, background: Option<bool> },
+    Client {
+        background: bool,
+    },
+    /// A call of another run: an agent's `Agent` tool, or a team or a workflow. `background` is what the call asked for.
+    Parent {
+        parent: Box<State>,
+        call_id: String,
+        background: Option<bool>,
+    },
 }
 
 impl Origin {
@@ -42,42 +50,76 @@ impl Origin {
 }
 
 impl App {
-    pub(super) fn plan(&self, caller: &Caller, mut spawn: Spawn, origin: &Origin) -> Result<Opening> {
+    pub(in crate::service) fn plan(&self, caller: &Caller, mut spawn: Spawn, origin: &Origin) -> Result<Opening> {
         check::spawn(&spawn)?;
         let (id, parent) = (RunId::generate(), origin.parent());
-        let cwd = match parent {
+        // A team or a workflow has no prompt, tools or variables to hand down.
+        let elder = parent.filter(|parent| parent.head.kind == RunKind::Agent);
+        parent.map_or(Ok(()), |parent| self.require_site(&parent.head))?;
+        let cwd = match parent.filter(|_| spawn.cwd.is_none()) {
             Some(parent) => PathBuf::from(&parent.head.cwd),
             None => self.workspace(caller, spawn.cwd.as_deref())?,
         };
-        let definition = self.definition(&spawn, &cwd, parent)?;
+        let definition = self.definition(&spawn, &cwd, elder)?;
         let mut notes = Notes { warnings: definition.warnings.clone(), requested: Requested::default() };
         let (model, thinking, service_tier) = self.choose_model(&definition, &spawn, parent, &mut notes)?;
-        let limits = self.limits(&definition, &asked!(spawn), None)?;
-        // A child under a limit on cost needs a price too.
-        let limits = limits_under(limits, parent);
+        let limits = limits_under(self.limits(&definition, &asked!(spawn), None)?, parent);
         self.require_price(caller, &limits, &model)?;
 
         let mut setup = Setup {
-            sandbox: self.choose_sandbox(&definition, spawn.sandbox, parent)?,
-            worktree: self.plan_worktree(&definition, &spawn, (id, &cwd), parent, &mut notes)?,
-            within: parent.and_then(|parent| parent.setup.working_copy().cloned()),
+            worktree: self.plan_worktree(&definition, &spawn, (id, &cwd), elder, &mut notes)?,
+            within: elder.and_then(|elder| elder.setup.working_copy().cloned()),
             prepare: definition.setup.iter().cloned().chain(spawn.setup.take()).collect(),
-            env: parent.map_or_else(|| spawn.env.take().unwrap_or_default(), |parent| parent.setup.env.clone()),
-            secrets: parent.map_or_else(|| spawn.secrets.take().unwrap_or_default(), |parent| parent.setup.secrets.clone()),
+            env: elder.map_or_else(|| spawn.env.take().unwrap_or_default(), |elder| elder.setup.env.clone()),
+            secrets: elder
+                .map_or_else(|| spawn.secrets.take().unwrap_or_default(), |elder| elder.setup.secrets.clone()),
             context_window: model.context_window(),
-            definition,
-            system: String::new(),
-            tools: Vec::new(),
-            routes: Default::default(),
-            warnings: Vec::new(),
+            ..Setup::new(definition.clone(), self.choose_sandbox(&definition, spawn.sandbox, parent)?)
         };
         self.allow_secrets(caller, &setup.secrets)?;
-        let depth = parent.map_or(1, |parent| parent.head.depth + 1);
+        let depth = elder.map_or(1, |elder| elder.head.depth + 1);
         self.offer_tools(&mut setup, caller, &spawn, (&cwd, depth), &mut notes.warnings)?;
-        let inherited = inherited(&setup.definition, &spawn, parent, &mut notes);
+        let inherited = inherited(&definition, &spawn, elder, &mut notes);
 
-        let definition = setup.definition.clone();
-        let head = RunHead {
+        let mut head = RunHead {
+            alias: spawn.name.as_deref().and_then(handle_from),
+            description: spawn
+                .description
+                .filter(|it| !it.trim().is_empty())
+                .unwrap_or_else(|| describe(&spawn.prompt)),
+            metadata: spawn.metadata,
+            model: model.id().into(),
+            thinking,
+            service_tier,
+            requested: notes.requested,
+            depth,
+            ..self.new_head(caller, id, &definition, &cwd)
+        };
+        let background = match origin {
+            Origin::Client { background } => *background,
+            Origin::Parent { parent, call_id, background } => {
+                (head.owner, head.scope) = (parent.head.owner.clone(), parent.head.scope.clone());
+                (head.root_id, head.parent_id) = (parent.head.root_id, Some(parent.head.id));
+                (head.parent_call_id, head.handle, head.alias) = (Some(call_id.clone()), None, None);
+                definition.run_in_background.or(*background).unwrap_or_default()
+            }
+        };
+        setup.warnings = notes.warnings;
+        self.write_prompt(
+            &mut setup,
+            &head,
+            elder.map(|it| it.setup.system.as_str()).or(spawn.parent_prompt.as_deref()),
+        );
+
+        let invocation =
+            Invocation { prompt: spawn.prompt, images: spawn.images.unwrap_or_default(), limits, background };
+        let (state, records) = State::begin(head, setup, inherited, invocation);
+        Ok(Opening { state, records, token_id: caller.token_id() })
+    }
+
+    /// The head of a top-level agent, as far as its definition settles it.
+    fn new_head(&self, caller: &Caller, id: RunId, definition: &Definition, cwd: &Path) -> RunHead {
+        RunHead {
             id,
             kind: RunKind::Agent,
             owner: caller.owner.clone(),
@@ -85,33 +127,23 @@ impl App {
             agent: definition.name.clone(),
             display_name: definition.display_name.as_ref().unwrap_or(&definition.name).clone(),
             color: definition.color.clone(),
-            handle: parent.is_none().then(|| handle_from(&definition.name).unwrap_or_else(|| "agent".into())),
-            alias: spawn.name.as_deref().and_then(handle_from),
-            description: spawn.description.filter(|it| !it.trim().is_empty()).unwrap_or_else(|| describe(&spawn.prompt)),
+            handle: Some(handle_of(definition)),
+            alias: None,
+            description: String::new(),
             cwd: cwd.to_string_lossy().into_owned(),
-            metadata: spawn.metadata,
-            model: model.id().into(),
-            thinking,
-            service_tier,
-            requested: notes.requested,
-            root_id: parent.map_or(id, |parent| parent.head.root_id),
-            parent_id: parent.map(|parent| parent.head.id),
-            parent_call_id: if let Origin::Parent { call_id, .. } = origin { Some(call_id.clone()) } else { None },
-            depth,
+            metadata: None,
+            model: String::new(),
+            thinking: None,
+            service_tier: None,
+            requested: Requested::default(),
+            root_id: id,
+            parent_id: None,
+            parent_call_id: None,
+            depth: 1,
             schedule_id: None,
             site: self.site.clone(),
             created_at: now(),
-        };
-        setup.warnings = notes.warnings;
-        self.write_prompt(&mut setup, &head, parent.map(|it| it.setup.system.as_str()).or(spawn.parent_prompt.as_deref()));
-
-        let background = match origin {
-            Origin::Client { background } => *background,
-            Origin::Parent { background, .. } => definition.run_in_background.or(*background).unwrap_or_default(),
-        };
-        let invocation = Invocation { prompt: spawn.prompt, images: spawn.images.unwrap_or_default(), limits, background };
-        let (state, records) = State::begin(head, setup, inherited, invocation);
-        Ok(Opening { state, records, token_id: caller.token_id() })
+        }
     }
 
     /// The agent, with the restrictions of the call and of the parent added to its own.
@@ -123,7 +155,8 @@ impl App {
         };
         let above = parent.map(|parent| &parent.setup.definition);
         if above.is_some_and(|above| !above.may_spawn(&definition.name)) {
-            let detail = format!("you may not start {}; the description of the Agent tool lists those you may", definition.name);
+            let detail =
+                format!("you may not start {}; the description of the Agent tool lists those you may", definition.name);
             return Err(api::Code::Forbidden.because(detail));
         }
         for tool in spawn.ask_tools.iter().flatten().chain(above.iter().flat_map(|above| &above.ask_tools)) {
@@ -187,6 +220,7 @@ struct Notes {
     requested: Requested,
 }
 
+/// A run under a limit on cost has that limit too, so that it is refused a model with no price.
 fn limits_under(limits: api::Limits, parent: Option<&State>) -> api::Limits {
     let above = parent.and_then(|parent| parent.status.limits.max_cost_usd);
     api::Limits { max_cost_usd: super::limits::least(limits.max_cost_usd, above), ..limits }
@@ -219,4 +253,8 @@ fn inherited(definition: &Definition, spawn: &Spawn, parent: Option<&State>, not
 /// The description of a run that was given none.
 pub(super) fn describe(prompt: &str) -> String {
     one_line(api::text::head(prompt.trim_start(), 1024), DESCRIPTION_CHARS)
+}
+
+pub(super) fn handle_of(definition: &Definition) -> String {
+    handle_from(&definition.name).unwrap_or_else(|| "agent".into())
 }

@@ -30,13 +30,18 @@ impl App {
         let mut routed = Vec::new();
         if definition.nests() && depth < self.config.limits.max_depth {
             let agents = self.library.list(cwd).agents;
-            let specs = nesting::specs(agents.iter().map(|agent| &**agent).filter(|agent| definition.may_spawn(&agent.name)));
+            let specs =
+                nesting::specs(agents.iter().map(|agent| &**agent).filter(|agent| definition.may_spawn(&agent.name)));
             routed.extend(specs.into_iter().map(|spec| (spec, Route::Server)));
         }
 
         // A server acts outside the sandbox, with the operator's credentials.
         let is_trusted = caller.role == Role::Admin && setup.sandbox != SandboxMode::ReadOnly;
-        let servers = self.config.mcp.iter().filter(|(name, it)| (it.shared || is_trusted) && definition.mcp_server_allowed(name));
+        let servers = self
+            .config
+            .mcp
+            .iter()
+            .filter(|(name, it)| (it.shared || is_trusted) && definition.mcp_server_allowed(name));
         let servers: Vec<_> = servers.map(|(name, _)| name.clone()).collect();
         if !servers.is_empty() {
             let (tools, faults) = Handle::current().block_on(self.mcp.tools(&servers));
@@ -53,7 +58,10 @@ impl App {
         routed.extend(client_tools.iter().map(client_tool).collect::<Result<Vec<_>>>()?);
         for (spec, route) in routed {
             if setup.tools.iter().any(|offered| offered.name == spec.name) {
-                return Err(invalid(format!("`client_tools`: the run already has a tool named {}", quoted(&spec.name))));
+                return Err(invalid(format!(
+                    "`client_tools`: the run already has a tool named {}",
+                    quoted(&spec.name)
+                )));
             }
             setup.routes.insert(spec.name.clone(), route);
             setup.tools.push(spec);

@@ -1,0 +1,43 @@
+//! The agent loop: [`next`] chooses from the journal, and this carries the choice out.
+
+use super::kit::Kit;
+use super::next::{Work, next};
+use super::{Halt, Host, Ledger, Mind, Next};
+use crate::journal::{End, now};
+
+/// The mind of an agent.
+#[derive(Default)]
+pub struct Agent {
+    /// Got only once the model or a tool is needed.
+    kit: Option<Kit>,
+}
+
+impl<H: Host> Mind<H> for Agent {
+    type Work = Work;
+
+    fn next(&mut self, ledger: &Ledger<'_, H>) -> Next<Work> {
+        next(&ledger.state, &ledger.inbox, ledger.spent.as_deref(), &ledger.host.settings(), now())
+    }
+
+    async fn work(&mut self, ledger: &mut Ledger<'_, H>, work: Work) -> Result<Option<End>, Halt> {
+        match (work, &mut self.kit) {
+            (Work::Make(next), _) => ledger.make(next),
+            (_, None) => match Kit::get(ledger).await? {
+                Ok(kit) => self.kit = kit,
+                Err(end) => return Ok(Some(end)),
+            },
+            (Work::RunTools, Some(kit)) => kit.run_tools(ledger).await?,
+            (Work::AskModel, Some(kit)) if kit.may_have_changed_files() => Box::pin(kit.checkpoint(ledger)).await,
+            // A crash must cost at most one model call. The receipt may also bring mail or a spent budget.
+            (Work::AskModel, _) if !ledger.is_stored() => ledger.commit().await?,
+            (Work::AskModel, Some(kit)) => return kit.ask_model(ledger).await,
+        }
+        Ok(None)
+    }
+
+    async fn rest(&mut self) {
+        if let Some(kit) = &self.kit {
+            kit.close().await;
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Versioned documents, which are changed optimistically. See `sql/documents.sql`.
+
+use agent::journal::{self, Mail, Record, Step, now};
+use api::{EventBody, NotificationKind, Run, RunId};
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sqlx::{Postgres, QueryBuilder};
+use uuid::Uuid;
+
+use super::log::{Announcement, StoredEvent};
+use super::runs::column_text;
+use super::write::{Write, blob};
+use super::{Position, ScopeId, Scopes, Store, Stored, Terms, failure, read};
+
+#[derive(Clone, Debug)]
+pub struct Document<T> {
+    pub id: Uuid,
+    /// From 1.
+    pub version: i64,
+    /// Of its creation. Lists are in this order.
+    pub position: Position,
+    pub body: T,
+}
+
+/// A change to a document, with what must be stored together with it.
+pub struct Revision {
+    op: Value,
+    blobs: Vec<Vec<u8>>,
+    owner: String,
+    scope: String,
+}
+
+impl Revision {
+    /// Replaces the document that was read at `version`. Version 0 creates it.
+    pub fn put(kind: &str, id: Uuid, version: i64, owner: &str, scope: &str, body: &impl Serialize) -> Self {
+        Self::delete(kind, id, version, owner, scope).with("body", blob(body))
+    }
+
+    pub fn delete(kind: &str, id: Uuid, version: i64, owner: &str, scope: &str) -> Self {
+        let op = json!({
+            "id": id,
+            "kind": kind,
+            "version": version,
+            "scope_id": ScopeId::new(owner, scope),
+            "owner": owner,
+            "scope": scope,
+            "notifications": [],
+        });
+        Self { op, blobs: Vec::new(), owner: owner.into(), scope: scope.into() }
+    }
+
+    /// No other document of its kind and scope may have this name.
+    pub fn named(mut self, name: &str) -> Self {
+        self.op["name"] = column_text(name).into();
+        self
+    }
+
+    /// From then on it is among the [`Store::due_documents`].
+    pub fn waking_at(mut self, time: Option<DateTime<Utc>>) -> Self {
+        self.op["wake_at"] = json!(time);
+        self
+    }
+
+    /// With events of the scope, about work in `cwd`.
+    pub fn announcing(self, cwd: &str, events: Vec<EventBody>) -> Self {
+        if events.is_empty() {
+            return self;
+        }
+        let stored = StoredEvent::Events {
+            owner: self.owner.clone(),
+            scope: self.scope.clone(),
+            cwd: cwd.into(),
+            at: now(),
+            events,
+        };
+        self.with("events", blob(&stored))
+    }
+
+    /// With events in a run's journal.
+    pub fn logging(mut self, run: &Run, events: Vec<EventBody>) -> Self {
+        if events.is_empty() {
+            return self;
+        }
+        let records: Vec<_> =
+            events.into_iter().map(|it| Record::following(&run.status, Step::Announced(it.into()))).collect();
+        self.op["log"] = json!(run.head.id);
+        self.with("records", journal::encode(&records))
+    }
+
+    /// Wakes a run, so that it looks at the document.
+    pub fn nudging(mut self, run: RunId) -> Self {
+        self.op["nudge"] = json!(run);
+        self.with("letter", blob(&Mail::Nudge))
+    }
+
+    /// With a notification that carries a team's message.
+    pub fn notifying(mut self, message: Value) -> Self {
+        let (id, kind) = (Uuid::now_v7(), NotificationKind::TeamMessage);
+        let announcement =
+            Announcement { id, kind, partial: false, at: now(), entries: Vec::new(), message: Some(message) };
+        self.blobs.push(blob(&StoredEvent::Notification(announcement)));
+        if let Some(notifications) = self.op["notifications"].as_array_mut() {
+            notifications.push(json!({ "id": id, "announcement": self.blobs.len() }));
+        }
+        self
+    }
+
+    fn with(mut self, part: &str, blob: Vec<u8>) -> Self {
+        self.blobs.push(blob);
+        self.op[part] = self.blobs.len().into();
+        self
+    }
+
+    /// Its blobs follow the write's own.
+    pub(super) fn ride_on(self, write: &mut Write) {
+        write.op["revision"] = self.op;
+        write.op["own_blobs"] = write.blobs.len().into();
+        write.blobs.extend(self.blobs);
+    }
+}
+
+fn select_documents(condition: &str) -> QueryBuilder<Postgres> {
+    QueryBuilder::new(format!("SELECT id, version, position, body FROM documents WHERE {condition}"))
+}
+
+impl Store {
+    /// Stores a revision that rides on no other write.
+    pub async fn revise(&self, terms: Terms, memo: &impl Serialize) -> api::Result<Stored<()>> {
+        Ok(self.outbox.request(Write::nothing().under(terms, memo)).await?.accepted()?.map(drop))
+    }
+
+    /// `None` also when the id is of another kind of document.
+    pub async fn document<T: DeserializeOwned>(&self, kind: &str, id: Uuid) -> api::Result<Option<Document<T>>> {
+        let mut query = select_documents("id = ");
+        query.push_bind(id).push(" AND kind = ").push_bind(kind.to_owned());
+        Ok(self.fetch_documents(query).await?.pop())
+    }
+
+    /// Newest first.
+    pub async fn documents<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        scopes: &Scopes,
+        before: Option<Position>,
+        limit: u32,
+    ) -> api::Result<Vec<Document<T>>> {
+        let mut query = select_documents("kind = ");
+        query.push_bind(kind.to_owned()).push(" AND position < ").push_bind(before.unwrap_or(Position(i64::MAX)));
+        scopes.restrict(&mut query).push(" ORDER BY position DESC LIMIT ").push_bind(i64::from(limit));
+        self.fetch_documents(query).await
+    }
+
+    /// Those whose time has come, longest due first.
+    pub async fn due_documents<T: DeserializeOwned>(&self, kind: &str, limit: u32) -> api::Result<Vec<Document<T>>> {
+        let mut query = select_documents("wake_at <= now() AND kind = ");
+        query.push_bind(kind.to_owned()).push(" ORDER BY wake_at LIMIT ").push_bind(i64::from(limit));
+        self.fetch_documents(query).await
+    }
+
+    async fn fetch_documents<T: DeserializeOwned>(
+        &self,
+        mut query: QueryBuilder<Postgres>,
+    ) -> api::Result<Vec<Document<T>>> {
+        let rows: Vec<(Uuid, i64, Position, Vec<u8>)> = read(query.build_query_as().fetch_all(&self.pool)).await?;
+        let decode = |(id, version, position, body): (_, _, _, Vec<u8>)| {
+            Ok(Document { id, version, position, body: serde_json::from_slice(&body).map_err(failure::internal)? })
+        };
+        rows.into_iter().map(decode).collect()
+    }
+}
