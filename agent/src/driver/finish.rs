@@ -44,7 +44,7 @@ fn conclusion<H: Host>(ledger: &Ledger<'_, H>, end: End) -> End {
     let (progress, completed) = (&ledger.state.progress, end.outcome == Outcome::Completed);
     End {
         result: progress.answer.clone(),
-        structured: progress.structured.clone().filter(|_| completed),
+        structured: progress.structured.clone().filter(|_| completed).map(Box::new),
         wrapped_up: progress.told_to_wrap_up && completed,
         ..end
     }

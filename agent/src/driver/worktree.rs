@@ -77,33 +77,27 @@ impl Kit {
 pub(super) async fn save<H: Host>(ledger: &mut Ledger<'_, H>) -> bool {
     let setup = ledger.state.setup.clone();
     let Some(plan) = &setup.worktree else { return false };
-    if ledger.host.git().is_some() && !plan.path.exists() {
+    if ledger.host.git().is_some() && !plan.has_folder() {
         update(ledger, |shown| shown.branch = shown.branch.take().filter(|_| shown.has_changes));
         return false;
     }
     let message = format!("{}: {}", ledger.state.head.agent, api::text::one_line(&ledger.state.head.description, 200));
     let (host, state) = (ledger.host, &ledger.state);
-    match async { open(host, state).await?.save(&message).await }.await {
-        Ok(Saved { head_sha, has_changes }) => {
+    let unsaved = match async { open(host, state).await?.save(&message).await }.await {
+        Ok(Saved { head_sha, has_changes, left_out }) => {
             let (branch, head_sha) = (has_changes.then(|| plan.branch.clone()), Some(head_sha));
-            let saved = |shown| api::Worktree { branch, head_sha, has_changes, ..shown };
             // Recorded even when nothing changed, since this is what clears the incident of an earlier failure.
-            ledger
-                .state
-                .status
-                .worktree
-                .clone()
-                .map(saved)
-                .into_iter()
-                .for_each(|it| ledger.record(Step::Worktree(it.into())));
-            true
+            if let Some(shown) = ledger.state.status.worktree.clone() {
+                ledger.record(Step::Worktree(Box::new(api::Worktree { branch, head_sha, has_changes, ..shown })));
+            }
+            left_out
         }
-        Err(fault) => {
-            let detail = format!("the changes could not be saved, so they stay in {}: {fault}", plan.path.display());
-            ledger.record(Step::WorktreeKept { detail });
-            false
-        }
-    }
+        Err(fault) => Some(fault),
+    };
+    let Some(fault) = unsaved else { return true };
+    let detail = format!("not all changes could be saved, so they stay in {}: {fault}", plan.path.display());
+    ledger.record(Step::WorktreeKept { detail });
+    false
 }
 
 /// Call this only once the end is stored: until then, a successor needs the folder.

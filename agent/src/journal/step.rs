@@ -190,7 +190,7 @@ pub struct End {
     pub error: Option<RunError>,
     pub result: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub structured: Option<Value>,
+    pub structured: Option<Box<Value>>,
     pub wrapped_up: bool,
 }
 

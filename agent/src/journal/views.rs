@@ -63,7 +63,11 @@ impl Record {
     /// The run and its answer, if this record ends an invocation.
     pub fn result(&self, head: &RunHead) -> Option<RunResult> {
         let Step::Ended(end) = &self.step else { return None };
-        Some(RunResult { run: self.run(head)?, result: end.result.clone(), structured: end.structured.clone() })
+        Some(RunResult {
+            run: self.run(head)?,
+            result: end.result.clone(),
+            structured: end.structured.as_deref().cloned(),
+        })
     }
 
     pub fn transcript_item(&self) -> Option<TranscriptItem> {
