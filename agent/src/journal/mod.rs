@@ -11,7 +11,7 @@ mod state;
 mod status;
 mod step;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod views;
 
 use api::{Incident, RunStatus};
