@@ -16,10 +16,9 @@ pub fn render(result: &Value) -> ToolOutput {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
     let mut images = Vec::new();
     let mut parts: Vec<_> = blocks.iter().map(|block| part(block, &mut images)).collect();
-    // A server that sends text beside structured content says the same in both.
-    let has_text = blocks.iter().any(|block| block["text"].as_str().is_some_and(|text| !text.is_empty()));
-    if !has_text && !result["structuredContent"].is_null() {
-        parts.push(result["structuredContent"].to_string());
+    // Servers say the same in both forms, down to an image's base64.
+    if parts.iter().all(String::is_empty) && !result["structuredContent"].is_null() {
+        parts = vec![result["structuredContent"].to_string()];
     }
     ToolOutput { text: bounded(parts.join("\n")), images, is_error: result["isError"] == true }
 }
@@ -29,7 +28,7 @@ fn part(block: &Value, images: &mut Vec<Image>) -> String {
     match word(block, "type") {
         "text" => word(block, "text").to_owned(),
         "image" => format!("[{}]", binary(block, "data", images)),
-        "resource" => match resource["text"].as_str() {
+        "resource" => match resource_text(resource) {
             Some(text) => format!("[Resource {}]\n{text}", word(resource, "uri")),
             None => format!("[Resource {}: {}]", word(resource, "uri"), binary(resource, "blob", images)),
         },
@@ -41,12 +40,20 @@ fn part(block: &Value, images: &mut Vec<Image>) -> String {
     }
 }
 
+fn resource_text(resource: &Value) -> Option<String> {
+    match resource["text"].as_str() {
+        Some(text) => Some(text.to_owned()),
+        None if word(resource, "mimeType").starts_with("text/") => {
+            String::from_utf8(decode(word(resource, "blob"))).ok()
+        }
+        None => None,
+    }
+}
+
 /// Keeps the data if it is an image, and says what became of it. Its bytes decide, since a provider refuses a whole
 /// conversation for one image that is not what it claims to be.
 fn binary(holder: &Value, key: &str, images: &mut Vec<Image>) -> String {
-    let mut encoded = word(holder, key).as_bytes().to_vec();
-    encoded.retain(|&byte| !byte.is_ascii_whitespace() && byte != b'=');
-    let bytes = BASE64_STANDARD_NO_PAD.decode(encoded).unwrap_or_default();
+    let bytes = decode(word(holder, key));
     match image_type(&bytes) {
         None => format!("{} data, which cannot be shown", holder["mimeType"].as_str().unwrap_or("binary")),
         Some(_) if bytes.len() as u64 > MAX_IMAGE_BYTES => "an image that is too large to show".into(),
@@ -56,6 +63,11 @@ fn binary(holder: &Value, key: &str, images: &mut Vec<Image>) -> String {
             format!("image {}", images.len())
         }
     }
+}
+
+fn decode(base64: &str) -> Vec<u8> {
+    let bare: Vec<u8> = base64.bytes().filter(|&byte| !byte.is_ascii_whitespace() && byte != b'=').collect();
+    BASE64_STANDARD_NO_PAD.decode(bare).unwrap_or_default()
 }
 
 fn word<'a>(holder: &'a Value, key: &str) -> &'a str {

@@ -19,6 +19,7 @@ fn each_kind_of_content_is_shown_or_named() {
         { "type": "resource", "resource": { "uri": "a:1", "text": "inside" } },
         { "type": "resource", "resource": { "uri": "a:2", "blob": "AAAA" } },
         { "type": "resource_link", "uri": "a:3", "name": "third" },
+        { "type": "resource", "resource": { "uri": "a:4", "mimeType": "text/plain", "blob": "aGk=" } },
     ] }));
     let expected = [
         "twice",
@@ -27,10 +28,13 @@ fn each_kind_of_content_is_shown_or_named() {
         "[Resource a:1]\ninside",
         "[Resource a:2: binary data, which cannot be shown]",
         "[Link to a:3 third]",
+        "[Resource a:4]\nhi",
     ];
     assert_eq!(output.text, expected.join("\n"));
     assert_eq!(json!(output.images), json!([{ "media_type": "image/png", "data": PNG }]));
     assert_eq!(render(&json!({ "structuredContent": { "n": 1 } })).text, r#"{"n":1}"#);
+    let content = json!([{ "type": "image", "data": PNG }]);
+    assert_eq!(render(&json!({ "content": content, "structuredContent": { "content": content } })).text, "[image 1]");
 }
 
 #[test]
