@@ -2,6 +2,7 @@
 export { afterTest } from './cleanup.mjs';
 export * from './client.mjs';
 export * from './files.mjs';
+export * from './mcp.mjs';
 export { chunk } from './model/chat.mjs';
 export * from './model/replies.mjs';
 export * from './model/server.mjs';
