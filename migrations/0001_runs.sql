@@ -108,6 +108,9 @@ CREATE TABLE runs (
 ) WITH (fillfactor = 50);
 CREATE INDEX runs_in_order ON runs (position);
 CREATE INDEX runs_by_scope ON runs (scope_id, position);
+-- Live, ended, then evicted. It holds the names, so that a search for a prefix need not visit the rows.
+CREATE INDEX runs_by_mention ON runs (scope_id, ((outcome IS NOT NULL)::integer + evicted::integer), position)
+    INCLUDE (handle, alias, outcome, evicted) WHERE handle IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent_id, position) WHERE parent_id IS NOT NULL;
 CREATE INDEX runs_by_root ON runs ((ancestors[1])) WHERE parent_id IS NOT NULL;
 CREATE INDEX runs_by_end ON runs (evicted, ended_at) WHERE ended_at IS NOT NULL AND parent_id IS NULL;

@@ -128,6 +128,10 @@ operations! {
 
     /// Lists evicted runs, newest first.
     ListTombstones: "tombstones.list", Get "/tombstones", Viewer, Paging => 200 Page<Tombstone>;
+    /// Lists what `@` can reach: live runs, ended runs, tombstones, then the agents whose handle is free.
+    ListMentions: "mentions.list", Get "/mentions", Viewer, MentionQuery => 200 Page<Mention>;
+    /// Steers, resumes or starts whatever the `@handle` at the start of a text stands for.
+    PostMention: "mentions.send", Post "/mentions", Member, SendMention => 200 Mentioned;
     /// Lists the notifications that have not been acknowledged, oldest first.
     ListNotifications: "notifications.list", Get "/notifications", Viewer, NotificationQuery => 200 Page<Notification>;
     /// Removes notifications.

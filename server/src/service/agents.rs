@@ -66,7 +66,7 @@ impl Handle<ListModels> for App {
 
 impl App {
     /// The folder whose agents a caller is shown. One who may not work in the server's still gets the others.
-    fn project(&self, caller: &Caller, cwd: Option<&str>) -> Result<PathBuf> {
+    pub(super) fn project(&self, caller: &Caller, cwd: Option<&str>) -> Result<PathBuf> {
         self.workspace(caller, cwd).or_else(|error| if cwd.is_none() { Ok("/".into()) } else { Err(error) })
     }
 

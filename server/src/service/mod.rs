@@ -6,6 +6,7 @@ mod agents;
 mod equipment;
 mod events;
 mod folders;
+mod mentions;
 mod nesting;
 mod notifications;
 mod output;

@@ -1,9 +1,9 @@
 //! Reading a little of a journal, from either end.
 
 use agent::journal::{self, Record};
-use api::{Code, RunId, RunStatus};
+use api::{RunId, RunStatus};
 
-use super::{Position, Store, failure, read};
+use super::{Position, Store, failure, purged, read};
 
 impl Store {
     /// A run's status and the position of its latest entry, at one moment.
@@ -11,7 +11,7 @@ impl Store {
         const STANDING: &str =
             "SELECT status, (SELECT max(position) FROM entries WHERE run_id = $1) FROM runs WHERE id = $1";
         let row: Option<(Vec<u8>, _)> = read(sqlx::query_as(STANDING).bind(run.0).fetch_optional(&self.pool)).await?;
-        let (status, position) = row.ok_or_else(|| Code::NotFound.because(format!("run {run} has been purged")))?;
+        let (status, position) = row.ok_or_else(|| purged(run))?;
         Ok((serde_json::from_slice(&status).map_err(failure::internal)?, position))
     }
 

@@ -68,10 +68,15 @@ pub(super) fn list(
 
 fn row(Run { head, status }: &Run) -> String {
     let (agent, turns) = (clip(&head.agent, 40), counted(status.turns as usize, "turn"));
-    let row = format!("{} {} ({agent}), {turns}: {}", head.id, state(status), clip(&head.description, 100));
+    let incidents = match status.incidents {
+        0 => String::new(),
+        active => format!(", {}", counted(active as usize, "incident")),
+    };
+    let row = format!("{} {} ({agent}), {turns}{incidents}: {}", head.id, state(status), clip(&head.description, 100));
     clip(&row, MIN_BUDGET / 2 - 1) + "\n"
 }
 
 fn failures_of(child: &Run) -> u16 {
-    child.status.outcome.is_some_and(|outcome| outcome != Outcome::Completed).into()
+    let has_failed = child.status.outcome.is_some_and(|outcome| outcome != Outcome::Completed);
+    u16::try_from(child.status.incidents + u32::from(has_failed)).unwrap_or(u16::MAX)
 }

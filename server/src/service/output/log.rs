@@ -27,6 +27,7 @@ fn describe(run: &RunHead, record: &Record) -> Option<String> {
         }
         EventBody::Steered { message } => Some(format!("steered: {message}")),
         EventBody::Retrying { attempt, error, .. } => Some(format!("model call {attempt} failed: {error}")),
+        EventBody::Compacted { reason, .. } => Some(format!("compacted: {reason}")),
         EventBody::Recovered { .. } => Some("recovered after its node was lost".into()),
         EventBody::Finished { run } => Some(format!("ended: {}", state(&run.run.status))),
         _ => None,

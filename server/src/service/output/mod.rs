@@ -39,8 +39,8 @@ impl App {
     /// One page of a view of the run, as it is now. It consumes nothing.
     pub async fn output(&self, run: &Run, view: View, max_bytes: Option<u64>, cursor: Option<&str>) -> Result<Output> {
         let budget = budgets(view).grant(max_bytes)?;
-        if view == View::Raw && !self.store.setup(run.head.id).await?.definition.output_transcript {
-            return Err(Code::Forbidden.because("its agent has `output_transcript: false`; use another `view`"));
+        if view == View::Raw {
+            self.require_transcript(run.head.id).await?;
         }
         // A status cursor that was ahead of the status shown with it would hide an end for good.
         let (status, mark) = self.store.standing(run.head.id).await?;
@@ -60,11 +60,12 @@ impl App {
         };
         let (from, incidents) = match later {
             Some((from, alarms)) => (from, Incidents::Earlier { alarms }),
-            None => (start(run, view, mark), self.incidents_to_show(run).await?),
+            None => (start(run, view, mark), self.incidents_to_show(run, view).await?),
         };
         let excerpt = self.excerpt(run, view, from, budget).await?;
         let mut notes = notes::about(run, &incidents);
         notes.extend(caption(run, view, from, &excerpt).map(Note::optional));
+        notes.extend(notes::warnings(&run.status));
         let alarms = incidents.alarms();
         Ok(Sheet { binding, budget, notes, excerpt, cut: Cut::Character, alarms, status, change }.compose())
     }
@@ -106,7 +107,11 @@ impl App {
         self.store.replay(run.clone().into()).await.map(|state| state.incidents())
     }
 
-    async fn incidents_to_show(&self, run: &Run) -> Result<Incidents> {
+    async fn incidents_to_show(&self, run: &Run, view: View) -> Result<Incidents> {
+        // A count of those that are over is not worth reading a journal whole for one who pages through it.
+        if view == View::Raw && run.status.incidents == 0 {
+            return Ok(Incidents::Listed(Vec::new()));
+        }
         match self.incidents(&run.head).await {
             // The raw view is how one finds out what is wrong with a journal, so it must not depend on it.
             Err(error) if error.code == Code::Internal => Ok(Incidents::Unreadable),
@@ -164,5 +169,6 @@ fn caption(run: &Run, view: View, from: Place, excerpt: &Excerpt) -> Option<&'st
 }
 
 fn is_failure(record: &Record) -> bool {
-    matches!(&record.step, Step::Ended(end) if end.outcome != Outcome::Completed)
+    record.incident.as_ref().is_some_and(|incident| incident.active)
+        || matches!(&record.step, Step::Ended(end) if end.outcome != Outcome::Completed)
 }

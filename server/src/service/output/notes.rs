@@ -1,6 +1,6 @@
 //! What is said of a run above its page: who it is, what went wrong, what to do next, and what is not known.
 
-use api::{Health, Incident, Phase, Run, RunStatus};
+use api::{Health, Incident, PendingCall, PendingKind, Phase, Run, RunStatus};
 
 use super::layout::{MIN_BUDGET, Note, clip};
 
@@ -72,6 +72,10 @@ fn identity(Run { head, status }: &Run) -> Note {
 
 fn next_steps(status: &RunStatus, alarms: u8) -> Vec<Note> {
     let mut steps = Vec::new();
+    steps.extend(status.pending_calls.iter().map(|PendingCall { kind, tool, call_id, .. }| {
+        let wanted = if *kind == PendingKind::Approval { "approval" } else { "the client's result" };
+        Note::optional(format!("It waits for {wanted} of {} ({call_id}).", clip(tool, 64)))
+    }));
     if status.phase != Phase::Terminal {
         steps.push(Note::vital("A notification will come: no need to poll."));
     }
@@ -84,10 +88,13 @@ fn next_steps(status: &RunStatus, alarms: u8) -> Vec<Note> {
     if status.error.is_some() {
         steps.push(Note::optional("Its work may be unfinished. Resume it to go on."));
     }
+    let unmerged = status.worktree.iter().filter(|worktree| worktree.has_changes && !worktree.merged);
+    let branches = unmerged.filter_map(|worktree| worktree.branch.as_ref());
+    steps.extend(branches.map(|branch| Note::optional(format!("Its changes are on the branch {branch}"))));
     steps
 }
 
-fn gaps(status: &RunStatus) -> impl Iterator<Item = String> {
+fn gaps(status: &RunStatus) -> impl Iterator<Item = &'static str> {
     let silence = match status.health {
         Health::Ok => None,
         Health::Quiet => Some("Gap: no output for a minute or more."),
@@ -95,8 +102,11 @@ fn gaps(status: &RunStatus) -> impl Iterator<Item = String> {
         Health::Orphaned => Some("Gap: its node is gone, and no other has taken over yet."),
     };
     let hurried = status.wrapped_up.then_some("Gap: it was told to wrap up, so it may have left work undone.");
-    let warnings = status.warnings.iter().map(|warning| format!("Warning: {}", clip(warning, 200)));
-    silence.into_iter().chain(hurried).map(String::from).chain(warnings)
+    silence.into_iter().chain(hurried)
+}
+
+pub(super) fn warnings(status: &RunStatus) -> impl Iterator<Item = Note> {
+    status.warnings.iter().map(|warning| Note::optional(format!("Warning: {}", clip(warning, 200))))
 }
 
 /// The outcome, or else the phase with any doubt about it.

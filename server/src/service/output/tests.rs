@@ -47,7 +47,7 @@ prop_compose! {
         let Run { head, status } = &mut run;
         (head.agent, head.model, head.description) = (name.clone(), name.clone(), name.clone());
         head.alias = Some("x".repeat(70));
-        (status.activity, status.warnings) = (Some(name.clone()), vec![name.clone(); 3]);
+        status.activity = Some(name.clone());
         match outcome {
             None => (status.phase, status.health) = (Phase::Running, health),
             Some(_) => (status.phase, status.outcome) = (Phase::Terminal, outcome),

@@ -15,7 +15,7 @@ mod transcript;
 use api::operations::{GetRun, ListRuns};
 use api::{Code, LivePage, Result, Run, RunHead, RunId, RunKind, RunQuery, RunRef};
 
-pub(super) use self::plan::{Container, Origin};
+pub(super) use self::plan::{Container, Origin, handle_of};
 pub(super) use self::result::Wait;
 use super::paging::{Limit, cursor};
 use super::{App, Caller, Handle, invalid, quoted};
@@ -87,7 +87,7 @@ impl App {
 
 impl Caller {
     /// For what only makes sense of a conversation.
-    fn require_agent(&self, run: &RunHead) -> Result<()> {
+    pub(super) fn require_agent(&self, run: &RunHead) -> Result<()> {
         match run.kind {
             RunKind::Agent => self.require_root(run),
             kind => Err(invalid(format!("the run is a {kind}, not an agent; use the operations under /{kind}s"))),

@@ -56,7 +56,7 @@ impl App {
         }
     }
 
-    async fn plan_resume(
+    pub(in crate::service) async fn plan_resume(
         &self,
         caller: &Caller,
         stored: &StoredRun,

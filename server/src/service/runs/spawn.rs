@@ -87,7 +87,12 @@ impl App {
         Ok(subscription.until(caller.revoked.clone()))
     }
 
-    async fn plan_one(&self, caller: &Caller, spawn: Spawn, origin: Origin) -> Result<Vec<Opening>> {
+    pub(in crate::service) async fn plan_one(
+        &self,
+        caller: &Caller,
+        spawn: Spawn,
+        origin: Origin,
+    ) -> Result<Vec<Opening>> {
         let caller = caller.clone();
         self.blocking(move |app| Ok(vec![app.plan(&caller, spawn, &origin)?])).await
     }

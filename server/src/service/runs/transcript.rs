@@ -63,7 +63,7 @@ impl App {
         self.blocking(write).await.map_err(|error| error.to_string())
     }
 
-    async fn require_transcript(&self, run: RunId) -> Result<()> {
+    pub(in crate::service) async fn require_transcript(&self, run: RunId) -> Result<()> {
         match self.store.setup(run).await?.definition.output_transcript {
             true => Ok(()),
             false => {

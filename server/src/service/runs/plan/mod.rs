@@ -255,6 +255,6 @@ pub(super) fn describe(prompt: &str) -> String {
     one_line(api::text::head(prompt.trim_start(), 1024), DESCRIPTION_CHARS)
 }
 
-pub(super) fn handle_of(definition: &Definition) -> String {
+pub(in crate::service) fn handle_of(definition: &Definition) -> String {
     handle_from(&definition.name).unwrap_or_else(|| "agent".into())
 }
