@@ -3,10 +3,9 @@
 use super::snapshot::Snapshot;
 use super::{Result, Worktree, disk, nested};
 
-/// Locks of commands that were killed, and the state of a merge, rebase or cherry-pick that the commit concludes.
-const LEFTOVERS: &str = "
-    index.lock HEAD.lock MERGE_HEAD MERGE_MSG MERGE_MODE AUTO_MERGE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD
-    rebase-merge rebase-apply sequencer
+/// The state of a merge, rebase or cherry-pick, which the commit concludes.
+const UNFINISHED: &str = "
+    MERGE_HEAD MERGE_MSG MERGE_MODE AUTO_MERGE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer
 ";
 
 #[derive(Debug)]
@@ -23,6 +22,8 @@ impl Worktree {
         let Self { git, plan, .. } = self;
         let (snapshot, branch) = (Snapshot::take(git, plan).await?, plan.branch_ref());
         let repo = &snapshot.repo;
+        // A command that was killed leaves its locks behind.
+        disk::remove([plan.branch_lock(), plan.entry().join("HEAD.lock"), plan.entry().join("index.lock")]).await?;
         let [head, tip, merging, previous] =
             repo.resolve(["HEAD^{commit}", &branch, "MERGE_HEAD^{commit}", &plan.checkpoint_ref()]).await?;
         // The run may have left its branch, with commits on either side.
@@ -42,7 +43,6 @@ impl Worktree {
             self.keep(&snapshot, &head_sha, previous.as_deref()).await?;
         }
         if tip.as_ref() != Some(&head_sha) {
-            disk::remove([plan.branch_lock()]).await?;
             let args = ["--no-deref", &branch, &head_sha, tip.as_deref().unwrap_or_default()];
             repo.git("update-ref", args).anonymous().run().await?;
         }
@@ -61,7 +61,7 @@ impl Worktree {
     /// With an index from before the save, the run's next commit would undo it.
     async fn stand_on(&self, commit: &str) -> Result<()> {
         let Self { git, plan, .. } = self;
-        disk::remove(LEFTOVERS.split_whitespace().map(|name| plan.entry().join(name))).await?;
+        disk::remove(UNFINISHED.split_whitespace().map(|name| plan.entry().join(name))).await?;
         let repo = plan.worktree(git, &plan.path, None);
         repo.git("symbolic-ref", ["HEAD", &plan.branch_ref()]).anonymous().run().await?;
         repo.git("read-tree", ["--reset", commit]).run().await.map(drop)
