@@ -156,6 +156,9 @@ fn vet(state: &State, call: &ToolCall) -> Result<Target, String> {
         return Err(format!("This call was not run: its arguments must be a JSON object. {fault}"));
     }
     match setup.definition.denies(&ruled_name(state, call), &call.args) {
+        true if matches!(target, Target::Routed(Route::Server)) => {
+            Err("This call was not run: you may start only the agents that the Agent tool's description lists.".into())
+        }
         true => Err("This call was not run: your agent's definition forbids it.".into()),
         false => Ok(target),
     }

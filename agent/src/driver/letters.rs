@@ -7,7 +7,9 @@ use super::attend::Interruption;
 use super::host::Settings;
 use super::ledger::Move;
 use super::results::{abandoned, finished, in_background};
-use crate::journal::{Child, Letter, LetterId, Mail, OpenCall, Report, Source, State, Step, Unheard, Verdict, Wait};
+use crate::journal::{
+    Child, Letter, LetterId, Mail, OpenCall, Report, Route, Source, State, Step, Unheard, Verdict, Wait,
+};
 use crate::message::ToolOutput;
 
 /// Ends the wait of an open call, if a letter or the time does.
@@ -22,6 +24,8 @@ pub(super) fn settle_a_call(state: &State, inbox: &[Letter], now: DateTime<Utc>)
         state.open_calls.iter().find_map(|open| match open.waits {
             Some(Wait::Answer(child) | Wait::End(child)) if steered => unasked(vec![in_background(open, child)]),
             Some(Wait::Client { until }) if until <= now => unasked(decided(open, Verdict::Result(timed_out(open)))),
+            // It may have made a child, which only making the call again finds.
+            None if open.started && matches!(state.setup.routes.get(&open.call.name), Some(Route::Server)) => None,
             _ if interrupted => unasked(abandoned(open, Interruption::Steer.cause())),
             _ => None,
         })
@@ -31,20 +35,26 @@ pub(super) fn settle_a_call(state: &State, inbox: &[Letter], now: DateTime<Utc>)
 /// Gives an open call the letter that it waits for, if that has come.
 pub(super) fn answer_a_call(state: &State, inbox: &[Letter]) -> Option<Move> {
     let answer = |open: &OpenCall, letter: &Letter| {
-        let steps = match (open.waits?, &letter.mail) {
-            (Wait::Client { .. }, Mail::Answer { call_id, verdict }) if *call_id == open.call.id => {
+        let steps = match (open.waits, &letter.mail) {
+            (Some(Wait::Client { .. }), Mail::Answer { call_id, verdict }) if *call_id == open.call.id => {
                 decided(open, verdict.clone())
             }
-            (Wait::Answer(child), Mail::ChildEnded(report)) if report.child == child => {
-                let is_error = report.outcome != Outcome::Completed;
-                vec![Step::Heard(child), finished(open, ToolOutput { is_error, ..ToolOutput::ok(&report.text) })]
+            (Some(Wait::Answer(child)), Mail::ChildEnded(report)) if report.child == child => reported(open, report),
+            // A crash came between the child's creation and the step that notes it.
+            (None, Mail::ChildEnded(report)) if report.call_id.as_ref() == Some(&open.call.id) => {
+                reported(open, report)
             }
-            (Wait::End(child), Mail::ChildEnded(report)) if report.child == child => vec![Step::Heard(child)],
+            (Some(Wait::End(child)), Mail::ChildEnded(report)) if report.child == child => vec![Step::Heard(child)],
             _ => return None,
         };
         Some(Move { taken: vec![letter.id], steps })
     };
     state.open_calls.iter().find_map(|open| inbox.iter().find_map(|letter| answer(open, letter)))
+}
+
+fn reported(open: &OpenCall, report: &Report) -> Vec<Step> {
+    let is_error = report.outcome != Outcome::Completed;
+    vec![Step::Heard(report.child), finished(open, ToolOutput { is_error, ..ToolOutput::ok(&report.text) })]
 }
 
 fn decided(open: &OpenCall, verdict: Verdict) -> Vec<Step> {

@@ -45,6 +45,8 @@ pub enum Verdict {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub child: Child,
+    /// The parent's call that made the child, if this is the end of its first invocation.
+    pub call_id: Option<String>,
     pub outcome: Outcome,
     pub at: DateTime<Utc>,
     pub text: String,
@@ -68,7 +70,8 @@ impl Report {
                 text.push_str("\n\n[The answer is cut here. get_subagent_result pages through all of it.]");
             }
         }
-        Some(Self { child: Child { run: head.id, invocation: status.invocation }, outcome, at, text })
+        let call_id = head.parent_call_id.clone().filter(|_| status.invocation == 1);
+        Some(Self { child: Child { run: head.id, invocation: status.invocation }, call_id, outcome, at, text })
     }
 }
 

@@ -123,6 +123,7 @@ impl World {
     fn end_a_child(&self) -> bool {
         let Some(child) = self.stored().live_children.pop() else { return false };
         self.post(Mail::ChildEnded(Report {
+            call_id: None,
             child,
             outcome: Outcome::Completed,
             at: now(),
