@@ -81,10 +81,12 @@ impl App {
             ended = timeout_at(until, ending.of(&run.head, run.status.invocation)) => ended.unwrap_or(Ok(None))?,
             () = caller.revoked() => return Err(Code::Unauthenticated.because("the token has been revoked")),
         };
-        let result = match ended {
+        let mut result = match ended {
             Some(result) => result,
             None => Box::pin(self.result(caller, run.head.id, Some(run.status.invocation), None)).await?,
         };
+        // The journal, which the end comes from, does not hold this.
+        result.run.status.consumed |= run.status.consumed;
         if let Some(attendance) = attendance.filter(|_| result.run.status.phase == Phase::Terminal) {
             attendance.served();
         }

@@ -70,7 +70,8 @@ BEGIN
             me, run.pool_id, (ends AND run.admitted)::integer, (op->'dequeues')::boolean::integer) OR stirs;
     END IF;
     -- An end and its delivery are one commit.
-    IF ends AND run.parent_id IS NOT NULL THEN
+    -- A child that a client has resumed may have no parent left to tell.
+    IF ends AND run.parent_id IS NOT NULL AND EXISTS (SELECT FROM runs WHERE id = run.parent_id AND outcome IS NULL) THEN
         PERFORM pg_temp.send(run.parent_id, blobs[3], false, NULL);
         stirs := true;
     ELSIF ends AND run.kind <> 'team' THEN

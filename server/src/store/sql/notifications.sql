@@ -40,7 +40,7 @@ BEGIN
     PERFORM pg_temp.report_batch(batches) FROM batches WHERE wake_at <= now();
 END $$ LANGUAGE plpgsql;
 
--- Reports the end of a top-level run, unless its result has a taker.
+-- Reports the end of a run that has no live parent, unless its result has a taker.
 CREATE FUNCTION pg_temp.report_end(me jsonb, run runs, entry bigint) RETURNS void AS $$
 DECLARE
     batch batches;
@@ -71,7 +71,7 @@ BEGIN
     UPDATE runs SET attendant = NULL
     WHERE id = (op->>'run')::uuid AND invocation = (op->'invocation')::integer AND attendant IS NOT NULL
     RETURNING * INTO run;
-    IF run.outcome IS NOT NULL AND run.parent_id IS NULL AND NOT run.consumed THEN
+    IF run.outcome IS NOT NULL AND NOT run.consumed THEN
         PERFORM pg_temp.notify_of(run, position, 'ended') FROM entries WHERE run_id = run.id AND ends = run.invocation;
     END IF;
     RETURN '{}';
