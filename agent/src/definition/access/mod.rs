@@ -53,9 +53,19 @@ impl Definition {
         self.delegates && self.strictest(|rules| rules.verdict(AGENT, Some(&agent))) != Verdict::Deny
     }
 
+    /// Whether an entry of `ask_tools` applies to `tool`.
+    pub fn names_tool(entry: &str, tool: &str) -> bool {
+        names::covers(&Selector::parse(entry).tool, &tool.to_lowercase())
+    }
+
+    /// The tools whose every call needs approval, and must in the agent's children too.
+    pub fn handed_down_asks(&self) -> impl Iterator<Item = &str> {
+        let by_rule = self.tools.iter().map(|tool| tool.name()).filter(|tool| self.always_asks(tool));
+        self.ask_tools.iter().map(String::as_str).chain(by_rule.filter(|tool| !self.is_in_ask_tools(tool)))
+    }
+
     fn is_in_ask_tools(&self, tool: &str) -> bool {
-        let tool = tool.to_lowercase();
-        self.ask_tools.iter().any(|entry| names::covers(&Selector::parse(entry).tool, &tool))
+        self.ask_tools.iter().any(|entry| Self::names_tool(entry, tool))
     }
 
     fn verdict(&self, tool: &str, args: &Object) -> Verdict {

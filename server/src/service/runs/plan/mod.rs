@@ -159,8 +159,9 @@ impl App {
                 format!("you may not start {}; the description of the Agent tool lists those you may", definition.name);
             return Err(api::Code::Forbidden.because(detail));
         }
-        for tool in spawn.ask_tools.iter().flatten().chain(above.iter().flat_map(|above| &above.ask_tools)) {
-            Arc::make_mut(&mut definition).ask_tools.push(tool.clone());
+        let asked = spawn.ask_tools.iter().flatten().map(String::as_str);
+        for tool in asked.chain(above.iter().flat_map(|above| above.handed_down_asks())) {
+            Arc::make_mut(&mut definition).ask_tools.push(tool.into());
         }
         if spawn.isolated == Some(true) || above.is_some_and(|above| above.isolated) {
             Arc::make_mut(&mut definition).isolated = true;

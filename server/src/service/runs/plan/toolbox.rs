@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use agent::definition::Definition;
 use agent::journal::{Route, Setup};
 use agent::message::ToolSpec;
 use agent::schema::{self, Schema};
+use agent::tools::Tool;
 use api::{ClientTool, Object, Result, Role, SandboxMode, Seconds, Spawn};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -66,6 +68,12 @@ impl App {
             setup.routes.insert(spec.name.clone(), route);
             setup.tools.push(spec);
         }
+        // A slip of the pen would otherwise let a tool run unasked, with no sign of it.
+        let known = || Tool::ALL.iter().map(|tool| tool.name()).chain(setup.routes.keys().map(String::as_str));
+        let asked = spawn.ask_tools.iter().flatten();
+        let unknown = asked.filter(|entry| !known().any(|tool| Definition::names_tool(entry, tool)));
+        warnings
+            .extend(unknown.map(|entry| format!("`ask_tools` names {}, which is no tool of this run", quoted(entry))));
         Ok(())
     }
 }
