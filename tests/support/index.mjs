@@ -1,6 +1,7 @@
 // Everything that a test imports.
 export { afterTest } from './cleanup.mjs';
 export * from './client.mjs';
+export * from './delegation.mjs';
 export * from './files.mjs';
 export * from './mcp.mjs';
 export { chunk } from './model/chat.mjs';

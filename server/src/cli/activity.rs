@@ -65,6 +65,11 @@ impl Activity {
         }
     }
 
+    /// For whoever needs the terminal's last line for a while.
+    pub fn status_line(&self) -> ProgressBar {
+        self.status.clone()
+    }
+
     pub fn warn(&self, text: &str) {
         self.status.suspend(|| warn(text));
     }

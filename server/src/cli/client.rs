@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use api::operations::{Operation, Verb};
-use api::{Object, Reach};
+use api::{Code, Object, Reach};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Between tries at a server that is away.
+pub const PAUSE: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -24,8 +26,8 @@ pub enum Failure {
     /// The server could not be reached, or is not ready. Trying again may help.
     #[error("{0}")]
     Away(String),
-    #[error("{0}")]
-    Refused(String),
+    #[error("{}", .0.detail)]
+    Refused(Problem),
 }
 
 /// Whether a failed call is worth another try.
@@ -33,9 +35,15 @@ pub fn is_passing(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(Failure::Away(_)))
 }
 
-/// The part of a problem that is shown. A newer server's unknown codes do not get in the way.
-#[derive(Deserialize)]
-struct Problem {
+pub fn is_refusal(error: &anyhow::Error, code: Code) -> bool {
+    matches!(error.downcast_ref(), Some(Failure::Refused(problem)) if problem.code == code.as_str())
+}
+
+/// The code is kept as text, so that a newer server's unknown ones do not get in the way.
+#[derive(Debug, Deserialize)]
+pub struct Problem {
+    #[serde(default)]
+    code: String,
     detail: String,
 }
 
@@ -54,6 +62,16 @@ impl Client {
         let body = response.bytes().await.map_err(|error| self.away(error))?;
         serde_json::from_slice(&body)
             .with_context(|| format!("cannot understand the answer of {}; is it another version?", self.origin()))
+    }
+
+    /// For a call that is safe to repeat: it is made until the server answers.
+    pub async fn insist<O: Operation>(&self, input: &O::Input) -> Result<O::Output> {
+        loop {
+            match self.call::<O>(input).await {
+                Err(error) if is_passing(&error) => tokio::time::sleep(PAUSE).await,
+                answered => return answered,
+            }
+        }
     }
 
     /// Puts each parameter where REST wants it: in a `{segment}` of `path`, the body or the query.
@@ -82,17 +100,20 @@ impl Client {
             return Ok(response);
         }
         let origin = self.origin();
-        let detail = match response.json::<Problem>().await {
-            Ok(problem) => problem.detail,
-            Err(_) => format!("{origin} answered {status}, and not as subagentd does"),
-        };
+        let problem = response.json().await.unwrap_or_else(|_| Problem {
+            code: String::new(),
+            detail: format!("{origin} answered {status}, and not as subagentd does"),
+        });
         Err(match status.as_u16() {
-            401 => Failure::Refused(format!(
-                "{origin} does not accept the token. Set SUBAGENTD_TOKEN to one of its tokens, or SUBAGENTD_HOME to \
-                 its home"
-            )),
-            502..=504 => Failure::Away(detail),
-            _ => Failure::Refused(detail),
+            401 => Failure::Refused(Problem {
+                detail: format!(
+                    "{origin} does not accept the token. Set SUBAGENTD_TOKEN to one of its tokens, or SUBAGENTD_HOME \
+                     to its home"
+                ),
+                ..problem
+            }),
+            502..=504 => Failure::Away(problem.detail),
+            _ => Failure::Refused(problem),
         })
     }
 

@@ -1,22 +1,21 @@
-//! Follows one run's events, across lost connections and restarts of the server.
+//! Follows a stream of events, across lost connections and restarts of the server.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use api::operations::{Operation, SpawnRun, Verb};
-use api::{Event, RunId, RunRef, Spawn};
+use api::{Event, RunId, RunRef, Spawn, Subscribe};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::header::ACCEPT;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::client::{Client, Failure, is_passing};
+use super::client::{Client, Failure, PAUSE, is_passing};
 
 /// Three missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(45);
 const PATIENCE: Duration = Duration::from_secs(120);
-const PAUSE: Duration = Duration::from_millis(250);
 
 pub enum Update {
     Event(Box<Event>),
@@ -24,11 +23,16 @@ pub enum Update {
     Interrupted,
 }
 
+enum Source {
+    /// Sent again until an event names the run. Its idempotency key makes that safe.
+    Spawn(Box<Spawn>),
+    Run(RunId),
+    Scope(Subscribe),
+}
+
 pub struct Follower<'a> {
     client: &'a Client,
-    /// Sent again until an event names the run. Its idempotency key makes that safe.
-    spawn: Spawn,
-    run: Option<RunId>,
+    source: Source,
     last_id: Option<String>,
     frames: Option<BoxStream<'static, Sse>>,
 }
@@ -37,9 +41,14 @@ impl<'a> Follower<'a> {
     /// Spawns a foreground run.
     pub async fn spawn(client: &'a Client, spawn: Spawn) -> Result<Self> {
         let spawn = Spawn { idempotency_key: Some(uuid::Uuid::now_v7().to_string()), ..spawn };
-        let mut follower = Self { client, spawn, run: None, last_id: None, frames: None };
+        let mut follower = Self { client, source: Source::Spawn(spawn.into()), last_id: None, frames: None };
         follower.frames = Some(follower.open().await?);
         Ok(follower)
+    }
+
+    /// Connects when it is first asked for an event.
+    pub fn scope(client: &'a Client, subscribe: Subscribe) -> Self {
+        Self { client, source: Source::Scope(subscribe), last_id: None, frames: None }
     }
 
     pub async fn next(&mut self) -> Result<Update> {
@@ -55,7 +64,9 @@ impl<'a> Follower<'a> {
             self.last_id = frame.id.or(self.last_id.take());
             match serde_json::from_str::<Event>(&frame.data.unwrap_or_default()) {
                 Ok(event) => {
-                    self.run = self.run.or(event.run_id);
+                    if let (Source::Spawn(_), Some(id)) = (&self.source, event.run_id) {
+                        self.source = Source::Run(id);
+                    }
                     return Ok(Update::Event(event.into()));
                 }
                 Err(error) if frame.event.as_deref() == Some("run.finished") => {
@@ -74,7 +85,7 @@ impl<'a> Follower<'a> {
             match self.open().await {
                 Err(error) if is_passing(&error) && Instant::now() < deadline => {}
                 opened => {
-                    let run = self.run.map_or("the run".into(), |id| format!("run {id}"));
+                    let run = if let Source::Run(id) = self.source { format!("run {id}") } else { "the run".into() };
                     return opened.with_context(|| format!("lost sight of {run}, which goes on when the server does"));
                 }
             }
@@ -82,9 +93,10 @@ impl<'a> Follower<'a> {
     }
 
     async fn open(&self) -> Result<BoxStream<'static, Sse>> {
-        let mut request = match self.run {
-            Some(id) => self.client.request(Verb::Get, "/runs/{run}/events", &RunRef { run: id.to_string() })?,
-            None => self.client.request(SpawnRun::SPEC.verb, SpawnRun::SPEC.path, &self.spawn)?,
+        let mut request = match &self.source {
+            Source::Run(id) => self.client.request(Verb::Get, "/runs/{run}/events", &RunRef { run: id.to_string() })?,
+            Source::Spawn(spawn) => self.client.request(SpawnRun::SPEC.verb, SpawnRun::SPEC.path, spawn)?,
+            Source::Scope(subscribe) => self.client.request(Verb::Get, "/events", subscribe)?,
         };
         if let Some(id) = &self.last_id {
             request = request.header("Last-Event-ID", id);

@@ -1,6 +1,7 @@
 //! The commands that are clients of a server. They use only its public API.
 
 mod activity;
+mod approvals;
 mod client;
 mod connect;
 mod follow;

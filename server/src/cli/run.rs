@@ -2,17 +2,17 @@
 
 use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use api::operations::{SpawnRun, StopRun};
-use api::{EventBody, MAX_BODY_BYTES, Outcome, RunId, RunRef, RunResult, Spawn};
+use api::{Code, EventBody, MAX_BODY_BYTES, Outcome, Phase, RunId, RunRef, RunResult, Spawn};
 use console::Style;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 
 use super::activity::{Activity, summarize};
-use super::client::{Client, is_passing};
+use super::approvals::{self, Person};
+use super::client::{Client, is_refusal};
 use super::connect;
 use super::follow::{Follower, Update};
 use super::terminal::{Output, note, warn};
@@ -102,14 +102,46 @@ async fn attend(client: &Client, spawn: Spawn) -> Result<(RunResult, bool)> {
 }
 
 async fn watch(client: &Client, spawn: Spawn, id: &SetOnce<RunId>) -> Result<RunResult> {
-    let mut follower = Follower::spawn(client, spawn).await?;
-    let mut activity = Activity::new();
+    let person = Person::present();
+    let follower = match Follower::spawn(client, spawn.clone()).await {
+        Err(error) if person.is_some() && is_refusal(&error, Code::SandboxUnavailable) => {
+            warn("the server has no sandbox, so you will be asked before each command");
+            Follower::spawn(client, Spawn { ask_tools: Some(vec!["bash".into()]), ..spawn }).await?
+        }
+        spawned => spawned?,
+    };
+    let (activity, has_waited) = (Activity::new(), SetOnce::new());
+    let status_line = activity.status_line();
+    // Most runs never wait, and need no second stream.
+    let approvals = async {
+        let created = has_waited.wait().await;
+        approvals::serve(client, *id.wait().await, Option::clone(created), person, &status_line).await
+    };
+    tokio::select! {
+        biased;
+        ended = show(follower, activity, id, &has_waited) => ended,
+        Err(error) = approvals => Err(error),
+    }
+}
+
+/// Sets `has_waited`, to the id of the run's first event, when the run first waits.
+async fn show(
+    mut follower: Follower<'_>,
+    mut activity: Activity,
+    id: &SetOnce<RunId>,
+    has_waited: &SetOnce<Option<String>>,
+) -> Result<RunResult> {
+    let mut first_event = None;
     loop {
         match follower.next().await? {
             Update::Interrupted => activity.line(Style::new().yellow(), "The connection was lost: reconnecting"),
             Update::Event(event) => {
                 activity.show(&event.body);
+                first_event = first_event.or_else(|| event.id.clone());
                 match event.body {
+                    EventBody::Updated { run } if run.status.phase == Phase::Waiting => {
+                        drop(has_waited.set(first_event.clone()));
+                    }
                     EventBody::Created { run } => drop(id.set(run.head.id)),
                     EventBody::Finished { run } => return Ok(*run),
                     _ => {}
@@ -122,11 +154,5 @@ async fn watch(client: &Client, spawn: Spawn, id: &SetOnce<RunId>) -> Result<Run
 /// The press may come before the run has an id, or while the server is away.
 async fn stop(client: &Client, id: &SetOnce<RunId>) -> Result<()> {
     let run = RunRef { run: id.wait().await.to_string() };
-    loop {
-        match client.call::<StopRun>(&run).await {
-            Err(error) if is_passing(&error) => {}
-            stopped => return stopped.map(drop),
-        }
-        tokio::time::sleep(Duration::from_millis(250)).await;
-    }
+    client.insist::<StopRun>(&run).await.map(drop)
 }

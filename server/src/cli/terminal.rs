@@ -55,11 +55,16 @@ pub fn inert(text: &str) -> String {
     console::strip_ansi_codes(text).chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }
 
-/// JSON must escape only the controls below U+0020, and terminals also obey those from U+007F to U+009F.
-fn escape_controls(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c.is_control() { escaped.push_str(&format!("\\u{:04x}", u32::from(c))) } else { escaped.push(c) }
+/// Spells out the control characters but for tab, where `inert` would drop them and the text of their sequences. JSON
+/// must escape only those below U+0020, and terminals also obey those from U+007F to U+009F.
+pub fn escape_controls(line: &str) -> String {
+    let mut escaped = String::with_capacity(line.len());
+    for c in line.chars() {
+        if c.is_control() && c != '\t' {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(c)))
+        } else {
+            escaped.push(c)
+        }
     }
     escaped
 }
