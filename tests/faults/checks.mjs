@@ -121,8 +121,8 @@ export const CLUSTER_CHECKS = {
 
   'the usage report is the sum of the runs'({ runs, usage }) {
     for (const field of [...Object.keys(TOKENS), 'total'])
-      assert.equal(usage[field], sum(runs.map((run) => run.usage[field])), field);
-    const cost = sum(runs.map((run) => run.usage.cost_usd));
+      assert.equal(usage[field], sum(runs.map((run) => run.tree_usage[field])), field);
+    const cost = sum(runs.map((run) => run.tree_usage.cost_usd));
     assert.ok(Math.abs(usage.cost_usd - cost) < 1e-6, `$${usage.cost_usd} against $${cost}`);
   },
 

@@ -3,6 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import {
   afterTest,
   APIS,
+  LEAD,
   PRICED,
   Refusal,
   scratch,
@@ -36,7 +37,7 @@ export const isUnanswered = (error) =>
 export async function startCluster(modelUrl) {
   const postgres = await startPostgres();
   const database = await postgres.createDatabase();
-  const cwd = scratch({ log: '', note: 'Something to read.' });
+  const cwd = scratch({ ...LEAD, log: '', note: 'Something to read.' });
   const nodes = await times(3, async () => {
     const proxy = await TcpProxy.start(postgres.port);
     const env = { DATABASE_URL: database.urlThrough(proxy.port) };

@@ -42,6 +42,7 @@ export class Job {
     const model = `${dice.pick(APIS)}/scripted`;
     this.run = await this.#post(cluster, '/runs', 'spawn', {
       prompt: this.name,
+      agent: 'lead',
       cwd: cluster.cwd,
       model,
       ...this.#kind(),

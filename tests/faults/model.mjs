@@ -1,6 +1,7 @@
 // The model's side of the load. Every reply is one of a kind, so that it can be followed wherever it turns up.
 import { setTimeout as delay } from 'node:timers/promises';
 import { bash, call, say, together } from '../support/index.mjs';
+import { NESTED_TURNS } from './nesting.mjs';
 import { Dice } from './random.mjs';
 
 /** @import { ModelRequest, Reply, Usage } from '../support/types.js' */
@@ -26,6 +27,7 @@ export const TURNS = {
   command: (name) => logging(name),
   slowCommand: (name) => logging(name, 'sleep 0.1'),
   both: (name) => together(call('ls'), logging(name)),
+  ...NESTED_TURNS,
 };
 
 /**

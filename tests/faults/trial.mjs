@@ -7,6 +7,7 @@ import { startCluster } from './cluster.mjs';
 import { dealFaults, FAULTS, healed } from './faults.mjs';
 import { Job, JOB_MARK } from './load.mjs';
 import { REPLY_MARK, serve } from './model.mjs';
+import { CHILD_MARK, NESTED_CHECKS, serveChild } from './nesting.mjs';
 import { Dice } from './random.mjs';
 import { Subscriber } from './subscriber.mjs';
 
@@ -75,8 +76,13 @@ async function play(cluster, jobs, faults, seed) {
 async function catchUp(cluster, subscribers) {
   const { server } = cluster.nodes[0];
   const stream = await server.events();
-  await server.post('/runs', { prompt: 'The end.', cwd: cluster.cwd, model: 'anthropic/scripted', max_turns: 1 });
-  const { id } = await stream.first('run.finished');
+  const last = await server.post('/runs', {
+    prompt: 'The end.',
+    cwd: cluster.cwd,
+    model: 'anthropic/scripted',
+    max_turns: 1,
+  });
+  const { id } = await stream.first('notification', ({ notification }) => notification.runs[0].id === last.id);
   const newcomer = new Subscriber('the newcomer', cluster, [server]);
   for (const subscriber of [newcomer, ...subscribers]) subscriber.stopAt(id);
   await Promise.all([newcomer, ...subscribers].map(({ done }) => done));
@@ -97,6 +103,7 @@ async function examine(cluster, jobs, subscribers) {
 
   const problems = violations(CLUSTER_CHECKS, { jobs, runs, usage, replay, subscribers });
   const runsById = groupBy(runs, ({ id }) => id);
+  const childrenByRun = groupBy(await server.all('/runs?nested=true'), ({ parent_id }) => parent_id);
   const eventsByRun = groupBy(replay, ({ run_id }) => run_id);
   const logByJob = groupBy(log, (line) => line.slice(REPLY_MARK.length).split('.')[0]);
   for (const job of jobs) {
@@ -106,10 +113,13 @@ async function examine(cluster, jobs, subscribers) {
       job,
       run: runsById[id]?.[0],
       transcript,
+      children: childrenByRun[id] ?? [],
       events: eventsByRun[id],
       logged: logByJob[job.number] ?? [],
     };
-    problems.push(...violations(RUN_CHECKS, evidence).map((problem) => `${job.name} (${id}): ${problem}`));
+    problems.push(
+      ...violations({ ...RUN_CHECKS, ...NESTED_CHECKS }, evidence).map((problem) => `${job.name} (${id}): ${problem}`),
+    );
   }
   return { problems, replay, log };
 }
@@ -123,6 +133,7 @@ export async function trial({ runs, faults, seed }, report) {
   const jobs = Array.from({ length: runs }, (_, number) => new Job(seed, number));
   const model = await startModel(
     (request) => {
+      if (request.prompts[0].startsWith(CHILD_MARK)) return serveChild(request);
       const job = jobs[Number(request.prompts[0].slice(JOB_MARK.length))];
       return job ? serve(job, request) : { text: 'The end.' };
     },
