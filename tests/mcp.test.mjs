@@ -13,6 +13,7 @@ import {
   call,
   freePort,
   httpMcp,
+  refused,
   say,
   script,
   stdioMcp,
@@ -209,4 +210,16 @@ test('a server that never answers does not hold up runs, and one that comes back
   writeFiles(server.userHome, { go: '' });
   await until('its tools', async () => warningsOf(await run()).length === 0);
   assert.deepEqual(offered(model.last), allOf('docs'));
+});
+
+test('a member cannot speak to a run that has a server which is not shared', async () => {
+  const { server, run, cwd } = await world(script(say('ok')), { config: { mcp: { db: stdioMcp().table } } });
+  const member = server.as((await server.post('/tokens', { owner: 'ann', role: 'member', roots: [cwd] })).token);
+  const { id } = await run({ owner: 'ann' });
+  for (const [action, params] of Object.entries({
+    resume: { prompt: 'More.' },
+    fork: { prompt: 'More.' },
+    steer: { message: 'More.' },
+  }))
+    await refused(member.post(`/runs/${id}/${action}`, params), 'forbidden');
 });

@@ -75,6 +75,10 @@ test('an outage that outlasts the lease kills the commands, and the run goes on 
   proxy.restore();
   assertHas(await until('the result', () => server.result(run)), { result: 'through' });
   assert.match(model.last.results[0], /interrupted/i);
+  assertHas((await server.get(`/runs/${run.id}/incidents`)).items[0], {
+    kind: 'tool_interrupted',
+    action_required: true,
+  });
   assert.equal(read('log'), 'x\n');
 });
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use api::{CompactionReason, Seconds, Usage};
+use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::kit::Kit;
@@ -29,6 +30,11 @@ impl Kit {
         }
         let (state, idle) = (&ledger.state, ledger.host.settings().model_idle);
         let session = self.session.get_or_insert_with(|| open_session(state, &self.model, idle));
+        if session.reserve().now_or_never().is_none() {
+            // While it waits for the provider, a shared budget may be spent or the node told to drain.
+            let _ = Box::pin(ledger.attend(&Live::new(0), Order::Yield, session.reserve())).await?;
+            return ledger.commit().await.map(|()| None);
+        }
         let turn = state.status.lifetime_turns + 1;
         let answer = {
             let (live, history) = (Live::new(turn), state.history.clone());
@@ -71,10 +77,11 @@ impl Kit {
             ledger.record(Step::CompactionSkipped);
             return Ok(());
         };
+        // It would not fit the new history, and may hold the provider's only place.
+        self.session = None;
         let idle = ledger.host.settings().model_idle;
         let failure = match ledger.attend(&Live::new(0), Order::Leave, job.run(&self.model, idle)).await? {
             Ok(Ok(compaction)) => {
-                self.session = None;
                 ledger.record(Step::Compacted(Box::new(compaction)));
                 return Ok(());
             }

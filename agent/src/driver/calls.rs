@@ -107,16 +107,16 @@ impl Kit {
         let cancel = CancellationToken::new();
         let mut work = pin!(join_all(calls.iter().map(|(open, target)| self.call(&open.call, target, &cancel))));
         let (outputs, interruption) = match ledger.attend(&self.tool_output, Order::Leave, &mut work).await? {
-            Ok(outputs) => (outputs, None),
+            Ok(outputs) => (outputs, (!self.workspace.has_lease()).then_some("the server lost its lease")),
             Err(interruption) => {
                 cancel.cancel();
-                (work.await, Some(interruption))
+                (work.await, Some(interruption.cause()))
             }
         };
         for ((open, _), output) in calls.iter().zip(outputs) {
             ledger.record(match interruption {
                 // A call that succeeded all the same has a real result.
-                Some(interruption) if output.is_error => interrupted(open, interruption.cause(), output),
+                Some(cause) if output.is_error => interrupted(open, cause, output),
                 _ => finished(open, output),
             });
         }

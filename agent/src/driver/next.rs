@@ -7,7 +7,7 @@ use super::host::Settings;
 use super::ledger::Move;
 use super::{Next, calls, letters};
 use crate::journal::{End, Letter, Source, State, Step, Wait};
-use crate::message::{Finish, Message};
+use crate::message::Finish;
 
 /// How often a reply that was cut short is asked to go on.
 const MAX_CONTINUATIONS: u32 = 2;
@@ -54,13 +54,12 @@ pub(super) fn next(
         Err(due_at) => due_at,
     };
 
-    let last_reply = match state.history.last() {
-        Some(Message::Assistant(reply)) => Some(reply.finish),
-        _ => None,
-    };
-    let is_done = last_reply == Some(Finish::Done) || progress.structured.is_some();
+    let spent = state.spent_budget().or(spent.map(str::to_owned));
+    let is_done = progress.last_word == Some(Finish::Done) || progress.structured.is_some();
     let lacks_structure = progress.structured.is_none() && state.setup.wants_structure();
-    match last_reply {
+    match progress.last_word {
+        // A compaction that was asked for comes first, even when no turn follows it.
+        _ if state.compaction_asked.is_some() && spent.is_none() => Next::Work(Work::AskModel),
         _ if is_done && !state.unheard.is_empty() && turns_left == 0 => turn_limit(),
         _ if is_done && !state.unheard.is_empty() => Next::Wait(report_due_at),
         _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => {
@@ -76,9 +75,7 @@ pub(super) fn next(
             format!("{} replies in a row were cut off at the model's output limit", progress.cuts),
         )),
         _ if turns_left == 0 => turn_limit(),
-        _ if let Some(spent) = state.spent_budget().or(spent.map(str::to_owned)) => {
-            Next::End(End::because(Outcome::BudgetLimit, spent))
-        }
+        _ if let Some(spent) = spent => Next::End(End::because(Outcome::BudgetLimit, spent)),
         Some(Finish::CutShort) => tell(Source::Continue, CONTINUE),
         _ if turns_left <= status.limits.wrap_up_turns && !progress.told_to_wrap_up => {
             tell(Source::WrapUp, wrap_up_notice(turns_left))

@@ -12,7 +12,7 @@ use crate::model::forget_bound_replay;
 impl State {
     /// The run as it stood when `turn` and its tools were done.
     pub fn at_turn(head: Arc<RunHead>, records: &[Record], turn: u32) -> Option<Self> {
-        let of_turn = &records[..records.partition_point(|record| record.turn <= turn)];
+        let of_turn = &records[..records.iter().position(|record| record.turn > turn).unwrap_or(records.len())];
         let speaks = |record: &Record| matches!(record.step, Step::Told { .. } | Step::Invoked(_));
         // What users say after a turn belongs to the next, but the first prompt belongs to every fork.
         let start = of_turn.iter().position(|record| record.turn == turn && (turn > 0 || speaks(record)))?;

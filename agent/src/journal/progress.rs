@@ -15,6 +15,8 @@ pub struct Progress {
     pub answer: Option<String>,
     /// The latest reply added to `answer`, or left it as the whole of a text that came in pieces.
     pub answered: bool,
+    /// How the latest reply ended, while it has no calls and nothing has been said after it.
+    pub last_word: Option<Finish>,
     /// The structured answer, until a message reopens the question.
     pub structured: Option<Value>,
     /// Replies in a row that were cut short.
@@ -39,6 +41,7 @@ impl Progress {
     /// `status` is the run after the step.
     pub(super) fn apply(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {
         self.count_time(at, step, status);
+        self.last_word = self.last_word.filter(|_| !matches!(step, Step::Told { .. }));
         match step {
             Step::Invoked(_) => *self = Self { invoked_at: at, ..Self::default() },
             Step::Recovered { .. } => self.recoveries += 1,
@@ -67,6 +70,7 @@ impl Progress {
     }
 
     fn apply_reply(&mut self, reply: &Reply) {
+        self.last_word = reply.calls.is_empty().then_some(reply.finish);
         self.answered = self.continuing || !reply.text.trim().is_empty();
         match &mut self.answer {
             Some(answer) if self.continuing => answer.push_str(&reply.text),

@@ -1,12 +1,13 @@
 //! One server of models: its address, its credentials and its connections.
 
+use std::sync::Arc;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, Url};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::config::{Protocol, ProviderConfig};
 use super::failure::{Failure, FailureKind, causes};
@@ -30,7 +31,7 @@ pub(super) struct Provider {
     pub missing_key: Option<String>,
     headers: HeaderMap,
     secrets: Vec<String>,
-    slots: Option<Semaphore>,
+    slots: Option<Arc<Semaphore>>,
     client: OnceLock<Result<Client, String>>,
 }
 
@@ -47,7 +48,7 @@ impl Provider {
             headers: headers(&config, key.as_deref())?,
             secrets: secrets(&config, key.as_deref(), &endpoint),
             missing_key: config.api_key_env.filter(|_| key.is_none()),
-            slots: config.max_concurrent.filter(|&slots| slots > 0).map(|slots| Semaphore::new(slots as usize)),
+            slots: config.max_concurrent.filter(|&slots| slots > 0).map(|slots| Semaphore::new(slots as usize).into()),
             client: OnceLock::new(),
             name,
             endpoint,
@@ -55,8 +56,8 @@ impl Provider {
     }
 
     /// Waits until `max_concurrent` allows another call.
-    pub async fn slot(&self) -> Option<SemaphorePermit<'_>> {
-        self.slots.as_ref()?.acquire().await.ok()
+    pub async fn slot(&self) -> Option<OwnedSemaphorePermit> {
+        self.slots.clone()?.acquire_owned().await.ok()
     }
 
     pub async fn post(&self, body: Bytes) -> Result<Response, Failure> {

@@ -24,6 +24,8 @@ pub struct Session {
     preamble_tokens: u64,
     /// The latest attempt, from its status of 200 until it succeeds, with an estimate of its input.
     unsettled: Option<(Meter, u64)>,
+    /// The next call's place among the provider's `max_concurrent`.
+    slot: Option<tokio::sync::OwnedSemaphorePermit>,
 }
 
 impl Session {
@@ -35,7 +37,21 @@ impl Session {
             ..options
         };
         let request = Request::new(encoder(&model), &model, &options);
-        Self { preamble_tokens: tokens_in(request.len()), model, request, idle: options.idle, unsettled: None }
+        Self {
+            preamble_tokens: tokens_in(request.len()),
+            model,
+            request,
+            idle: options.idle,
+            unsettled: None,
+            slot: None,
+        }
+    }
+
+    /// Waits until the provider has room for the next call, and holds that place for it.
+    pub async fn reserve(&mut self) {
+        if self.slot.is_none() {
+            self.slot = self.model.provider().slot().await;
+        }
     }
 
     /// Makes one attempt at the next reply. Dropping the future cancels it.
@@ -65,8 +81,8 @@ impl Session {
         allow_calls: bool,
         on_delta: OnDelta<'_>,
     ) -> Result<Reply, Failure> {
-        let provider = self.model.provider();
-        let _slot = provider.slot().await;
+        self.reserve().await;
+        let (provider, _slot) = (self.model.provider(), self.slot.take());
         let body = self.request.body(&self.model, history, allow_calls);
         let mut watchdog = Watchdog::new(self.idle);
         let mut response = watchdog.guard(provider.post(body)).await??;

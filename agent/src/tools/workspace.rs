@@ -79,6 +79,11 @@ impl Workspace {
         self.shell.lock().await.close().await;
     }
 
+    /// Without one, its commands have been killed.
+    pub fn has_lease(&self) -> bool {
+        self.context.lease.is_valid()
+    }
+
     /// `text` without the values of this run's secrets.
     pub fn mask(&self, text: String) -> String {
         self.context.mask.text(text)

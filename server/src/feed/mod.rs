@@ -26,7 +26,7 @@ pub use topics::Topic;
 use topics::Topics;
 use uuid::Uuid;
 
-use crate::store::{Entry, Position, Store};
+use crate::store::{Entry, Position, Store, Word};
 
 /// When the relay is this far behind, more input is dropped. It then finds the entries in the database.
 const BACKLOG: usize = 4096;
@@ -89,17 +89,19 @@ impl Feed {
 
     /// Passes on what other nodes say, for ever.
     pub async fn listen_to_peers(self) {
-        use crate::store::Word;
-        let mut peers = self.0.store.peers();
+        let (mut peers, mut partial) = (self.0.store.peers(), None);
         loop {
-            match peers.next().await {
+            match peers.next::<LiveDelta>().await {
                 Word::Committed { position, look } => {
                     self.committed(position, position, Vec::new());
                     if look {
                         self.0.store.look();
                     }
                 }
-                Word::Delta(delta) => drop(self.0.input.try_send(Input::Delta(delta))),
+                Word::Delta(piece) => match piece.after(partial.take()) {
+                    delta if delta.continues => partial = Some(delta),
+                    delta => drop(self.0.input.try_send(Input::Delta(delta))),
+                },
             }
         }
     }

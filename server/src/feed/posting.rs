@@ -37,6 +37,8 @@ pub(super) struct LiveDelta {
     text: String,
     turn: u32,
     offset: u64,
+    /// It is a piece of a delta, and the next piece follows at once.
+    pub continues: bool,
 }
 
 /// One event, ready to be sent.
@@ -84,18 +86,26 @@ fn frames_of(Entry { position, head, records }: &Entry) -> Vec<Arc<Frame>> {
 impl LiveDelta {
     pub fn new(run: &RunHead, agent::driver::Delta { kind, text, turn, offset }: agent::driver::Delta) -> Self {
         let (owner, scope, cwd) = (run.owner.clone(), run.scope.clone(), run.cwd.clone());
-        Self { run: run.id, owner, scope, cwd, kind, text, turn, offset }
+        Self { run: run.id, owner, scope, cwd, kind, text, turn, offset, continues: false }
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = Self> {
-        let (mut rest, mut offset) = (self.text.as_str(), self.offset);
-        let blank = Self { text: String::new(), ..self.clone() };
+        let (mut rest, blank) = (self.text.as_str(), Self { text: String::new(), ..self.clone() });
         std::iter::from_fn(move || {
             let text = Some(api::text::head(rest, PIECE_BYTES)).filter(|text| !text.is_empty())?;
-            let piece = Self { text: text.into(), offset, ..blank.clone() };
-            (rest, offset) = (&rest[text.len()..], offset + text.chars().count() as u64);
-            Some(piece)
+            rest = &rest[text.len()..];
+            Some(Self { text: text.into(), continues: !rest.is_empty(), ..blank.clone() })
         })
+    }
+
+    /// Joins a piece to what came of its delta before it.
+    pub fn after(self, earlier: Option<Self>) -> Self {
+        match earlier
+            .filter(|it| (it.run, it.kind, it.turn, it.offset) == (self.run, self.kind, self.turn, self.offset))
+        {
+            Some(earlier) => Self { text: earlier.text + &self.text, ..self },
+            None => self,
+        }
     }
 
     fn frame(&self) -> Arc<Frame> {

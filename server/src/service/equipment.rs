@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use agent::driver::Equipment;
-use agent::journal::{End, Setup};
+use agent::journal::{End, Route, Setup};
 use agent::process::Lease;
 use agent::sandbox::Policy;
 use agent::tools::{Workspace, WorkspaceOptions};
@@ -61,16 +61,26 @@ impl App {
         names.iter().map(value).collect()
     }
 
-    pub(super) fn allow_secrets(&self, caller: &Caller, names: &[String]) -> Result<()> {
-        let is_shared =
-            |name: &&String| self.config.secrets.get(*name).is_some_and(|it| it.owners.contains(&caller.owner));
-        match names.iter().find(|name| caller.role < Role::Admin && !is_shared(name)) {
-            Some(name) => Err(Code::Forbidden.because(format!(
-                "the secret {} does not list {:?} among its `owners`",
-                quoted(name),
-                caller.owner
-            ))),
-            None => self.secrets(names).map(drop).map_err(|fault| invalid(format!("`secrets`: {fault}"))),
+    /// Checks that the caller may use a run's secrets and MCP servers, and that the secrets have values.
+    pub(super) fn allow_credentials(&self, caller: &Caller, setup: &Setup) -> Result<()> {
+        self.require_shared(caller, setup)?;
+        self.secrets(&setup.secrets).map(drop).map_err(|fault| invalid(format!("`secrets`: {fault}")))
+    }
+
+    /// Whoever can speak to a run can use what it was given, so that must be shared with them. This does not block.
+    pub(super) fn require_shared(&self, caller: &Caller, setup: &Setup) -> Result<()> {
+        let is_private =
+            |name: &&String| !self.config.secrets.get(*name).is_some_and(|it| it.owners.contains(&caller.owner));
+        let secret = setup.secrets.iter().find(is_private).map(|name| format!("the secret {}", quoted(name)));
+        let server = setup.routes.values().find_map(|route| match route {
+            Route::Mcp { server, .. } if !self.config.mcp.get(server).is_some_and(|it| it.shared) => {
+                Some(format!("the MCP server {}", quoted(server)))
+            }
+            _ => None,
+        });
+        match secret.or(server).filter(|_| caller.role < Role::Admin) {
+            Some(it) => Err(Code::Forbidden.because(format!("{it} is not shared with the owner {:?}", caller.owner))),
+            None => Ok(()),
         }
     }
 }

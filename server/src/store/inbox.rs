@@ -12,9 +12,6 @@ use sqlx::postgres::PgConnectOptions;
 use super::write::{Write, blob};
 use super::{Store, Stored, StoredRun, Terms, failure, read};
 
-/// The most letters that may wait in one inbox. A stop or an answer is never refused.
-const MAX_LETTERS: u32 = 1000;
-
 impl Store {
     /// Posts a letter, provided that the run is still live, and as it was read in what the letter rests on.
     pub async fn post(
@@ -30,10 +27,9 @@ impl Store {
             Mail::Stop(_) => write.op["stops"] = true.into(),
             // No other letter may have answered the call meanwhile.
             Mail::Answer { call_id, .. } => (write.op["answers"], write.op["mail"]) = (json!(call_id), json!(to.mail)),
-            Mail::Compact | Mail::Nudge | Mail::ChildEnded(_) => write.op["max_letters"] = MAX_LETTERS.into(),
+            Mail::Compact | Mail::Nudge | Mail::ChildEnded(_) => {}
             Mail::Steer { message, .. } => {
-                (write.op["max_letters"], write.op["queued"]) =
-                    (MAX_LETTERS.into(), (status.phase == Phase::Queued).into());
+                write.op["queued"] = (status.phase == Phase::Queued).into();
                 let accepted = vec![Record::following(status, Step::Steered { message: message.clone() })];
                 write.blobs.push(journal::encode(&accepted));
                 write = write.storing(Arc::new(head.clone()), accepted);

@@ -184,7 +184,9 @@ impl RunFilter {
         match self.lineage {
             Lineage::TopLevel => query.push(" AND parent_id IS NULL"),
             Lineage::ChildrenOf(parent) => query.push(" AND parent_id = ").push_bind(parent.0),
-            Lineage::Any => query,
+            Lineage::Any => {
+                query.push(" AND NOT EXISTS (SELECT FROM runs root WHERE id = runs.ancestors[1] AND evicted)")
+            }
         };
         let words = [
             ("kind", self.kind.map(RunKind::as_str)),

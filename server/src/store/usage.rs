@@ -1,6 +1,6 @@
 //! Reports of usage. See `sql/budgets.sql` for how it is counted.
 
-use api::{Usage, UsageGroup, UsageQuery, UsageRow};
+use api::{RunId, Usage, UsageGroup, UsageQuery, UsageRow};
 use sqlx::QueryBuilder;
 
 use super::write::Write;
@@ -22,6 +22,12 @@ impl Store {
     pub async fn require_budget_above(&self, stored: &StoredRun) -> api::Result<()> {
         let write = Write::new(serde_json::json!({ "op": "check_budget", "run": stored.run.head.id }), Vec::new());
         self.outbox.request(write).await?.accepted().map(drop)
+    }
+
+    /// Counts usage everywhere but in the run's own journal.
+    pub async fn charge(&self, run: RunId, usage: Usage) -> api::Result<()> {
+        let write = Write::new(serde_json::json!({ "op": "charge", "run": run, "usage": usage }), Vec::new());
+        self.outbox.submit(write).await.map(drop)
     }
 
     /// Days come newest first, and other keys in their own order.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use agent::compaction::Job;
 use agent::journal::{Mail, Step};
 use api::operations::CompactRun;
-use api::{Code, CompactionReason, Phase, Result, Run, RunRef};
+use api::{Code, CompactionReason, Phase, Result, Run, RunId, RunRef, Usage};
 
 use crate::service::{App, Caller, Handle};
 use crate::store::{Stored, StoredRun};
@@ -52,11 +52,28 @@ impl App {
                 (Step::Wasted { usage: job.take_wasted(), error: None, retry: None }, Some(failure.message))
             }
         };
+        let usage = step.usage().unwrap_or_default();
         let record = state.record(step);
-        let annotated = self.store.annotate(&state.to_run(), stored.epoch, vec![record]).await?;
+        let run = match self.store.annotate(&state.to_run(), stored.epoch, vec![record]).await? {
+            Stored::Done(()) => state.to_run(),
+            Stored::Stale => self.charge(stored.run.head.id, usage).await?,
+        };
         match failure {
             Some(failure) => Err(Code::Unavailable.because(format!("the model gave no summary: {failure}"))),
-            None => Ok(annotated.map(|()| state.to_run())),
+            None => Ok(Stored::Done(run)),
+        }
+    }
+
+    /// Counts the cost of a summary that came too late, because the run was compacted or resumed meanwhile.
+    async fn charge(&self, run: RunId, usage: Usage) -> Result<Run> {
+        loop {
+            let stored = self.reread(run).await?;
+            if stored.run.status.phase != Phase::Terminal {
+                return self.store.charge(run, usage).await.map(|()| stored.run);
+            }
+            if let Stored::Done(run) = self.annotate(&stored, Step::Wasted { usage, error: None, retry: None }).await? {
+                return Ok(run);
+            }
         }
     }
 }

@@ -46,7 +46,7 @@ impl App {
     fn plan_fork(&self, caller: &Caller, source: &State, fork: Fork, background: bool) -> Result<Opening> {
         let definition = &source.setup.definition;
         super::resume::require_resumable(definition)?;
-        self.allow_secrets(caller, &source.setup.secrets)?;
+        self.allow_credentials(caller, &source.setup)?;
         let model = self.catalog.resolve(fork.model.as_deref().unwrap_or(&source.head.model))?;
         let limits = self.limits(definition, &Asked::from(source.status.limits), None)?;
         self.require_price(caller, &limits, &model)?;

@@ -75,7 +75,7 @@ impl App {
         let limits = self.limits(&setup.definition, &asked!(resume), Some(&run.status.limits))?;
         let (checked, model) = (caller.clone(), run.head.model.clone());
         self.blocking(move |app| {
-            app.allow_secrets(&checked, &setup.secrets)?;
+            app.allow_credentials(&checked, &setup)?;
             app.require_price(&checked, &limits, &app.catalog.resolve(&model)?)
         })
         .await?;

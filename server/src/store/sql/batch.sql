@@ -120,6 +120,7 @@ BEGIN
         WHEN 'annotate' THEN receipt := pg_temp.annotate(op, blobs);
         WHEN 'stop_descendants' THEN receipt := pg_temp.stop_descendants(op, blobs);
         WHEN 'check_budget' THEN receipt := pg_temp.check_budget(me, op);
+        WHEN 'charge' THEN receipt := pg_temp.charge(op);
         WHEN 'leave_run' THEN receipt := pg_temp.leave_run(op);
         WHEN 'consume_run' THEN receipt := pg_temp.consume_run(op);
         WHEN 'acknowledge' THEN receipt := pg_temp.acknowledge(op);

@@ -69,3 +69,9 @@ CREATE FUNCTION pg_temp.check_budget(me jsonb, op jsonb) RETURNS jsonb AS $$
          WHERE id = (op->>'run')::uuid AND spent IS NOT NULL),
         '{}')
 $$ LANGUAGE sql;
+
+-- Counts such a call in the totals and the budgets above a run whose journal cannot take it.
+CREATE FUNCTION pg_temp.charge(op jsonb) RETURNS jsonb AS $$
+    SELECT pg_temp.count_usage(runs, op->'usage') FROM runs WHERE id = (op->>'run')::uuid;
+    SELECT '{}'::jsonb;
+$$ LANGUAGE sql;

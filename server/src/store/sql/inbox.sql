@@ -43,6 +43,9 @@ CREATE FUNCTION pg_temp.post(op jsonb, blobs bytea[]) RETURNS jsonb AS $$
 DECLARE
     run runs;
     stops boolean := op ? 'stops';
+    -- An owner reads its inbox whole. A stop or an answer is never refused.
+    max_letters CONSTANT integer := 1000;
+    max_bytes CONSTANT integer := 16 << 20;
 BEGIN
     SELECT * INTO run FROM runs WHERE id = (op->>'run')::uuid AND outcome IS NULL;
     IF NOT FOUND OR (run.phase = 'queued') <> (op->>'queued')::boolean OR run.mail <> (op->>'mail')::bigint THEN
@@ -51,7 +54,9 @@ BEGIN
         RETURN '{}';
     ELSIF stops THEN
         PERFORM pg_temp.stop_below(run, blobs[1]);
-    ELSIF (SELECT count(*) FROM letters WHERE run_id = run.id) >= (op->>'max_letters')::integer THEN
+    ELSIF NOT op ? 'answers' AND (
+        SELECT count(*) >= max_letters OR sum(length(mail)) >= max_bytes FROM letters WHERE run_id = run.id
+    ) THEN
         RETURN '{"refused": "inbox_full"}';
     END IF;
     PERFORM pg_temp.send(run.id, blobs[1], stops, op->>'answers');

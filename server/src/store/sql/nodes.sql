@@ -1,6 +1,8 @@
 -- Leases, and the claiming of runs.
 
 CREATE FUNCTION pg_temp.join_cluster(me jsonb, batch bigint) RETURNS nodes AS $$
+    -- Its settings may give a pool more places than it had.
+    SELECT pg_temp.adjust_pool(me, id, 0, 0) FROM pools WHERE queued > 0;
     INSERT INTO nodes (id, site, version, seen_at, lease_until, batch, reaped)
     -- A node that is missing after its first batch was away for so long that it has been forgotten.
     VALUES ((me->>'id')::uuid, me->>'site', me->>'version', now(), now(), batch - 1, batch > 1)
@@ -9,17 +11,22 @@ $$ LANGUAGE sql;
 
 -- Takes their runs from the nodes whose leases have run out. Returns whether there were any.
 CREATE FUNCTION pg_temp.reap_nodes(reaper nodes) RETURNS boolean AS $$
+DECLARE
+    lapsed nodes;
 BEGIN
     -- If the reaper was away itself, then Postgres probably was, and the others deserve a moment to come back too.
     IF reaper.lease_until < now() OR reaper.back_at > now() - interval '1.5 s' THEN
         RETURN false;
     END IF;
-    WITH lapsed AS (
+    FOR lapsed IN
         UPDATE nodes SET reaped = true WHERE lease_until < clock_timestamp() AND NOT reaped AND id <> reaper.id
-        RETURNING id
-    )
-    UPDATE runs SET node_id = NULL, epoch = epoch + 1, ready = admitted, wake_at = now()
-    WHERE node_id = ANY (ARRAY(SELECT id FROM lapsed));
+        RETURNING *
+    LOOP
+        UPDATE runs SET node_id = NULL, epoch = epoch + 1, ready = admitted, wake_at = now() WHERE node_id = lapsed.id;
+        -- Callers who waited there never got the ends that came after its last sign of life.
+        PERFORM pg_temp.leave_run(jsonb_build_object('run', id, 'invocation', invocation)) FROM runs
+        WHERE parent_id IS NULL AND NOT evicted AND ended_at > lapsed.seen_at AND attendant = lapsed.id;
+    END LOOP;
     RETURN FOUND;
 END $$ LANGUAGE plpgsql;
 

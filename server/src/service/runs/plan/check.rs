@@ -51,5 +51,10 @@ pub(super) fn handle_from(name: &str) -> Option<String> {
     let name = name.to_ascii_lowercase();
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let handle = words.collect::<Vec<_>>().join("-");
-    (!handle.is_empty()).then(|| api::text::head(&handle, HANDLE_CHARS).into())
+    match handle.as_str() {
+        "" => None,
+        // `/runs/batch` is a route of its own.
+        "batch" => Some("batch-1".into()),
+        _ => Some(api::text::head(&handle, HANDLE_CHARS).into()),
+    }
 }

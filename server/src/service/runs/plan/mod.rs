@@ -76,7 +76,7 @@ impl App {
             context_window: model.context_window(),
             ..Setup::new(definition.clone(), self.choose_sandbox(&definition, spawn.sandbox, parent)?)
         };
-        self.allow_secrets(caller, &setup.secrets)?;
+        self.allow_credentials(caller, &setup)?;
         let depth = elder.map_or(1, |elder| elder.head.depth + 1);
         self.offer_tools(&mut setup, caller, &spawn, (&cwd, depth), &mut notes.warnings)?;
         let inherited = inherited(&definition, &spawn, elder, &mut notes);
