@@ -82,6 +82,10 @@ CREATE TABLE runs (
     batch_id uuid,
     -- The node where a caller waits for its end, which then needs no notification.
     attendant uuid,
+    -- The webhook that is told of each of its ends, and the delivery that waits for the first ends of its whole batch.
+    webhook text,
+    delivery_id uuid,
+    schedule_id uuid,
 
     pool_id uuid NOT NULL,
     -- Of the entry that opened the latest invocation. Queues are in this order.
@@ -113,6 +117,7 @@ CREATE INDEX runs_by_mention ON runs (scope_id, ((outcome IS NOT NULL)::integer 
     INCLUDE (handle, alias, outcome, evicted) WHERE handle IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent_id, position) WHERE parent_id IS NOT NULL;
 CREATE INDEX runs_by_root ON runs ((ancestors[1])) WHERE parent_id IS NOT NULL;
+CREATE INDEX runs_by_schedule ON runs (schedule_id, position) WHERE schedule_id IS NOT NULL;
 CREATE INDEX runs_by_end ON runs (evicted, ended_at) WHERE ended_at IS NOT NULL AND parent_id IS NULL;
 CREATE INDEX runs_by_node ON runs (node_id) WHERE node_id IS NOT NULL;
 CREATE INDEX runs_live ON runs (token_id) WHERE outcome IS NULL;
@@ -201,12 +206,28 @@ CREATE TABLE documents (
     -- A change names the version that it was made from, and does nothing when that is stale.
     version bigint NOT NULL,
     name text,
+    -- A node of this site must look at it then.
+    site text,
     wake_at timestamptz,
     body bytea NOT NULL
 );
 CREATE INDEX documents_by_scope ON documents (scope_id, kind, position);
 CREATE UNIQUE INDEX documents_by_name ON documents (scope_id, kind, name) WHERE name IS NOT NULL;
-CREATE INDEX documents_due ON documents (kind, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX documents_due ON documents (site, wake_at) WHERE wake_at IS NOT NULL;
+
+-- What a webhook is still to be told.
+CREATE TABLE deliveries (
+    id uuid PRIMARY KEY,
+    webhook text NOT NULL,
+    -- Its runs that have not ended, and the entries that hold the ends of the others.
+    remaining integer NOT NULL,
+    entries bigint[] NOT NULL DEFAULT '{}',
+    ended_at timestamptz,
+    attempts integer NOT NULL DEFAULT 0,
+    -- When to post it. A node that is posting it has put this off for longer than that can take.
+    wake_at timestamptz
+);
+CREATE INDEX deliveries_due ON deliveries (webhook, wake_at) WHERE wake_at IS NOT NULL;
 
 CREATE TABLE idempotency_keys (
     -- A hash of the scope, the operation and the key.

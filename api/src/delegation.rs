@@ -24,6 +24,8 @@ pub struct Batch {
     pub runs: Vec<Spawn>,
     /// Default: `smart`.
     pub join: Option<Join>,
+    /// A configured webhook, which is told once, when all have ended.
+    pub notify: Option<String>,
     /// A repeat with the same key returns the first call's runs.
     pub idempotency_key: Option<String>,
 }

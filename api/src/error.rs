@@ -32,6 +32,7 @@ macro_rules! codes {
 codes! {
     InvalidRequest = "invalid_request", 400, "Invalid request";
     InvalidCursor = "invalid_cursor", 400, "Invalid cursor";
+    InvalidSchedule = "invalid_schedule", 400, "Invalid schedule";
     Unauthenticated = "unauthenticated", 401, "A valid token is needed";
     Forbidden = "forbidden", 403, "The token may not do this";
     ForeignScope = "foreign_scope", 403, "It belongs to another scope";

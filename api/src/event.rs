@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Call, Incident, Notification, Object, Run, RunId, RunResult, Seconds, Usage, words};
+use crate::{Call, Incident, Notification, Object, Run, RunId, RunResult, Schedule, Seconds, Usage, words};
 
 /// The `data` of a Server-Sent Event, and the `result` of a WebSocket notification.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -78,6 +78,18 @@ events! {
     Compacted = "run.compacted" { reason: CompactionReason, tokens_before: u64 }
     /// An incident was opened, repeated or cleared.
     Incident = "run.incident" { incident: Incident }
+    ScheduleCreated = "schedule.created" { schedule: Box<Schedule> }
+    /// A call changed it, or the revocation of its token disabled it.
+    ScheduleUpdated = "schedule.updated" { schedule: Box<Schedule> }
+    ScheduleDeleted = "schedule.deleted" { schedule: Box<Schedule> }
+    /// It started the run `last_run_id`.
+    ScheduleFired = "schedule.fired" { schedule: Box<Schedule> }
+    /// A time passed while its last run was live.
+    ScheduleSkipped = "schedule.skipped" { schedule: Box<Schedule> }
+    /// Its run could not be started, and `last_error` says why.
+    ScheduleFailed = "schedule.failed" { schedule: Box<Schedule> }
+    /// Its last run ended.
+    ScheduleFinished = "schedule.finished" { schedule: Box<Schedule> }
     Notification = "notification" { notification: Box<Notification> }
 }
 

@@ -150,11 +150,26 @@ operations! {
     /// Sums tokens and cost.
     GetUsage: "usage.get", Get "/usage", Viewer, UsageQuery => 200 Page<UsageRow>;
 
+    /// Makes a schedule, which starts its work with the caller's token.
+    CreateSchedule: "schedules.create", Post "/schedules", Member, NewSchedule => 201 Schedule;
+    /// Lists schedules, newest first.
+    ListSchedules: "schedules.list", Get "/schedules", Viewer, Paging => 200 Page<Schedule>;
+    /// Returns the times at which a schedule would fire.
+    PreviewSchedule: "schedules.preview", Get "/schedules/preview", Viewer, PreviewQuery => 200 SchedulePreview;
+    /// Returns a schedule.
+    GetSchedule: "schedules.get", Get "/schedules/{schedule_id}", Viewer, ScheduleRef => 200 Schedule;
+    /// Changes a schedule, which from then on acts with the caller's token.
+    UpdateSchedule: "schedules.update", Patch "/schedules/{schedule_id}", Member, ScheduleChange => 200 Schedule;
+    /// Deletes a schedule. Its runs stay, and live ones go on.
+    DeleteSchedule: "schedules.delete", Delete "/schedules/{schedule_id}", Member, ScheduleRef => 200 Schedule;
+    /// Starts a schedule's work now, even if it is disabled or its last run is live. Its times stay as they are.
+    TriggerSchedule: "schedules.trigger", Post "/schedules/{schedule_id}/trigger", Member, Trigger => 201 Run;
+
     /// Makes a token. Its secret is shown only once.
     CreateToken: "tokens.create", Post "/tokens", Admin, NewToken => 201 CreatedToken;
     /// Lists tokens, newest first.
     ListTokens: "tokens.list", Get "/tokens", Admin, Paging => 200 Page<Token>;
-    /// Revokes a token, ends its streams and stops its runs.
+    /// Revokes a token, ends its streams, stops its runs and disables its schedules.
     RevokeToken: "tokens.revoke", Delete "/tokens/{token_id}", Admin, TokenRef => 200 Token;
     /// Lists the nodes that hold a lease.
     ListNodes: "nodes.list", Get "/nodes", Viewer, Paging => 200 Page<Node>;

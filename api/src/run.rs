@@ -129,6 +129,8 @@ pub struct RunHead {
     /// 1 for a top-level run.
     pub depth: u32,
     pub schedule_id: Option<Uuid>,
+    /// The webhook that is told of each of its ends.
+    pub notify: Option<String>,
     /// Only nodes of this site drive it.
     pub site: String,
     pub created_at: DateTime<Utc>,
@@ -236,6 +238,8 @@ pub struct RunQuery {
     pub cwd: Option<String>,
     /// The children of this run.
     pub parent: Option<String>,
+    /// The runs that this schedule started: its id or its name.
+    pub schedule: Option<String>,
     /// Include children.
     pub nested: Option<bool>,
     /// Words that the description must hold.

@@ -123,6 +123,8 @@ pub struct Spawn {
     pub parent_prompt: Option<String>,
     /// Images that go with the prompt.
     pub images: Option<Vec<Image>>,
+    /// A configured webhook, which is told of the end.
+    pub notify: Option<String>,
     /// The caller's own data, which is returned with the run.
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Object>,

@@ -9,6 +9,7 @@ import { Job, JOB_MARK } from './load.mjs';
 import { REPLY_MARK, serve } from './model.mjs';
 import { CHILD_MARK, NESTED_CHECKS, serveChild } from './nesting.mjs';
 import { Dice } from './random.mjs';
+import { startSchedules } from './schedules.mjs';
 import { Subscriber } from './subscriber.mjs';
 
 /** @import { Cluster } from './cluster.mjs' */
@@ -97,7 +98,7 @@ async function catchUp(cluster, subscribers) {
 async function examine(cluster, jobs, subscribers) {
   const { server } = cluster.nodes[0];
   const runs = await server.all('/runs');
-  const [{ usage }] = (await server.get('/usage?group_by=scope')).items;
+  const { usage } = (await server.all('/usage?group_by=scope')).find(({ key }) => key === 'default');
   const replay = await catchUp(cluster, subscribers);
   const log = fs.readFileSync(`${cluster.cwd}/log`, 'utf8').split('\n').filter(Boolean);
 
@@ -148,8 +149,12 @@ export async function trial({ runs, faults, seed }, report) {
   const dealt = dealFaults(faults, new Dice(seed, 'faults'));
   report(`seed ${seed}: ${runs} runs, ${faults} faults (${tally(dealt)})`);
 
+  const examineSchedules = await startSchedules(cluster, seed);
   await Promise.race([play(cluster, jobs, dealt, seed), ...subscribers.map(({ done }) => done)]);
   const { problems, replay, log } = await examine(cluster, jobs, subscribers);
+  const schedules = await examineSchedules();
+  problems.push(...schedules.problems);
+  report(`${schedules.firings} scheduled runs`);
 
   report(`ends: ${tally(jobs.flatMap(({ ends }) => ends.map(({ outcome }) => outcome)))}`);
   report(

@@ -6,6 +6,7 @@ mod overrides;
 mod secret;
 #[cfg(test)]
 mod tests;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Deserializer};
 pub use load::FILE_NAME;
 pub use overrides::{Override, is_setting};
 pub use secret::Secret;
+pub use webhook::{Endpoint, Webhook};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +37,7 @@ pub struct Config {
     pub aliases: BTreeMap<String, String>,
     pub mcp: BTreeMap<String, agent::mcp::ServerConfig>,
     pub secrets: BTreeMap<String, Secret>,
+    pub webhooks: BTreeMap<String, Webhook>,
     pub limits: Limits,
     pub retry: Retry,
     pub join: Join,
@@ -67,6 +70,7 @@ impl Default for Config {
             aliases: BTreeMap::new(),
             mcp: BTreeMap::new(),
             secrets: BTreeMap::new(),
+            webhooks: BTreeMap::new(),
             limits: Limits::default(),
             retry: Retry::default(),
             join: Join::default(),

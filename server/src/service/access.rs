@@ -100,6 +100,15 @@ impl App {
         Ok(Caller { owner, scope, named_owner: true, tool_call: Some(tool_call), ..self.caller_with(token) })
     }
 
+    /// For work that a token has asked for and left.
+    pub(super) async fn caller_with_id(&self, token_id: Option<Uuid>) -> Result<Caller> {
+        let Some(id) = token_id else { return Ok(self.caller_with(None)) };
+        match self.store.tokens_with_ids(vec![id]).await?.pop() {
+            Some(token) if token.revoked_at.is_none() => Ok(self.caller_with(Some(Arc::new(token)))),
+            _ => Err(Code::Unauthenticated.because("the token has been revoked")),
+        }
+    }
+
     fn caller_with(&self, token: Option<Arc<api::Token>>) -> Caller {
         Caller {
             role: token.as_ref().map_or(Role::Admin, |token| token.role),
@@ -142,6 +151,11 @@ impl Caller {
             all: all.unwrap_or(self.all),
             ..self.clone()
         })
+    }
+
+    /// The same token, acting in the scope of an object that it has reached.
+    pub(super) fn within(&self, owner: &str, scope: &str) -> Self {
+        Self { owner: owner.into(), scope: scope.into(), named_owner: true, ..self.clone() }
     }
 
     /// Resolves when the token is revoked.
@@ -194,12 +208,12 @@ impl Caller {
         self.reaches_every_owner() || run.owner == self.owner
     }
 
-    fn reaches_every_owner(&self) -> bool {
+    pub(super) fn reaches_every_owner(&self) -> bool {
         self.role == Role::Admin && !self.named_owner
     }
 }
 
-fn name(parameter: &str, text: &str) -> Result<String> {
+pub(super) fn name(parameter: &str, text: &str) -> Result<String> {
     let name = text.trim();
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
         let text = quoted(text);

@@ -12,7 +12,9 @@ mod notifications;
 mod output;
 mod paging;
 mod runs;
+mod schedules;
 mod tokens;
+mod webhooks;
 
 use std::future::Future;
 use std::path::PathBuf;

@@ -66,6 +66,7 @@ impl Handle<RevokeToken> for App {
         let id = token_id.trim().parse().map_err(|_| unknown())?;
         self.store.revoke_token(id, End::because(Outcome::Cancelled, "its token was revoked")).await?;
         self.access.cut_off(id);
+        self.disable_schedules_of(id).await?;
         self.store.tokens_with_ids(vec![id]).await?.pop().ok_or_else(unknown)
     }
 }

@@ -24,6 +24,14 @@ pub struct Document<T> {
     pub body: T,
 }
 
+/// When a document wants looking at, as of one of its versions.
+#[derive(sqlx::FromRow)]
+pub struct Alarm {
+    pub id: Uuid,
+    pub version: i64,
+    pub wake_at: DateTime<Utc>,
+}
+
 /// A change to a document, with what must be stored together with it.
 pub struct Revision {
     op: Value,
@@ -57,9 +65,9 @@ impl Revision {
         self
     }
 
-    /// From then on it is among the [`Store::due_documents`].
-    pub fn waking_at(mut self, time: Option<DateTime<Utc>>) -> Self {
-        self.op["wake_at"] = json!(time);
+    /// Sets one of the site's [`Store::alarms`].
+    pub fn waking_at(mut self, site: &str, time: Option<DateTime<Utc>>) -> Self {
+        (self.op["site"], self.op["wake_at"]) = (site.into(), json!(time));
         self
     }
 
@@ -152,11 +160,30 @@ impl Store {
         self.fetch_documents(query).await
     }
 
-    /// Those whose time has come, longest due first.
-    pub async fn due_documents<T: DeserializeOwned>(&self, kind: &str, limit: u32) -> api::Result<Vec<Document<T>>> {
-        let mut query = select_documents("wake_at <= now() AND kind = ");
-        query.push_bind(kind.to_owned()).push(" ORDER BY wake_at LIMIT ").push_bind(i64::from(limit));
-        self.fetch_documents(query).await
+    pub async fn document_named<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        scope: ScopeId,
+        name: &str,
+    ) -> api::Result<Option<Document<T>>> {
+        let mut query = select_documents("name = ");
+        query.push_bind(column_text(name)).push(" AND kind = ").push_bind(kind.to_owned());
+        Scopes::One(scope).restrict(&mut query);
+        Ok(self.fetch_documents(query).await?.pop())
+    }
+
+    /// The earliest of a site's alarms up to `until`.
+    pub async fn alarms(
+        &self,
+        site: &str,
+        until: DateTime<Utc>,
+        except: Vec<Uuid>,
+        limit: usize,
+    ) -> api::Result<Vec<Alarm>> {
+        const ALARMS: &str = "
+            SELECT id, version, wake_at FROM documents WHERE site = $1 AND wake_at <= $2 AND id <> ALL ($3)
+            ORDER BY wake_at LIMIT $4";
+        read(sqlx::query_as(ALARMS).bind(site).bind(until).bind(except).bind(limit as i64).fetch_all(&self.pool)).await
     }
 
     async fn fetch_documents<T: DeserializeOwned>(

@@ -19,6 +19,21 @@ pub struct Opening {
     pub token_id: Option<Uuid>,
 }
 
+/// How the ends of runs that are created together are reported.
+#[derive(Default)]
+pub struct Together {
+    /// In one notification.
+    pub grouped: bool,
+    /// In one post to this webhook.
+    pub webhook: Option<String>,
+}
+
+impl From<bool> for Together {
+    fn from(grouped: bool) -> Self {
+        Self { grouped, webhook: None }
+    }
+}
+
 /// An opening, as SQL takes it and as it may turn out.
 struct Prepared {
     op: Value,
@@ -35,8 +50,13 @@ struct Outcomes {
 
 impl Store {
     /// Stores all the runs or none. There must be at least one, and they must share a scope, a token and a parent.
-    /// The ends of `grouped` runs are reported together.
-    pub async fn create_runs(&self, runs: Vec<Opening>, grouped: bool, terms: Terms) -> api::Result<Stored<Vec<Run>>> {
+    pub async fn create_runs(
+        &self,
+        runs: Vec<Opening>,
+        together: impl Into<Together>,
+        terms: Terms,
+    ) -> api::Result<Stored<Vec<Run>>> {
+        let Together { grouped, webhook } = together.into();
         let first = &runs[0].state.head;
         let op = json!({
             "op": "create_runs",
@@ -45,6 +65,8 @@ impl Store {
             "scope": first.scope,
             "parent_id": first.parent_id,
             "batch_id": grouped.then(Uuid::now_v7),
+            "delivery_id": webhook.is_some().then(Uuid::now_v7),
+            "webhook": webhook,
         });
         let ids: Vec<_> = runs.iter().map(|run| run.state.head.id).collect();
         let mut write = Write::new(op, Vec::new());
@@ -141,5 +163,7 @@ fn new_row(run: &RunHead) -> Value {
         "words": super::runs::column_text(&run.description).to_lowercase(),
         "handle": run.handle,
         "alias": run.alias,
+        "webhook": run.notify,
+        "schedule_id": run.schedule_id,
     })
 }

@@ -114,7 +114,7 @@ impl Store {
     }
 
     /// The run of each entry, as that entry leaves it.
-    async fn runs_at(&self, positions: Vec<Position>) -> api::Result<HashMap<Position, Run>> {
+    pub(super) async fn runs_at(&self, positions: Vec<Position>) -> api::Result<HashMap<Position, Run>> {
         let (mut runs, mut after, last) = (HashMap::new(), Position::default(), positions.iter().max().copied());
         let selection = Selection::At(positions);
         while Some(after) < last {

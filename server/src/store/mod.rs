@@ -1,5 +1,6 @@
 //! All SQL. Reads go through a pool; every write goes through the node's one [`Writer`].
 
+mod deliveries;
 mod documents;
 mod entries;
 mod failure;
@@ -26,11 +27,12 @@ use std::future::Future;
 use std::time::Duration;
 
 use anyhow::Context;
-pub use documents::{Document, Revision};
+pub use deliveries::Delivery;
+pub use documents::{Alarm, Document, Revision};
 pub use entries::{Entry, Label, Selection, purged};
 pub use ids::{Epoch, Position, ScopeId};
 pub use inbox::abandon_live_runs;
-pub use invocations::Opening;
+pub use invocations::{Opening, Together};
 pub use journal::Appender;
 pub use log::{Logged, ScopeEntry};
 pub use mentions::MentionKey;

@@ -63,6 +63,7 @@ pub struct RunFilter {
     pub outcome: Option<Outcome>,
     pub agent: Option<String>,
     pub background: Option<bool>,
+    pub schedule: Option<Uuid>,
     /// This folder or one below it.
     pub cwd: Option<String>,
     /// Words that the description must hold.
@@ -125,6 +126,13 @@ impl Store {
         let mut query = select_runs();
         query.push(" AND id = ").push_bind(id.0);
         Ok(self.fetch_runs(query).await?.pop())
+    }
+
+    /// Those of `ids` that exist.
+    pub async fn runs(&self, ids: Vec<RunId>) -> api::Result<Vec<StoredRun>> {
+        let mut query = select_runs();
+        query.push(" AND id = ANY (").push_bind(ids.into_iter().map(|id| id.0).collect::<Vec<_>>()).push(")");
+        self.fetch_runs(query).await
     }
 
     /// The run that has this handle or alias.
@@ -207,6 +215,9 @@ impl RunFilter {
         }
         if let Some(background) = self.background {
             query.push(" AND background = ").push_bind(background);
+        }
+        if let Some(schedule) = self.schedule {
+            query.push(" AND schedule_id = ").push_bind(schedule);
         }
         if let Some(cwd) = &self.cwd {
             let folder = format!("{}/", column_text(cwd).trim_end_matches('/'));

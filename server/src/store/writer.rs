@@ -27,6 +27,7 @@ const SESSION: &str = concat!(
     include_str!("sql/journal.sql"),
     include_str!("sql/inbox.sql"),
     include_str!("sql/notifications.sql"),
+    include_str!("sql/deliveries.sql"),
     include_str!("sql/documents.sql"),
     include_str!("sql/invocations.sql"),
     include_str!("sql/nodes.sql"),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::task::JoinSet;
+
 use crate::service::App;
 
 /// Never returns.
@@ -12,6 +14,9 @@ pub async fn do_chores(app: App) {
         every((shortest.0 / 4).clamp(Duration::from_millis(250), Duration::from_secs(60)), || app.apply_retention()),
         every(Duration::from_secs(1), || app.enforce_revocations()),
         every(Duration::from_secs(3600), || app.store.forget_old()),
+        every(Duration::from_secs(3600), || app.store.forget_unclaimed_deliveries()),
+        super::schedules::fire_schedules(&app),
+        super::webhooks::post_ends(&app),
     );
 }
 
@@ -21,4 +26,13 @@ async fn every<F: Future<Output = api::Result<()>>>(pause: Duration, chore: impl
         let _ = chore().await;
         tokio::time::sleep(pause).await;
     }
+}
+
+/// Waits until some of `tasks` have finished, for at most `patience`, and returns what they gave.
+pub(super) async fn finished<T: 'static>(tasks: &mut JoinSet<T>, patience: Duration) -> Vec<T> {
+    let first = tokio::select! {
+        Some(first) = tasks.join_next() => Some(first),
+        () = tokio::time::sleep(patience) => None,
+    };
+    first.into_iter().chain(std::iter::from_fn(|| tasks.try_join_next())).flatten().collect()
 }

@@ -3,6 +3,8 @@
 mod chores;
 mod host;
 mod measure;
+mod schedules;
+mod webhooks;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -67,6 +67,7 @@ impl App {
             parent_call_id: None,
             depth: 1,
             schedule_id: None,
+            notify: None,
             created_at: now(),
             ..RunHead::clone(&source.head)
         };

@@ -44,6 +44,7 @@ impl Handle<ListRuns> for App {
             outcome: query.outcome,
             agent: query.agent,
             background: query.background,
+            schedule: self.schedule_filter(caller, query.schedule.as_deref()).await?,
             cwd: self.folder_filter(query.cwd).await.map(|folder| folder.to_string_lossy().into_owned()),
             words: query.q,
             before: cursor(query.cursor.as_deref())?.map(Position),

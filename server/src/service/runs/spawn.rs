@@ -7,7 +7,7 @@ use super::plan::Origin;
 use super::result::Wait;
 use crate::feed::{Filter, Subscription};
 use crate::service::{App, Caller, Handle, invalid};
-use crate::store::{Once, Opening, Selection, Stored};
+use crate::store::{Once, Opening, Selection, Stored, Together};
 
 pub(super) enum Created<W> {
     /// With what was set up to watch the first run before its first step.
@@ -36,6 +36,7 @@ impl Handle<SpawnBatch> for App {
         }
         let once = caller.once(SpawnBatch::SPEC.method, batch.idempotency_key.take(), &batch)?;
         let (grouped, caller) = (batch.runs.len() > 1 && batch.join != Some(Join::Async), caller.clone());
+        let together = Together { grouped, webhook: self.webhook(batch.notify.as_deref())? };
         let plan = self.blocking(move |app| {
             let plan = |(at, spawn)| {
                 let planned = app.plan(&caller, spawn, &Origin::Client { background: true });
@@ -43,7 +44,7 @@ impl Handle<SpawnBatch> for App {
             };
             batch.runs.into_iter().enumerate().map(plan).collect()
         });
-        match self.create(once, grouped, plan, |_| ()).await? {
+        match self.create(once, together, plan, |_| ()).await? {
             Created::New(items, ()) => Ok(Spawned { items }),
             Created::Earlier(ids) => {
                 let mut items = Vec::new();
@@ -74,16 +75,17 @@ impl App {
         Wait::new(spawn.wait_s.take())?;
         let once = caller.once(SpawnRun::SPEC.method, spawn.idempotency_key.take(), &spawn)?;
         let plan = self.plan_one(caller, spawn, Origin::Client { background: false });
-        let subscription = match self.create(once, false, plan, |run| self.feed.subscribe_ahead(run)).await? {
-            Created::New(runs, subscription) => {
-                if runs[0].status.node.is_none() && self.store.has_peers() {
-                    // Another node may start it, and must know that its deltas are wanted.
-                    self.store.look();
+        let subscription =
+            match self.create(once, Together::default(), plan, |run| self.feed.subscribe_ahead(run)).await? {
+                Created::New(runs, subscription) => {
+                    if runs[0].status.node.is_none() && self.store.has_peers() {
+                        // Another node may start it, and must know that its deltas are wanted.
+                        self.store.look();
+                    }
+                    subscription
                 }
-                subscription
-            }
-            Created::Earlier(runs) => self.feed.subscribe(Selection::Run(runs[0]), Filter::default(), None).await?,
-        };
+                Created::Earlier(runs) => self.feed.subscribe(Selection::Run(runs[0]), Filter::default(), None).await?,
+            };
         Ok(subscription.until(caller.revoked.clone()))
     }
 
@@ -105,7 +107,7 @@ impl App {
         plan: impl Future<Output = Result<Vec<Opening>>>,
         wait: Option<Wait>,
     ) -> Result<RunResult> {
-        match self.create(once, false, plan, |run| wait.map(|wait| self.attend(run, 1, wait))).await? {
+        match self.create(once, Together::default(), plan, |run| wait.map(|wait| self.attend(run, 1, wait))).await? {
             Created::New(mut runs, waiter) => self.await_end(caller, runs.remove(0), waiter).await,
             Created::Earlier(runs) => self.result(caller, runs[0], Some(1), wait).await,
         }
@@ -115,7 +117,7 @@ impl App {
     async fn create<W>(
         &self,
         once: Option<Once>,
-        grouped: bool,
+        together: Together,
         plan: impl Future<Output = Result<Vec<Opening>>>,
         watch: impl FnOnce(RunId) -> W,
     ) -> Result<Created<W>> {
@@ -125,7 +127,7 @@ impl App {
         self.refuse_new_work(once.as_ref())?;
         let openings = plan.await?;
         let watcher = watch(openings[0].state.head.id);
-        match self.store.create_runs(openings, grouped, once.into()).await? {
+        match self.store.create_runs(openings, together, once.into()).await? {
             Stored::Done(runs) => {
                 for Run { head, .. } in &runs {
                     tracing::info!(run_id = %head.id, agent = head.agent, model = head.model, "spawned");

@@ -25,9 +25,10 @@ BEGIN
         INSERT INTO documents VALUES (
             (revision->>'id')::uuid, revision->>'kind', scope,
             CASE WHEN revision->'version' = '0' THEN nextval('positions') ELSE 0 END, 1,
-            revision->>'name', (revision->>'wake_at')::timestamptz, blobs[(revision->'body')::integer])
+            revision->>'name', revision->>'site', (revision->>'wake_at')::timestamptz, blobs[(revision->'body')::integer])
         ON CONFLICT (id) DO UPDATE SET
-            version = documents.version + 1, name = excluded.name, wake_at = excluded.wake_at, body = excluded.body;
+            version = documents.version + 1, name = excluded.name,
+            site = excluded.site, wake_at = excluded.wake_at, body = excluded.body;
     END IF;
     IF revision ? 'events' THEN
         INSERT INTO entries VALUES (nextval('positions'), scope, NULL, NULL, blobs[(revision->'events')::integer]);

@@ -109,6 +109,9 @@ BEGIN
     IF op->>'batch_id' IS NOT NULL THEN
         INSERT INTO batches VALUES ((op->>'batch_id')::uuid, (op->>'scope_id')::uuid, how_many);
     END IF;
+    IF op->>'delivery_id' IS NOT NULL THEN
+        INSERT INTO deliveries VALUES ((op->>'delivery_id')::uuid, op->>'webhook', how_many);
+    END IF;
     INSERT INTO scopes VALUES ((op->>'scope_id')::uuid, op->>'owner', op->>'scope') ON CONFLICT DO NOTHING;
     FOR i IN 0 .. how_many - 1 LOOP
         new := op->'runs'->i;
@@ -118,6 +121,7 @@ BEGIN
         run.parent_id := parent.id;
         run.ancestors := above;
         run.batch_id := op->>'batch_id';
+        run.delivery_id := op->>'delivery_id';
         run.head := blobs[5 * i + 5];
         run.handle := pg_temp.take_name(run.scope_id, run.handle, run.id);
         run.alias := pg_temp.take_name(run.scope_id, run.alias, run.id);

@@ -77,6 +77,9 @@ BEGIN
     ELSIF ends AND run.kind <> 'team' THEN
         PERFORM pg_temp.report_end(me, run, entry);
     END IF;
+    IF ends AND num_nonnulls(run.webhook, run.delivery_id, run.schedule_id) > 0 THEN
+        PERFORM pg_temp.pass_on_end(run, entry);
+    END IF;
 
     RETURN jsonb_build_object(
         'placed', pg_temp.placed_at(entry), 'mail', run.mail, 'stirs', stirs, 'room', releases::integer,

@@ -88,6 +88,7 @@ impl App {
                 .filter(|it| !it.trim().is_empty())
                 .unwrap_or_else(|| describe(&spawn.prompt)),
             metadata: spawn.metadata,
+            notify: self.webhook(spawn.notify.as_deref())?,
             model: model.id().into(),
             thinking,
             service_tier,
@@ -141,6 +142,7 @@ impl App {
             parent_call_id: None,
             depth: 1,
             schedule_id: None,
+            notify: None,
             site: self.site.clone(),
             created_at: now(),
         }

@@ -1,0 +1,140 @@
+//! Work that starts by the clock.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{RunError, RunId, Spawn, words};
+
+words! {
+    ScheduleKind {
+        Cron = "cron",
+        Interval = "interval",
+        Once = "once",
+    }
+}
+
+words! {
+    /// What becomes of a time that is due while the schedule's last run is live.
+    Overlap {
+        Skip = "skip",
+        Allow = "allow",
+    }
+}
+
+words! {
+    /// `error` is any outcome but `completed`, or a run that could not be started.
+    ScheduleStatus {
+        Running = "running",
+        Success = "success",
+        Error = "error",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Schedule {
+    pub id: Uuid,
+    pub owner: String,
+    pub scope: String,
+    pub name: String,
+    /// When it fires, as it was written.
+    pub schedule: String,
+    pub kind: ScheduleKind,
+    pub timezone: String,
+    pub spawn: Option<Spawn>,
+    pub overlap: Overlap,
+    pub enabled: bool,
+    /// The webhook that is told of each run's end.
+    pub notify: Option<String>,
+    /// `null` while it is disabled, and when no time is left.
+    pub next_run: Option<DateTime<Utc>>,
+    /// When it last started a run, or tried to.
+    pub last_run: Option<DateTime<Utc>>,
+    /// `null` if that run could not be started.
+    pub last_run_id: Option<RunId>,
+    pub last_status: Option<ScheduleStatus>,
+    /// Why `last_status` is `error`.
+    pub last_error: Option<RunError>,
+    /// The runs that it has started, triggered ones included.
+    pub run_count: u64,
+    /// Only nodes of this site fire it.
+    pub site: String,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSchedule {
+    /// A cron pattern (`0 9 * * MON-FRI`, `@daily`), an interval (`1h30m`) or one time (`+10m`, `2031-05-01T09:00`).
+    pub schedule: String,
+    /// The run to start each time, in the background.
+    pub spawn: Option<Spawn>,
+    /// Unique in the scope. Default: the start of the work's description.
+    pub name: Option<String>,
+    /// An IANA name, such as `Europe/Paris`. Default: `UTC`.
+    pub timezone: Option<String>,
+    /// Default: `skip`.
+    pub overlap: Option<Overlap>,
+    /// Default: true.
+    pub enabled: Option<bool>,
+    /// A configured webhook, which is told of each run's end.
+    pub notify: Option<String>,
+    /// A repeat with the same key returns the first call's schedule.
+    pub idempotency_key: Option<String>,
+}
+
+/// What is not given stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScheduleChange {
+    /// An id or a name.
+    pub schedule_id: String,
+    /// A new interval or delay counts from now.
+    pub schedule: Option<String>,
+    /// Replaces the whole of the work.
+    pub spawn: Option<Spawn>,
+    pub name: Option<String>,
+    pub timezone: Option<String>,
+    pub overlap: Option<Overlap>,
+    /// Times that pass while it is disabled are not made up for.
+    pub enabled: Option<bool>,
+    /// An empty name removes the webhook.
+    pub notify: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScheduleRef {
+    /// An id or a name.
+    pub schedule_id: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Trigger {
+    /// An id or a name.
+    pub schedule_id: String,
+    /// A repeat with the same key returns the first call's run.
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PreviewQuery {
+    /// A cron pattern, an interval or one time.
+    pub schedule: String,
+    /// An IANA name. Default: `UTC`.
+    pub timezone: Option<String>,
+    /// Stands for now.
+    pub after: Option<DateTime<Utc>>,
+    /// Default: 5. At most 500.
+    pub count: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SchedulePreview {
+    pub kind: ScheduleKind,
+    /// Earliest first.
+    pub times: Vec<DateTime<Utc>>,
+}

@@ -1,0 +1,176 @@
+//! Creating, changing and deleting schedules.
+
+use agent::journal::now;
+use api::operations::{CreateSchedule, DeleteSchedule, Operation, UpdateSchedule};
+use api::text::one_line;
+use api::{Code, EventBody, NewSchedule, Overlap, Result, Schedule, ScheduleChange, ScheduleRef};
+use uuid::Uuid;
+
+use super::sheet::{KIND, Kept, Sheet};
+use super::timetable::{Timetable, zone};
+use crate::service::{App, Caller, Handle, access};
+use crate::store::{Document, Once, Scopes, Stored};
+
+const DEFAULT_NAME_CHARS: usize = 60;
+
+impl Handle<CreateSchedule> for App {
+    async fn handle(&self, caller: &Caller, mut new: NewSchedule) -> Result<Schedule> {
+        let once = caller.once(CreateSchedule::SPEC.method, new.idempotency_key.take(), &new)?;
+        let id: Uuid = match self.store.recall(once.as_ref()).await? {
+            Some(earlier) => earlier,
+            None => match self.create_schedule(caller, new, once).await? {
+                Stored::Done(schedule) => return Ok(schedule),
+                Stored::Stale => self.store.recall_used(once.as_ref()).await?,
+            },
+        };
+        Ok(self.find_schedule(caller, &id.to_string()).await?.kept.schedule)
+    }
+}
+
+impl Handle<UpdateSchedule> for App {
+    async fn handle(&self, caller: &Caller, change: ScheduleChange) -> Result<Schedule> {
+        loop {
+            let mut sheet = self.find_schedule(caller, &change.schedule_id).await?;
+            self.change_work(caller, &mut sheet.kept, &change).await?;
+            let change = change.clone();
+            let mut sheet = self.blocking(move |_| change_times(sheet, &change)).await?;
+            sheet.announce(|schedule| EventBody::ScheduleUpdated { schedule });
+            if let Stored::Done(schedule) = self.store_sheet(sheet, None).await? {
+                return Ok(schedule);
+            }
+        }
+    }
+}
+
+impl Handle<DeleteSchedule> for App {
+    async fn handle(&self, caller: &Caller, ScheduleRef { schedule_id }: ScheduleRef) -> Result<Schedule> {
+        loop {
+            let mut sheet = self.find_schedule(caller, &schedule_id).await?;
+            sheet.kept.schedule.next_run = None;
+            let schedule = sheet.kept.schedule.clone();
+            if let Stored::Done(()) = self.store.revise(sheet.deletion(), &()).await? {
+                return Ok(schedule);
+            }
+        }
+    }
+}
+
+impl App {
+    /// Disables the schedules that act with a token. One that this misses is disabled at its time, unfired.
+    pub(in crate::service) async fn disable_schedules_of(&self, token: Uuid) -> Result<()> {
+        let is_affected = |it: &Document<Kept>| it.body.token_id == Some(token) && it.body.schedule.enabled;
+        let mut before = None;
+        loop {
+            let page = self.store.documents::<Kept>(KIND, &Scopes::All, before, api::DEFAULT_PAGE).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            before = Some(last.position);
+            for id in page.into_iter().filter(is_affected).map(|document| document.id) {
+                while let Some(document) = self.store.document(KIND, id).await?.filter(is_affected) {
+                    let mut sheet = self.sheet(document).await?;
+                    sheet.disable();
+                    let _ = self.store_sheet(sheet, None).await?;
+                }
+            }
+        }
+    }
+
+    async fn create_schedule(&self, caller: &Caller, new: NewSchedule, once: Option<Once>) -> Result<Stored<Schedule>> {
+        let name = new.name.as_deref().map(schedule_name).transpose()?;
+        let caller_there = caller.clone();
+        let mut kept = self.blocking(move |app| app.draft(&caller_there, new)).await?;
+        let description = self.check_work(caller, &mut kept).await?;
+        let store_as = async |name: String| {
+            let mut sheet = Sheet::new(kept.clone());
+            sheet.kept.schedule.name = name;
+            sheet.announce(|schedule| EventBody::ScheduleCreated { schedule });
+            self.store_sheet(sheet, once).await
+        };
+        if let Some(name) = name {
+            return store_as(name).await;
+        }
+        // A caller who chose no name is not refused for one.
+        let name = one_line(&description, DEFAULT_NAME_CHARS);
+        match store_as(name.clone()).await {
+            Err(error) if error.code == Code::DuplicateName => {
+                store_as(format!("{name} {:08x}", kept.schedule.id.as_u128() as u32)).await
+            }
+            stored => stored,
+        }
+    }
+
+    /// A new schedule with its times worked out, but with no name and its work unchecked.
+    fn draft(&self, caller: &Caller, new: NewSchedule) -> Result<Kept> {
+        let (since, zone) = (now(), zone(new.timezone.as_deref())?);
+        let timetable = Timetable::parse(&new.schedule, zone, since)?;
+        let (first, enabled) = (timetable.first(since)?, new.enabled.unwrap_or(true));
+        let schedule = Schedule {
+            id: Uuid::now_v7(),
+            owner: caller.owner.clone(),
+            scope: caller.scope.clone(),
+            name: String::new(),
+            schedule: new.schedule,
+            kind: timetable.kind(),
+            timezone: zone.name().into(),
+            spawn: new.spawn,
+            overlap: new.overlap.unwrap_or(Overlap::Skip),
+            enabled,
+            notify: self.webhook(new.notify.as_deref())?,
+            next_run: enabled.then_some(first),
+            last_run: None,
+            last_run_id: None,
+            last_status: None,
+            last_error: None,
+            run_count: 0,
+            site: self.site.clone(),
+            created_at: since,
+        };
+        Ok(Kept { schedule, since, token_id: caller.token_id(), cwd: String::new() })
+    }
+
+    /// Work that stays as it is goes unchecked, so that a schedule whose folder is gone can still be disabled.
+    async fn change_work(&self, caller: &Caller, kept: &mut Kept, change: &ScheduleChange) -> Result<()> {
+        kept.token_id = caller.token_id();
+        let schedule = &mut kept.schedule;
+        schedule.overlap = change.overlap.unwrap_or(schedule.overlap);
+        if let Some(name) = &change.name {
+            schedule.name = schedule_name(name)?;
+        }
+        if change.notify.is_some() {
+            schedule.notify = self.webhook(change.notify.as_deref())?;
+        }
+        let replaces_work = change.spawn.is_some();
+        if replaces_work {
+            schedule.spawn.clone_from(&change.spawn);
+        }
+        if replaces_work || (change.notify.is_some() && schedule.notify.is_some()) {
+            self.check_work(caller, kept).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A client that sends back what it read moves no time, but the same text arms a spent schedule again.
+fn change_times(mut sheet: Sheet, change: &ScheduleChange) -> Result<Sheet> {
+    let (now, was) = (now(), sheet.kept.schedule.clone());
+    let is_spent = was.next_run.is_none() && sheet.timetable()?.next(now).is_none();
+    let text = change.schedule.clone().filter(|text| is_spent || *text != was.schedule);
+    let timezone = zone(change.timezone.as_deref().or(Some(&was.timezone)))?.name();
+    let enabled = change.enabled.unwrap_or(was.enabled);
+
+    let is_retimed = text.is_some() || timezone != was.timezone || (enabled && !was.enabled);
+    let Kept { schedule, since, .. } = &mut sheet.kept;
+    (schedule.timezone, schedule.enabled) = (timezone.into(), enabled);
+    if let Some(text) = text {
+        (schedule.schedule, *since) = (text, now);
+    }
+    if is_retimed {
+        let (timetable, schedule) = (sheet.timetable()?, &mut sheet.kept.schedule);
+        (schedule.kind, schedule.next_run) = (timetable.kind(), Some(timetable.first(now)?));
+    }
+    sheet.kept.schedule.next_run.take_if(|_| !enabled);
+    Ok(sheet)
+}
+
+fn schedule_name(text: &str) -> Result<String> {
+    access::name("name", text)
+}

@@ -1,0 +1,83 @@
+//! Schedules: finding, listing and previewing them here, and changing and firing them in files of their own.
+
+mod edit;
+mod fire;
+mod sheet;
+mod timetable;
+mod work;
+
+use agent::journal::now;
+use api::operations::{GetSchedule, ListSchedules, PreviewSchedule};
+use api::{Code, MAX_PAGE, Page, Paging, PreviewQuery, Result, Schedule, SchedulePreview, ScheduleRef};
+use chrono::Datelike;
+use uuid::Uuid;
+
+use self::sheet::{KIND, Kept, Sheet};
+use self::timetable::{Timetable, zone};
+use super::paging::{Limit, cursor};
+use super::{App, Caller, Handle, invalid, quoted};
+use crate::store::{Document, Position};
+
+const DEFAULT_PREVIEW: u32 = 5;
+
+impl Handle<GetSchedule> for App {
+    async fn handle(&self, caller: &Caller, ScheduleRef { schedule_id }: ScheduleRef) -> Result<Schedule> {
+        Ok(self.find_schedule(caller, &schedule_id).await?.kept.schedule)
+    }
+}
+
+impl Handle<ListSchedules> for App {
+    async fn handle(&self, caller: &Caller, paging: Paging) -> Result<Page<Schedule>> {
+        let (limit, before) = (Limit::new(paging.limit)?, cursor(paging.cursor.as_deref())?.map(Position));
+        let mut documents = self.store.documents(KIND, &caller.scopes(), before, limit.to_fetch()).await?;
+        let next_cursor = limit.cut(&mut documents, |document| document.position.0);
+        let items = self.sheets(documents).await?.into_iter().map(|sheet| sheet.kept.schedule).collect();
+        Ok(Page { items, next_cursor })
+    }
+}
+
+impl Handle<PreviewSchedule> for App {
+    async fn handle(&self, _: &Caller, query: PreviewQuery) -> Result<SchedulePreview> {
+        let (after, count) = (query.after.unwrap_or_else(now), query.count.unwrap_or(DEFAULT_PREVIEW));
+        if count == 0 {
+            return Err(invalid(format!("`count` must be from 1 to {MAX_PAGE}")));
+        }
+        if !(1970..5000).contains(&after.year()) {
+            return Err(invalid("`after` must be in a year from 1970 to 4999"));
+        }
+        self.blocking(move |_| {
+            let timetable = Timetable::parse(&query.schedule, zone(query.timezone.as_deref())?, after)?;
+            let times = std::iter::successors(Some(timetable.first(after)?), |time| timetable.next(*time));
+            Ok(SchedulePreview { kind: timetable.kind(), times: times.take(count.min(MAX_PAGE) as usize).collect() })
+        })
+        .await
+    }
+}
+
+impl App {
+    /// The id to list a schedule's runs by. An id needs no schedule, since the runs outlive it.
+    pub(super) async fn schedule_filter(&self, caller: &Caller, reference: Option<&str>) -> Result<Option<Uuid>> {
+        let Some(reference) = reference else { return Ok(None) };
+        match reference.trim().parse() {
+            Ok(id) => Ok(Some(id)),
+            Err(_) => Ok(Some(self.find_schedule(caller, reference).await?.kept.schedule.id)),
+        }
+    }
+
+    /// The schedule that an id or a name stands for, if the caller may reach it.
+    async fn find_schedule(&self, caller: &Caller, reference: &str) -> Result<Sheet> {
+        let found: Option<Document<Kept>> = match reference.trim().parse() {
+            Ok(id) => self.store.document(KIND, id).await?,
+            Err(_) => self.store.document_named(KIND, caller.scope_id(), reference.trim()).await?,
+        };
+        let (reference, scope) = (quoted(reference), &caller.scope);
+        match found.filter(|it| caller.reaches_every_owner() || it.body.schedule.owner == caller.owner) {
+            Some(found) if caller.all || found.body.schedule.scope == *scope => self.sheet(found).await,
+            Some(found) => Err(Code::ForeignScope.because(format!(
+                "schedule {reference} is in the scope {:?}, not {scope:?}; pass that `scope`, or `all=true`",
+                found.body.schedule.scope
+            ))),
+            None => Err(Code::NotFound.because(format!("there is no schedule {reference} in the scope {scope:?}"))),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A schedule between being read and being stored again.
+
+use api::{EventBody, Outcome, Result, RunError, RunStatus, Schedule, ScheduleStatus};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::timetable::{Timetable, zone};
+use crate::service::App;
+use crate::store::{Document, Once, Revision, Stored, Terms};
+
+pub const KIND: &str = "schedule";
+
+/// The body of a schedule's document.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Kept {
+    pub schedule: Schedule,
+    /// What an interval or a delay counts from.
+    pub since: DateTime<Utc>,
+    /// The token that it acts with. `None` for the first token.
+    pub token_id: Option<Uuid>,
+    /// The folder of its work.
+    pub cwd: String,
+}
+
+#[derive(Clone)]
+pub struct Sheet {
+    pub kept: Kept,
+    /// As it was read. 0 for a new one.
+    version: i64,
+    events: Vec<EventBody>,
+}
+
+impl Sheet {
+    pub fn new(kept: Kept) -> Self {
+        Self { kept, version: 0, events: Vec::new() }
+    }
+
+    pub fn timetable(&self) -> Result<Timetable> {
+        let Kept { schedule, since, .. } = &self.kept;
+        Timetable::parse(&schedule.schedule, zone(Some(&schedule.timezone))?, *since)
+    }
+
+    /// Adds an event that shows the schedule as it is now.
+    pub fn announce(&mut self, event: impl FnOnce(Box<Schedule>) -> EventBody) {
+        self.events.push(event(Box::new(self.kept.schedule.clone())));
+    }
+
+    pub fn disable(&mut self) {
+        let schedule = &mut self.kept.schedule;
+        (schedule.enabled, schedule.next_run) = (false, None);
+        self.announce(|schedule| EventBody::ScheduleUpdated { schedule });
+    }
+
+    /// Stores it, unless another has changed it since it was read.
+    pub fn terms(self, once: Option<Once>) -> Terms {
+        let Schedule { id, owner, scope, name, site, next_run, .. } = &self.kept.schedule;
+        let revision = Revision::put(KIND, *id, self.version, owner, scope, &self.kept)
+            .named(name)
+            .waking_at(site, *next_run)
+            .announcing(&self.kept.cwd, self.events);
+        Terms { once, revision: Some(revision) }
+    }
+
+    /// Deletes it, likewise.
+    pub fn deletion(mut self) -> Terms {
+        self.announce(|schedule| EventBody::ScheduleDeleted { schedule });
+        let Schedule { id, owner, scope, .. } = &self.kept.schedule;
+        let revision = Revision::delete(KIND, *id, self.version, owner, scope).announcing(&self.kept.cwd, self.events);
+        Terms { once: None, revision: Some(revision) }
+    }
+
+    /// `None` is a run that has been purged. An end that was noted before that still stands.
+    fn follow(&mut self, last_run: Option<&RunStatus>) {
+        let schedule = &mut self.kept.schedule;
+        let Some(run) = last_run else {
+            schedule.last_status.take_if(|status| *status == ScheduleStatus::Running);
+            return;
+        };
+        let (status, error) = match run.outcome {
+            None => (ScheduleStatus::Running, None),
+            Some(Outcome::Completed) => (ScheduleStatus::Success, None),
+            Some(other) => {
+                let unexplained = || RunError { code: other.to_string(), message: format!("it ended as {other}") };
+                (ScheduleStatus::Error, Some(run.error.clone().unwrap_or_else(unexplained)))
+            }
+        };
+        schedule.last_error = error;
+        if schedule.last_status.replace(status) != Some(status) && run.outcome.is_some() {
+            self.announce(|schedule| EventBody::ScheduleFinished { schedule });
+        }
+    }
+}
+
+impl App {
+    /// Brings each up to date with its last run, so that no reader waits for that to be stored.
+    pub(super) async fn sheets(&self, documents: Vec<Document<Kept>>) -> Result<Vec<Sheet>> {
+        let runs = self.store.runs(documents.iter().filter_map(|it| it.body.schedule.last_run_id).collect()).await?;
+        let sheet = |Document { version, body, .. }: Document<Kept>| {
+            let last_run = runs.iter().find(|stored| Some(stored.run.head.id) == body.schedule.last_run_id);
+            let mut sheet = Sheet { version, ..Sheet::new(body) };
+            sheet.follow(last_run.map(|stored| &stored.run.status));
+            sheet
+        };
+        Ok(documents.into_iter().map(sheet).collect())
+    }
+
+    pub(super) async fn sheet(&self, document: Document<Kept>) -> Result<Sheet> {
+        Ok(self.sheets(vec![document]).await?.remove(0))
+    }
+
+    pub(super) async fn store_sheet(&self, sheet: Sheet, once: Option<Once>) -> Result<Stored<Schedule>> {
+        let schedule = sheet.kept.schedule.clone();
+        Ok(self.store.revise(sheet.terms(once), &schedule.id).await?.map(|()| schedule))
+    }
+}

@@ -1,0 +1,76 @@
+//! A schedule's work: checking it, and planning its runs.
+
+use std::sync::Arc;
+
+use api::{Code, Result, Schedule};
+use serde_json::Value;
+
+use super::sheet::Kept;
+use crate::service::runs::Origin;
+use crate::service::{App, Caller, invalid};
+use crate::store::Opening;
+
+/// The work is repeated in each of the schedule's events, where it also lies a few levels deeper than in the call.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 100;
+
+impl App {
+    /// Refuses work that could not start now, and settles its folder. Returns its description.
+    pub(super) async fn check_work(&self, caller: &Caller, kept: &mut Kept) -> Result<String> {
+        check_shape(&kept.schedule)?;
+        let head = self.plan_work(caller, &kept.schedule).await?.state.head;
+        // The default is a node's own folder, and any node may fire it.
+        if let Some(spawn) = &mut kept.schedule.spawn {
+            spawn.cwd.get_or_insert_with(|| head.cwd.clone());
+        }
+        kept.cwd.clone_from(&head.cwd);
+        Ok(head.description.clone())
+    }
+
+    /// A run of the schedule, in the schedule's scope and with the caller's token.
+    pub(super) async fn plan_work(&self, caller: &Caller, schedule: &Schedule) -> Result<Opening> {
+        if schedule.site != self.site {
+            let detail = format!("the schedule's files are at the site {:?}; ask one of its nodes", schedule.site);
+            return Err(Code::WrongSite.because(detail));
+        }
+        let caller = caller.within(&schedule.owner, &schedule.scope);
+        let Schedule { id, spawn, notify, .. } = schedule.clone();
+        let mut opening = match spawn {
+            Some(spawn) => {
+                self.blocking(move |app| app.plan(&caller, spawn, &Origin::Client { background: true })).await?
+            }
+            None => return Err(invalid("`spawn` is missing: say what the schedule is to start")),
+        };
+        let head = Arc::make_mut(&mut opening.state.head);
+        head.schedule_id = Some(id);
+        if let Some(webhook) = self.webhook(notify.as_deref())? {
+            if head.notify.as_ref().is_some_and(|own| *own != webhook) {
+                return Err(invalid("the schedule and its work have different webhooks in `notify`; keep one"));
+            }
+            head.notify = Some(webhook);
+        }
+        Ok(opening)
+    }
+}
+
+fn check_shape(schedule: &Schedule) -> Result<()> {
+    let work = serde_json::json!(schedule.spawn);
+    if let Some(name) = ["wait_s", "idempotency_key"].into_iter().find(|name| !work[name].is_null()) {
+        return Err(invalid(format!("a schedule's work takes no `{name}`, since no caller is there when it starts")));
+    }
+    if work.to_string().len() > MAX_BYTES || depth(&work) > MAX_DEPTH {
+        return Err(Code::TooLarge.because(format!(
+            "a schedule's work may take at most {} MiB and {MAX_DEPTH} levels of JSON; have it read the rest from a file",
+            MAX_BYTES >> 20
+        )));
+    }
+    Ok(())
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or_default(),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or_default(),
+        _ => 0,
+    }
+}
