@@ -58,7 +58,9 @@ async function play(cluster, jobs, faults, seed) {
   async function strike() {
     for (const [at, name] of faults.entries()) {
       released = (at + 2 / 3) * share;
-      await until(`the load before fault ${at}`, () => begun() >= (at + 1 / 3) * share);
+      // A slow machine may take long over a share. Only a load that stands still is a failure.
+      for (let seen; (seen = begun()) < (at + 1 / 3) * share;)
+        await until(`the load before fault ${at}`, () => begun() > seen);
       released = (at + 1) * share;
       await FAULTS[name](cluster, new Dice(seed, 'fault', at));
       await healed(cluster);

@@ -10,9 +10,11 @@ mod invocations;
 mod journal;
 mod log;
 mod mentions;
+mod news;
 mod nodes;
 mod notifications;
 mod once;
+mod outbox;
 mod output;
 mod peers;
 pub mod private;
@@ -36,6 +38,7 @@ pub use invocations::{Opening, Together};
 pub use journal::Appender;
 pub use log::{Logged, ScopeEntry};
 pub use mentions::MentionKey;
+pub use news::{Claim, News, Observer};
 pub use notifications::Attendance;
 pub use once::{Once, Stored};
 pub use peers::Word;
@@ -43,7 +46,7 @@ pub use runs::{Lineage, RunFilter, Scopes, StoredRun};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgPool};
 pub use write::Terms;
-pub use writer::{Claim, Identity, News, Observer, Writer};
+pub use writer::{Identity, Writer};
 
 /// A caller hears `unavailable` after this long, which keeps every refusal under five seconds.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -57,7 +60,7 @@ static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
-    outbox: writer::Outbox,
+    outbox: outbox::Outbox,
     node: uuid::Uuid,
 }
 
@@ -100,10 +103,13 @@ async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
 }
 
 async fn read<T>(query: impl Future<Output = sqlx::Result<T>>) -> api::Result<T> {
-    match tokio::time::timeout(PATIENCE, query).await {
-        Ok(result) => result.map_err(failure::from_sqlx),
-        Err(_) => Err(failure::unavailable()),
-    }
+    within(PATIENCE, query).await.map_err(failure::from_sqlx)
+}
+
+async fn within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(limit, call)
+        .await
+        .unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())))
 }
 
 /// Repeats a call for as long as Postgres is away. For work that has no caller to refuse.

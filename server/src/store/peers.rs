@@ -5,10 +5,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::postgres::PgListener;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::write::{Write, blob};
-use super::{Position, RETRY_PAUSE, Store};
+use super::{PATIENCE, Position, RETRY_PAUSE, Store, within};
+
+/// How long the connection may be silent before it is tested.
+const SILENCE: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,6 +76,12 @@ impl Peers {
                 none.insert(listener)
             }
         };
-        Ok(listener.recv().await?.payload().to_owned())
+        loop {
+            match timeout(SILENCE, listener.recv()).await {
+                Ok(notification) => return Ok(notification?.payload().to_owned()),
+                // A connection that a partition has broken looks just like a quiet one.
+                Err(_) => within(PATIENCE, sqlx::query("SELECT").execute(&mut *listener)).await.map(|_| ())?,
+            }
+        }
     }
 }

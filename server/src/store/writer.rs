@@ -3,22 +3,22 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use agent::journal::{LetterId, State};
-use api::{Code, RunId, Seconds};
-use serde::{Deserialize, Serialize};
+use api::Seconds;
+use serde::Serialize;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::types::Json;
 use sqlx::{ConnectOptions, PgConnection};
-use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::write::{Draft, Receipt, Refusal, Write};
-use super::{Entry, Epoch, PATIENCE, Position, RETRY_PAUSE, Store, failure};
+use super::news::{Observer, Report, announce};
+use super::outbox::{Outbox, Pending, Shared};
+use super::{PATIENCE, RETRY_PAUSE, failure, within};
 
 const SESSION: &str = concat!(
     include_str!("sql/session.sql"),
@@ -56,46 +56,6 @@ pub struct Identity {
     pub straggler_s: Seconds,
 }
 
-/// The rest of the node, as the writer sees it. It is called between batches, and must not block.
-pub trait Observer: Send {
-    /// How many more runs the node can drive. `None` while it takes none at all.
-    fn room(&self) -> Option<i64>;
-
-    /// The topics whose deltas the node wants from other nodes.
-    fn watching(&self) -> Vec<Uuid>;
-
-    /// Is told what a batch did before any writer of that batch is.
-    fn committed(&self, news: News);
-}
-
-/// What a batch did.
-pub struct News {
-    /// The lease runs from this moment. `None` when the batch was committed earlier, and its answer was lost.
-    pub renewed_at: Option<Instant>,
-    /// The lease had run out, and every run that the node held has been taken from it.
-    pub reaped: bool,
-    pub released: Vec<(RunId, Epoch)>,
-    pub claims: Vec<Claim>,
-    pub mail: Vec<(RunId, LetterId)>,
-    /// Positions up to here were taken by earlier batches, of any node.
-    pub before: Position,
-    /// Positions after `before` and up to here are this batch's.
-    pub after: Position,
-    pub entries: Vec<Entry>,
-    pub peers_watch: Vec<Uuid>,
-}
-
-#[derive(Deserialize)]
-pub struct Claim {
-    pub run: RunId,
-    pub epoch: Epoch,
-    /// When false, the run may only be ended or parked again.
-    pub may_work: bool,
-    /// Present when the run was claimed as it was stored, so that its journal need not be read.
-    #[serde(skip)]
-    pub state: Option<Box<State>>,
-}
-
 /// What a batch asks for besides its writes.
 #[derive(Serialize)]
 struct Ask {
@@ -107,85 +67,6 @@ struct Ask {
     look: bool,
     /// A Postgres array, when it has changed.
     watching: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Report {
-    receipts: Vec<Receipt>,
-    before: Position,
-    after: Position,
-    reaped: bool,
-    has_peers: bool,
-    peers_watch: Vec<Uuid>,
-    backlog: Option<bool>,
-    #[serde(default)]
-    claims: Vec<Claim>,
-    #[serde(default)]
-    mail: Vec<(RunId, LetterId)>,
-    #[serde(default)]
-    look_again: bool,
-    #[serde(default)]
-    replayed: bool,
-}
-
-struct Pending {
-    write: Write,
-    /// `None` for a write that nobody waits for, which is dropped rather than kept through an outage.
-    reply: Option<oneshot::Sender<api::Result<Receipt>>>,
-}
-
-/// The way to the writer. Its queue is bounded by its senders: each waits for one write at a time.
-#[derive(Clone)]
-pub(super) struct Outbox {
-    queue: mpsc::UnboundedSender<Pending>,
-    shared: Arc<Shared>,
-}
-
-#[derive(Default)]
-struct Shared {
-    look: Notify,
-    connected: AtomicBool,
-    has_peers: AtomicBool,
-}
-
-impl Outbox {
-    /// Waits for as long as it takes. Dropping the future withdraws the write, unless it has been sent.
-    pub async fn submit(&self, write: Write) -> api::Result<Receipt> {
-        let (reply, receipt) = oneshot::channel();
-        let _ = self.queue.send(Pending { write, reply: Some(reply) });
-        receipt.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the server is shutting down")))
-    }
-
-    /// Submits on behalf of a client, who is refused when the database stays away.
-    pub async fn request(&self, write: Write) -> api::Result<Receipt> {
-        timeout(PATIENCE, self.submit(write)).await.unwrap_or_else(|_| {
-            Err(Code::Unavailable.because(
-                "the database did not confirm the write in time; an idempotency key makes it safe to repeat the call",
-            ))
-        })
-    }
-
-    pub fn send_and_forget(&self, write: Write) {
-        if self.is_connected() {
-            let _ = self.queue.send(Pending { write, reply: None });
-        }
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.shared.connected.load(Relaxed)
-    }
-}
-
-impl Store {
-    /// Has the node look for runs to claim and for mail now, rather than at its next tick.
-    pub fn look(&self) {
-        self.outbox.shared.look.notify_one();
-    }
-
-    /// Whether another node held a lease at the latest commit.
-    pub fn has_peers(&self) -> bool {
-        self.outbox.shared.has_peers.load(Relaxed)
-    }
 }
 
 pub struct Writer {
@@ -356,49 +237,12 @@ impl Writer {
     }
 }
 
-impl Pending {
-    fn is_withdrawn(&self) -> bool {
-        self.reply.as_ref().is_some_and(oneshot::Sender::is_closed)
-    }
-}
-
 async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
     let mut connection = options.connect().await?;
     sqlx::raw_sql(SESSION).execute(&mut connection).await?;
     Ok(connection)
 }
 
-async fn within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    timeout(limit, call).await.unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())))
-}
-
 fn postgres_array(ids: &[Uuid]) -> String {
     format!("{{{}}}", ids.iter().map(Uuid::to_string).collect::<Vec<_>>().join(","))
-}
-
-/// Tells the node what a batch did, and then each write's sender.
-fn announce(report: Report, sent_at: Instant, batch: Vec<Pending>, observer: &impl Observer) {
-    let Report { receipts, before, after, reaped, peers_watch, claims, mail, replayed, .. } = report;
-    let (renewed_at, released, entries) = ((!replayed).then_some(sent_at), Vec::new(), Vec::new());
-    let mut news = News { renewed_at, reaped, released, claims, mail, before, after, entries, peers_watch };
-    let mut replies = Vec::with_capacity(batch.len());
-    for (Pending { write, reply }, receipt) in batch.into_iter().zip(receipts) {
-        if receipt.refused != Some(Refusal::Mail) {
-            news.released.extend(write.releases);
-        }
-        for (Draft { mut head, mut records, if_claimed }, placed) in write.drafts.into_iter().zip(&receipt.placed) {
-            placed.name(&mut head);
-            if let (Some(epoch), Some((started, mut state))) = (placed.epoch, if_claimed) {
-                records.push(started);
-                state.head = head.clone();
-                news.claims.push(Claim { run: head.id, epoch, may_work: true, state: Some(state) });
-            }
-            news.entries.push(Entry { position: placed.position, head, records });
-        }
-        replies.extend(reply.map(|reply| (reply, receipt)));
-    }
-    observer.committed(news);
-    for (reply, receipt) in replies {
-        let _ = reply.send(Ok(receipt));
-    }
 }

@@ -1,0 +1,99 @@
+//! What a batch reports, and how the rest of the node hears of it.
+
+use std::time::Instant;
+
+use agent::journal::{LetterId, State};
+use api::RunId;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::outbox::Pending;
+use super::write::{Draft, Receipt, Refusal};
+use super::{Entry, Epoch, Position};
+
+/// The rest of the node, as the writer sees it. It is called between batches, and must not block.
+pub trait Observer: Send {
+    /// How many more runs the node can drive. `None` while it takes none at all.
+    fn room(&self) -> Option<i64>;
+
+    /// The topics whose deltas the node wants from other nodes.
+    fn watching(&self) -> Vec<Uuid>;
+
+    /// Is told what a batch did before any writer of that batch is.
+    fn committed(&self, news: News);
+}
+
+/// What a batch did.
+pub struct News {
+    /// The lease runs from this moment. `None` when the batch was committed earlier, and its answer was lost.
+    pub renewed_at: Option<Instant>,
+    /// The lease had run out, and every run that the node held has been taken from it.
+    pub reaped: bool,
+    pub released: Vec<(RunId, Epoch)>,
+    pub claims: Vec<Claim>,
+    pub mail: Vec<(RunId, LetterId)>,
+    /// Positions up to here were taken by earlier batches, of any node.
+    pub before: Position,
+    /// Positions after `before` and up to here are this batch's.
+    pub after: Position,
+    pub entries: Vec<Entry>,
+    pub peers_watch: Vec<Uuid>,
+}
+
+#[derive(Deserialize)]
+pub struct Claim {
+    pub run: RunId,
+    pub epoch: Epoch,
+    /// When false, the run may only be ended or parked again.
+    pub may_work: bool,
+    /// Present when the run was claimed as it was stored, so that its journal need not be read.
+    #[serde(skip)]
+    pub state: Option<Box<State>>,
+}
+
+/// What `commit_batch` returns.
+#[derive(Deserialize)]
+pub(super) struct Report {
+    pub receipts: Vec<Receipt>,
+    pub before: Position,
+    pub after: Position,
+    pub reaped: bool,
+    pub has_peers: bool,
+    pub peers_watch: Vec<Uuid>,
+    pub backlog: Option<bool>,
+    #[serde(default)]
+    pub claims: Vec<Claim>,
+    #[serde(default)]
+    pub mail: Vec<(RunId, LetterId)>,
+    #[serde(default)]
+    pub look_again: bool,
+    #[serde(default)]
+    pub replayed: bool,
+}
+
+/// Tells the node what a batch did, and then each write's sender.
+pub(super) fn announce(report: Report, sent_at: Instant, batch: Vec<Pending>, observer: &impl Observer) {
+    let Report { receipts, before, after, reaped, peers_watch, claims, mail, replayed, .. } = report;
+    let (renewed_at, released, entries) = ((!replayed).then_some(sent_at), Vec::new(), Vec::new());
+    let mut news = News { renewed_at, reaped, released, claims, mail, before, after, entries, peers_watch };
+    let mut replies = Vec::with_capacity(batch.len());
+    for (Pending { write, reply }, receipt) in batch.into_iter().zip(receipts) {
+        if receipt.refused != Some(Refusal::Mail) {
+            news.released.extend(write.releases);
+        }
+        for (Draft { mut head, mut records, if_claimed }, placed) in write.drafts.into_iter().zip(&receipt.placed) {
+            placed.name(&mut head);
+            if let (Some(epoch), Some((started, mut state))) = (placed.epoch, if_claimed) {
+                records.push(started);
+                state.head = head.clone();
+                news.claims.push(Claim { run: head.id, epoch, may_work: true, state: Some(state) });
+            }
+            news.entries.push(Entry { position: placed.position, head, records });
+        }
+        replies.extend(reply.map(|reply| (reply, receipt)));
+    }
+    observer.committed(news);
+    for (reply, receipt) in replies {
+        let _ = reply.send(Ok(receipt));
+    }
+}

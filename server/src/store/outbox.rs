@@ -1,0 +1,78 @@
+//! Handing writes to the node's writer.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use api::Code;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::write::{Receipt, Write};
+use super::{PATIENCE, Store};
+
+pub(super) struct Pending {
+    pub write: Write,
+    /// `None` for a write that nobody waits for, which is dropped rather than kept through an outage.
+    pub reply: Option<oneshot::Sender<api::Result<Receipt>>>,
+}
+
+/// The way to the writer. Its queue is bounded by its senders: each waits for one write at a time.
+#[derive(Clone)]
+pub(super) struct Outbox {
+    pub queue: mpsc::UnboundedSender<Pending>,
+    pub shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub look: Notify,
+    pub connected: AtomicBool,
+    pub has_peers: AtomicBool,
+}
+
+impl Outbox {
+    /// Waits for as long as it takes. Dropping the future withdraws the write, unless it has been sent.
+    pub async fn submit(&self, write: Write) -> api::Result<Receipt> {
+        let (reply, receipt) = oneshot::channel();
+        let _ = self.queue.send(Pending { write, reply: Some(reply) });
+        receipt.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the server is shutting down")))
+    }
+
+    /// Submits on behalf of a client, who is refused when the database stays away.
+    pub async fn request(&self, write: Write) -> api::Result<Receipt> {
+        timeout(PATIENCE, self.submit(write)).await.unwrap_or_else(|_| {
+            Err(Code::Unavailable.because(
+                "the database did not confirm the write in time; an idempotency key makes it safe to repeat the call",
+            ))
+        })
+    }
+
+    pub fn send_and_forget(&self, write: Write) {
+        if self.is_connected() {
+            let _ = self.queue.send(Pending { write, reply: None });
+        }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.shared.connected.load(Relaxed)
+    }
+}
+
+impl Store {
+    /// Has the node look for runs to claim and for mail now, rather than at its next tick.
+    pub fn look(&self) {
+        self.outbox.shared.look.notify_one();
+    }
+
+    /// Whether another node held a lease at the latest commit.
+    pub fn has_peers(&self) -> bool {
+        self.outbox.shared.has_peers.load(Relaxed)
+    }
+}
+
+impl Pending {
+    pub fn is_withdrawn(&self) -> bool {
+        self.reply.as_ref().is_some_and(oneshot::Sender::is_closed)
+    }
+}
