@@ -208,3 +208,16 @@ test('a schedule belongs to its owner, acts with the token that last changed it,
   assertHas(await get(handedOver), { enabled: false, next_run: null });
   assertHas(await server.result(run), { outcome: 'cancelled' });
 });
+
+test('a schedule starts a workflow, which is checked when it is given', async () => {
+  const { server, create, change, get, work, cwd } = await withSchedules();
+  const workflow = { script: 'return [args, await agent("Tick.")]', args: 7, cwd };
+  await refused(create('1h', { workflow }), 'invalid_request', /either/);
+  await refused(create('1h', { spawn: null, workflow: { script: 'return (', cwd } }), 'invalid_script');
+  await refused(create('1h', { spawn: null, workflow: { ...workflow, wait_s: 1 } }), 'invalid_request', /wait_s/);
+
+  const made = await create('+1s', { spawn: null, workflow });
+  await until('the workflow to end', async () => (await get(made)).last_status === 'success');
+  assert.deepEqual((await server.get(`/workflows/${(await get(made)).last_run_id}`)).result, [7, 'ok']);
+  assertHas(await change(made, work()), { workflow: null, spawn: { prompt: 'Tick.' } });
+});

@@ -183,3 +183,15 @@ test('a URL that is pasted into the settings stops the start, and is not repeate
     assert.ok(!server.log.includes(PATH), server.log);
   }
 });
+
+test("a workflow's end is posted, and those of its steps are not", async () => {
+  const { server, cwd, posts, received, settled } = await withReceiver();
+  const params = { script: `return (await agent('a')) + (await agent('b'))`, cwd };
+  await refused(server.post('/workflows', { ...params, notify: 'absent' }), 'invalid_request', /notify/);
+  const { id } = await server.post('/workflows', { ...params, notify: 'slack' });
+  const [post] = await received(1);
+  await settled();
+  assertSigned(post);
+  assertHas(post.runs[0], { id, kind: 'workflow', outcome: 'completed', result_preview: 'okok' });
+  assert.equal(posts.length, 1);
+});

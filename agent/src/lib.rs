@@ -17,4 +17,5 @@ pub mod repository;
 pub mod sandbox;
 pub mod schema;
 pub mod tools;
+pub mod workflow;
 pub mod worktree;

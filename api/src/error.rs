@@ -50,6 +50,7 @@ codes! {
     TooLarge = "too_large", 413, "Too large";
     UnknownAgent = "unknown_agent", 422, "Unknown agent";
     InvalidAgent = "invalid_agent", 422, "The agent file cannot be understood";
+    InvalidScript = "invalid_script", 422, "The script cannot be understood";
     UnknownModel = "unknown_model", 422, "Unknown model";
     NoModel = "no_model", 422, "No model is configured";
     InvalidCwd = "invalid_cwd", 422, "Invalid working folder";

@@ -90,6 +90,11 @@ events! {
     ScheduleFailed = "schedule.failed" { schedule: Box<Schedule> }
     /// Its last run ended.
     ScheduleFinished = "schedule.finished" { schedule: Box<Schedule> }
+    WorkflowStepStarted = "workflow.step_started" { step: Box<crate::WorkflowStep> }
+    /// A step has ended, or was refused.
+    WorkflowStepFinished = "workflow.step_finished" { step: Box<crate::WorkflowStep> }
+    WorkflowPhase = "workflow.phase" { title: String }
+    WorkflowLog = "workflow.log" { text: String }
     Notification = "notification" { notification: Box<Notification> }
 }
 

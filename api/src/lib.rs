@@ -18,6 +18,7 @@ mod spawn;
 pub mod text;
 mod transcript;
 mod usage;
+mod workflow;
 mod worktree;
 
 pub use admin::*;
@@ -33,6 +34,7 @@ pub use schedule::*;
 pub use spawn::*;
 pub use transcript::*;
 pub use usage::*;
+pub use workflow::*;
 pub use worktree::*;
 
 /// A JSON object whose keys the caller or the model chose.

@@ -137,6 +137,15 @@ operations! {
     /// Removes notifications.
     AckNotifications: "notifications.ack", Post "/notifications/ack", Member, Acknowledge => 200 Acknowledged;
 
+    /// Starts a script that orchestrates agents. With `wait_s`, the answer comes at its end or when the wait is over.
+    CreateWorkflow: "workflows.start", Post "/workflows", Member, StartWorkflow => 201 Workflow;
+    /// Lists workflows, newest first, at most 50 to a page.
+    ListWorkflows: "workflows.list", Get "/workflows", Viewer, Paging => 200 LivePage<Workflow>;
+    /// Returns a workflow, at its end or when the wait is over.
+    GetWorkflow: "workflows.get", Get "/workflows/{workflow}", Viewer, WorkflowQuery => 200 Workflow;
+    /// Runs an ended workflow's script again. Steps that completed keep their results, and the others run anew.
+    RetryWorkflow: "workflows.retry", Post "/workflows/{workflow}/retry", Member, WorkflowRetry => 200 Workflow;
+
     /// Lists the agents that a folder offers, and the files that cannot be understood.
     ListAgents: "agents.list", Get "/agents", Viewer, AgentQuery => 200 AgentList;
     /// Returns an agent with its system prompt.

@@ -66,6 +66,15 @@ pub struct LivePage<T> {
     pub event_cursor: String,
 }
 
+/// How many levels of arrays and objects a value has.
+pub fn json_depth(value: &serde_json::Value) -> usize {
+    match value {
+        serde_json::Value::Array(items) => 1 + items.iter().map(json_depth).max().unwrap_or_default(),
+        serde_json::Value::Object(fields) => 1 + fields.values().map(json_depth).max().unwrap_or_default(),
+        _ => 0,
+    }
+}
+
 /// A duration in seconds, which may have a fraction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, ToSchema)]
 #[serde(try_from = "f64")]

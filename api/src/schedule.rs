@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{RunError, RunId, Spawn, words};
+use crate::{RunError, RunId, Spawn, StartWorkflow, words};
 
 words! {
     ScheduleKind {
@@ -43,6 +43,7 @@ pub struct Schedule {
     pub kind: ScheduleKind,
     pub timezone: String,
     pub spawn: Option<Spawn>,
+    pub workflow: Option<StartWorkflow>,
     pub overlap: Overlap,
     pub enabled: bool,
     /// The webhook that is told of each run's end.
@@ -70,6 +71,8 @@ pub struct NewSchedule {
     pub schedule: String,
     /// The run to start each time, in the background.
     pub spawn: Option<Spawn>,
+    /// The workflow to start each time, in place of `spawn`.
+    pub workflow: Option<StartWorkflow>,
     /// Unique in the scope. Default: the start of the work's description.
     pub name: Option<String>,
     /// An IANA name, such as `Europe/Paris`. Default: `UTC`.
@@ -94,6 +97,8 @@ pub struct ScheduleChange {
     pub schedule: Option<String>,
     /// Replaces the whole of the work.
     pub spawn: Option<Spawn>,
+    /// Likewise, in place of `spawn`.
+    pub workflow: Option<StartWorkflow>,
     pub name: Option<String>,
     pub timezone: Option<String>,
     pub overlap: Option<Overlap>,

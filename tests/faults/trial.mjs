@@ -11,6 +11,7 @@ import { CHILD_MARK, NESTED_CHECKS, serveChild } from './nesting.mjs';
 import { Dice } from './random.mjs';
 import { startSchedules } from './schedules.mjs';
 import { Subscriber } from './subscriber.mjs';
+import { serveStep, STEP_MARK, tryWorkflows } from './workflows.mjs';
 
 /** @import { Cluster } from './cluster.mjs' */
 
@@ -137,6 +138,7 @@ export async function trial({ runs, faults, seed }, report) {
   const model = await startModel(
     (request) => {
       if (request.prompts[0].startsWith(CHILD_MARK)) return serveChild(request);
+      if (request.prompts[0].startsWith(STEP_MARK)) return serveStep(request);
       const job = jobs[Number(request.prompts[0].slice(JOB_MARK.length))];
       return job ? serve(job, request) : { text: 'The end.' };
     },
@@ -152,10 +154,11 @@ export async function trial({ runs, faults, seed }, report) {
   report(`seed ${seed}: ${runs} runs, ${faults} faults (${tally(dealt)})`);
 
   const examineSchedules = await startSchedules(cluster, seed);
-  await Promise.race([play(cluster, jobs, dealt, seed), ...subscribers.map(({ done }) => done)]);
+  const load = Promise.race([play(cluster, jobs, dealt, seed), ...subscribers.map(({ done }) => done)]);
+  const ofWorkflows = await tryWorkflows(cluster, load, report);
   const { problems, replay, log } = await examine(cluster, jobs, subscribers);
   const schedules = await examineSchedules();
-  problems.push(...schedules.problems);
+  problems.push(...ofWorkflows, ...schedules.problems);
   report(`${schedules.firings} scheduled runs`);
 
   report(`ends: ${tally(jobs.flatMap(({ ends }) => ends.map(({ outcome }) => outcome)))}`);

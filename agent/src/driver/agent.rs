@@ -26,6 +26,7 @@ impl<H: Host> Mind<H> for Agent {
                 Ok(kit) => self.kit = kit,
                 Err(end) => return Ok(Some(end)),
             },
+            (Work::RunGate(command), Some(kit)) => return Box::pin(kit.run_gate(ledger, &command)).await,
             (Work::RunTools, Some(kit)) => kit.run_tools(ledger).await?,
             (Work::AskModel, Some(kit)) if kit.may_have_changed_files() => Box::pin(kit.checkpoint(ledger)).await,
             // A crash must cost at most one model call. The receipt may also bring mail or a spent budget.

@@ -7,18 +7,23 @@ use chrono::{DateTime, Utc};
 
 use super::ledger::Ledger;
 use super::results::abandoned;
-use super::{Halt, Host, letters, worktree};
+use super::{Halt, Host, Mind, letters, worktree};
 use crate::journal::{End, Step};
 
 /// A grandchild's end sends this run no mail, so it also looks by itself.
 const DESCENDANTS_RECHECK: Duration = Duration::from_millis(250);
 
 /// Returns false when an agent had completed, and mail that came meanwhile may earn it another turn.
-pub(super) async fn finish<H: Host>(ledger: &mut Ledger<'_, H>, end: End) -> Result<bool, Halt> {
+pub(super) async fn finish<H: Host>(
+    ledger: &mut Ledger<'_, H>,
+    mind: &mut impl Mind<H>,
+    end: End,
+) -> Result<bool, Halt> {
     let is_agent = ledger.state.head.kind == RunKind::Agent;
     if ledger.state.may_have_children || !is_agent {
         Box::pin(stop_descendants(ledger)).await?;
     }
+    mind.conclude(ledger).await;
     // An answer with no call left open stands only while the inbox is empty.
     let yields_to_mail = is_agent && end.outcome == Outcome::Completed && ledger.state.open_calls.is_empty();
     if yields_to_mail && !ledger.inbox.is_empty() {

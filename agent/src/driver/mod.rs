@@ -8,6 +8,7 @@ mod ask;
 mod attend;
 mod calls;
 mod finish;
+mod gate;
 mod host;
 mod kit;
 mod ledger;
@@ -50,6 +51,11 @@ pub trait Mind<H: Host>: Send {
     fn rest(&mut self) -> impl Future<Output = ()> + Send {
         async {}
     }
+
+    /// Records what is left to say when the run is about to end, and everything under it has.
+    fn conclude(&mut self, _: &mut Ledger<'_, H>) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 #[derive(Debug)]
@@ -85,7 +91,7 @@ pub async fn drive<H: Host>(
         }
         mind.rest().await;
         let released = match next {
-            Next::End(end) => finish::finish(ledger, end).await?,
+            Next::End(end) => finish::finish(ledger, &mut mind, end).await?,
             Next::Wait(until) => park(ledger, Step::Waiting, until).await?,
             Next::Work(_) => park(ledger, Step::Parked, None).await?,
         };

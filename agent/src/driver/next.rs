@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 
 use super::host::Settings;
 use super::ledger::Move;
-use super::{Next, calls, letters};
+use super::{Next, calls, gate, letters};
 use crate::journal::{End, Letter, Source, State, Step, Wait};
 use crate::message::Finish;
 
@@ -20,6 +20,7 @@ const REMINDER: &str = "Your answer counts only through the StructuredOutput too
 pub enum Work {
     AskModel,
     RunTools,
+    RunGate(String),
     Make(Move),
 }
 
@@ -44,7 +45,7 @@ pub(super) fn next(
         return match letters::settle_a_call(state, inbox, now) {
             Some(settled) => Next::Work(Work::Make(settled)),
             None if calls::runnable(state).is_some() => Next::Work(Work::RunTools),
-            None if turns_left == 0 && progress.structured.is_some() => Next::End(End::plain(Outcome::Completed)),
+            None if turns_left == 0 && progress.structured.is_some() => gate::complete(state),
             None if turns_left == 0 => turn_limit(),
             None => Next::Wait(state.open_calls.iter().filter_map(|open| open.waits?.until()).min()),
         };
@@ -66,9 +67,7 @@ pub(super) fn next(
             Next::End(End::error("structured_output_missing", "the agent ended without calling StructuredOutput"))
         }
         _ if is_done && lacks_structure => tell(Source::Reminder, REMINDER),
-        _ if is_done && (progress.answered || progress.structured.is_some()) => {
-            Next::End(End::plain(Outcome::Completed))
-        }
+        _ if is_done && (progress.answered || progress.structured.is_some()) => gate::complete(state),
         _ if is_done => Next::End(End::error("empty_reply", "the model answered with no text and no tool call")),
         _ if progress.cuts > MAX_CONTINUATIONS => Next::End(End::error(
             "output_limit",

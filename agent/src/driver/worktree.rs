@@ -1,17 +1,12 @@
 //! A run's own worktree, from its preparation to the saving of its changes.
 
-use api::{DeltaKind, Object, Outcome};
-use tokio_util::sync::CancellationToken;
+use api::Outcome;
 
 use super::kit::Kit;
 use super::ledger::Ledger;
-use super::live::Live;
-use super::{Halt, Host, Order};
+use super::{Halt, Host};
 use crate::journal::{End, State, Step};
-use crate::tools::Tool;
 use crate::worktree::{Saved, Worktree};
-
-const SETUP_OUTPUT_BYTES: usize = 2000;
 
 impl Kit {
     /// Opens the worktree, and runs its setup if the folder is new. `None` when something interrupts that.
@@ -29,15 +24,10 @@ impl Kit {
         let setup = ledger.state.setup.clone();
         if worktree.needs_setup() {
             for command in &setup.prepare {
-                let (live, cancel) = (Live::new(ledger.state.status.lifetime_turns), CancellationToken::new());
-                let args = Object::from_iter([("command".into(), command.as_str().into())]);
-                let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
-                let ran =
-                    ledger.attend(&live, Order::Leave, self.workspace.run(Tool::Bash, &args, &cancel, &on_output));
-                let failure = match ran.await? {
-                    Ok(output) if !output.is_error => continue,
-                    Ok(output) => Err(End::error("setup_failed", setup_failure(command, &output.text))),
-                    Err(_interrupted) => Ok(None),
+                let failure = match self.run_command(ledger, command).await? {
+                    Some(Ok(())) => continue,
+                    Some(Err(failure)) => Err(End::error("setup_failed", format!("the setup command {failure}"))),
+                    None => Ok(None),
                 };
                 self.close().await;
                 return Ok(failure);
@@ -125,9 +115,4 @@ fn update<H: Host>(ledger: &mut Ledger<'_, H>, change: impl FnOnce(&mut api::Wor
     if Some(&shown) != ledger.state.status.worktree.as_ref() {
         ledger.record(Step::Worktree(Box::new(shown)));
     }
-}
-
-fn setup_failure(command: &str, output: &str) -> String {
-    let (command, output) = (api::text::preview(command, 200), api::text::tail(output, SETUP_OUTPUT_BYTES));
-    format!("the setup command {command:?} failed:\n{output}")
 }

@@ -13,6 +13,7 @@ mod step;
 #[cfg(test)]
 pub(crate) mod tests;
 mod views;
+mod workflow;
 
 use api::{Incident, RunStatus};
 use chrono::{DateTime, SubsecRound, Utc};
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use setup::{Route, Setup};
 pub use state::{OpenCall, State, Unheard, Wait};
 pub use step::*;
+pub use workflow::{Answer, Course, Happening, Note, Program};
 
 /// A step, with what is needed to show it without reading the steps before it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

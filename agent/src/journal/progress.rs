@@ -6,7 +6,7 @@ use api::{Health, PendingKind, Phase, RunStatus};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::{Source, Step};
+use super::{Gate, Source, Step};
 use crate::message::{Finish, Reply};
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,9 @@ pub struct Progress {
     pub recoveries: u32,
     pub told_to_wrap_up: bool,
     pub reminded: bool,
+    pub gate: Option<String>,
+    /// How far the gate has come for the latest reply.
+    pub gate_stage: Option<Gate>,
     /// The next reply goes on with `answer`.
     continuing: bool,
     invoked_at: DateTime<Utc>,
@@ -50,9 +53,11 @@ impl Progress {
             Step::Told { source: Source::Steer | Source::Children, .. } => {
                 (self.continuing, self.structured) = (false, None)
             }
+            Step::Gate(Gate::Set(command)) => self.gate = Some(command.clone()),
+            Step::Gate(stage) => self.gate_stage = Some(stage.clone()),
             Step::Replied(reply) => self.apply_reply(reply),
             Step::Wasted { retry, .. } => self.failures += u32::from(retry.is_some()),
-            Step::ToolFinished(_) | Step::Waiting => self.recoveries = 0,
+            Step::ToolFinished(_) | Step::Waiting | Step::Workflow(_) => self.recoveries = 0,
             Step::Structured(value) => (self.answer, self.structured) = (Some(value.to_string()), Some(value.clone())),
             Step::Compacted(_) | Step::CompactionSkipped => {
                 (self.failures, self.compactions) = (0, self.compactions + 1)
@@ -79,7 +84,7 @@ impl Progress {
         }
         self.continuing = self.answered && reply.finish != Finish::Done && reply.calls.is_empty();
         self.cuts = if reply.finish == Finish::CutShort { self.cuts + 1 } else { 0 };
-        (self.failures, self.compactions, self.recoveries) = (0, 0, 0);
+        (self.failures, self.compactions, self.recoveries, self.gate_stage) = (0, 0, 0, None);
     }
 
     fn count_time(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {

@@ -1,13 +1,13 @@
 //! The fold of a journal: everything that the loop needs to choose its next step.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use api::{CompactionReason, Incident, Phase, Run, RunHead, RunKind, RunStatus, Usage};
 use chrono::{DateTime, Utc};
 
 use super::incidents::Incidents;
 use super::progress::Progress;
-use super::{Child, Compaction, Invocation, Record, Route, Setup, Step, now, status};
+use super::{Child, Compaction, Course, Invocation, Record, Route, Setup, Step, now, status};
 use crate::message::{Message, Reply, ToolCall, ToolResult};
 use crate::model::{estimate_tokens, forget_bound_replay};
 
@@ -33,6 +33,8 @@ pub struct State {
     /// The tokens that the provider counted for the start of the history, and how many messages that was.
     counted: Option<(u64, usize)>,
     incidents: Incidents,
+    /// Only a workflow has one.
+    course: Option<Arc<Course>>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +100,7 @@ impl State {
             compaction_asked: None,
             counted: None,
             incidents: Incidents::default(),
+            course: None,
         }
     }
 
@@ -118,6 +121,11 @@ impl State {
 
     pub fn to_run(&self) -> Run {
         Run { head: RunHead::clone(&self.head), status: self.status.clone() }
+    }
+
+    pub fn course(&self) -> &Course {
+        static EMPTY: LazyLock<Course> = LazyLock::new(Course::default);
+        self.course.as_deref().unwrap_or(&EMPTY)
     }
 
     /// Oldest first.
@@ -164,6 +172,11 @@ impl State {
         self.progress.apply(at, step, &self.status);
         self.apply_to_history(step);
         self.apply_to_calls(step);
+        match (step, &mut self.course) {
+            (Step::Workflow(happening), course) => Arc::make_mut(course.get_or_insert_default()).apply(happening),
+            (Step::Invoked(_), Some(course)) => Arc::make_mut(course).reopen(),
+            _ => {}
+        }
         incident
     }
 

@@ -4,7 +4,7 @@ use api::text::{one_line, preview};
 use api::{Health, Limits, Object, PendingKind, Phase, RunStatus, Usage, Worktree};
 use chrono::{DateTime, Utc};
 
-use super::{Setup, Step};
+use super::{Gate, Setup, Step};
 
 const RESULT_PREVIEW_CHARS: usize = 500;
 const ACTIVITY_CHARS: usize = 100;
@@ -97,6 +97,7 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
         Step::ToolFinished(_) | Step::ToolAbandoned(_) => status.activity = Some(THINKING.into()),
         Step::Asked { call, .. } => status.pending_calls.push(*call.clone()),
         Step::Answered { call_id, .. } => status.pending_calls.retain(|call| call.call_id != *call_id),
+        Step::Gate(Gate::Started) => status.activity = Some("running its gate".into()),
         Step::Compacted(_) => status.compactions += 1,
         Step::Worktree(worktree) => status.worktree = Some(*worktree.clone()),
         Step::Evicted => status.evicted = true,

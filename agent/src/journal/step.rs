@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::Setup;
+use super::{Happening, Setup};
 use crate::message::{Message, Reply, ToolResult};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,6 +108,9 @@ pub enum Step {
     WorktreeKept {
         detail: String,
     },
+
+    Workflow(Box<Happening>),
+    Gate(Gate),
 }
 
 impl Step {
@@ -144,6 +147,16 @@ pub struct Invocation {
     pub background: bool,
 }
 
+/// The command that a workflow's step must pass once it has answered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    /// Follows the invocation that it is for.
+    Set(String),
+    Started,
+    Passed,
+}
+
 /// Who a user message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -167,7 +180,7 @@ pub struct Retry {
 }
 
 /// One invocation of a child.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Child {
     pub run: RunId,
     pub invocation: u32,

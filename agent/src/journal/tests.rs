@@ -11,6 +11,7 @@ use crate::definition::Definition;
 
 /// Journals as version 1 stores them. They must open for ever: add lines for new steps, and change none.
 const JOURNAL: &str = include_str!("fixtures/journal-1.jsonl");
+const WORKFLOW: &str = include_str!("fixtures/workflow-1.jsonl");
 const MAIL: &str = include_str!("fixtures/mail-1.jsonl");
 
 pub(crate) fn head() -> RunHead {
@@ -25,8 +26,9 @@ pub(crate) fn head() -> RunHead {
 
 #[test]
 fn stored_records_are_read_and_written_alike() {
-    let records = decode(JOURNAL.as_bytes()).unwrap();
-    assert_eq!(String::from_utf8(encode(&records)).unwrap(), JOURNAL);
+    for journal in [JOURNAL, WORKFLOW] {
+        assert_eq!(String::from_utf8(encode(&decode(journal.as_bytes()).unwrap())).unwrap(), journal);
+    }
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod runs;
 mod schedules;
 mod tokens;
 mod webhooks;
+mod workflows;
 
 use std::future::Future;
 use std::path::PathBuf;

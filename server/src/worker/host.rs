@@ -4,11 +4,12 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use agent::driver::{self, Acted, Agent, Commit, Delta, Equipment, Halt, Host, Receipt, Release, Settings, Signal};
-use agent::journal::{End, Letter, LetterId, Record, State, Step};
+use agent::journal::{Child, End, Letter, LetterId, Record, State, Step};
 use agent::message::ToolCall;
 use agent::process::Lease;
+use agent::workflow::{Call, Conductor, Stage};
 use agent::worktree::Git;
-use api::{Code, Outcome, RunHead, RunStatus, Usage};
+use api::{Code, Outcome, RunHead, RunKind, RunResult, RunStatus, Usage};
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use uuid::Uuid;
@@ -16,7 +17,7 @@ use uuid::Uuid;
 use super::Worker;
 use crate::config::Config;
 use crate::service::App;
-use crate::store::{Appender, Claim, patiently};
+use crate::store::{Appender, Claim, Observer, patiently};
 
 /// Drives a claimed run until it is let go of. A driver that fails gives it up, to be recovered like any other.
 pub(super) async fn drive(worker: Worker, claim: Claim, signals: watch::Receiver<Signal>) {
@@ -66,7 +67,10 @@ impl Claimed<'_> {
 
     /// `since` is what has come for the run since its last step, unless it was claimed as it was stored.
     async fn drive(&self, state: State, since: Option<(LetterId, Usage)>) -> Result<(), Halt> {
-        driver::drive(self, state, since, Agent::default()).await
+        match state.head.kind {
+            RunKind::Workflow => Box::pin(driver::drive(self, state, since, Conductor::default())).await,
+            _ => driver::drive(self, state, since, Agent::default()).await,
+        }
     }
 
     /// Ends a run whose journal cannot be read, which would otherwise be claimed for ever and never be stopped.
@@ -140,5 +144,28 @@ impl Host for Claimed<'_> {
 
     fn show(&self, delta: Delta) {
         self.app().feed.show(&self.head, delta);
+    }
+}
+
+impl Stage for Claimed<'_> {
+    fn max_agents(&self) -> u32 {
+        self.app().config.limits.max_descendants
+    }
+
+    fn has_room(&self) -> bool {
+        self.worker.room().is_some_and(|room| room > 0)
+    }
+
+    async fn start_step(&self, state: &State, call_id: &str, call: &Call) -> api::Result<Child> {
+        patiently(|| self.app().start_step(state, self.appender.epoch(), call_id, call)).await
+    }
+
+    async fn result_of(&self, child: Child) -> api::Result<RunResult> {
+        patiently(|| self.app().step_result(child)).await
+    }
+
+    async fn saved_script(&self, state: &State, name: String) -> api::Result<String> {
+        let state = state.clone();
+        self.app().blocking(move |app| app.saved_script(&state, &name)).await
     }
 }

@@ -53,7 +53,7 @@ impl App {
     }
 
     /// The result of an invocation, by default the latest, or the run as it is when the wait is over.
-    pub(super) async fn result(
+    pub(in crate::service) async fn result(
         &self,
         caller: &Caller,
         run: RunId,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use agent::definition::Definition;
 use agent::journal::{Invocation, Step};
 use api::operations::{Operation, ResumeRun};
-use api::{Code, Phase, Result, Resume, RunResult};
+use api::{Code, Phase, Result, Resume, RunKind, RunResult};
 
 use super::limits::asked;
 use super::require_text;
 use super::result::{Wait, Waiter};
 use crate::service::{App, Caller, Handle};
-use crate::store::{Opening, Stored, StoredRun};
+use crate::store::{Once, Opening, Stored, StoredRun};
 
 impl Handle<ResumeRun> for App {
     async fn handle(&self, caller: &Caller, mut resume: Resume) -> Result<RunResult> {
@@ -36,19 +36,34 @@ impl App {
         wait: Option<Wait>,
     ) -> Result<RunResult> {
         require_text("prompt", &resume.prompt)?;
-        let mut stored = self.find_run(caller, &resume.run).await?;
-        let id = stored.run.head.id;
-        resume.run = id.to_string();
+        let stored = self.find_run(caller, &resume.run).await?;
+        caller.require_agent(&stored.run.head)?;
+        resume.run = stored.run.head.id.to_string();
         let once = caller.once(ResumeRun::SPEC.method, resume.idempotency_key.take(), &resume)?;
+        let resume = &resume;
+        let plan = |stored| async move { self.plan_resume(caller, &stored, resume, background).await };
+        self.reopen(caller, stored, once, wait, plan).await
+    }
+
+    /// Stores the invocation that `plan` gives for the run as it stands, and waits for its end.
+    pub(in crate::service) async fn reopen<P: Future<Output = Result<Opening>>>(
+        &self,
+        caller: &Caller,
+        mut stored: StoredRun,
+        once: Option<Once>,
+        wait: Option<Wait>,
+        plan: impl Fn(StoredRun) -> P,
+    ) -> Result<RunResult> {
+        let id = stored.run.head.id;
         loop {
             if let Some(invocation) = self.store.recall(once.as_ref()).await? {
                 return self.result(caller, id, Some(invocation), wait).await;
             }
             self.refuse_new_work(once.as_ref())?;
-            let opening = self.plan_resume(caller, &stored, &resume, background).await?;
+            let (epoch, opening) = (stored.epoch, plan(stored).await?);
             let invocation = opening.state.status.invocation;
             let waiter = wait.map(|wait| self.attend(id, invocation, wait));
-            match self.store.reopen_run(opening, stored.epoch, once.into(), &invocation).await? {
+            match self.store.reopen_run(opening, epoch, once.into(), &invocation).await? {
                 Stored::Done(run) => return self.await_end(caller, run, waiter).await,
                 Stored::Stale => waiter.into_iter().for_each(Waiter::dismiss),
             }
@@ -64,7 +79,6 @@ impl App {
         background: bool,
     ) -> Result<Opening> {
         let run = &stored.run;
-        caller.require_agent(&run.head)?;
         if run.status.phase != Phase::Terminal {
             return Err(Code::StillRunning.because("the run has not ended; steer it, or stop it first"));
         }
@@ -73,17 +87,19 @@ impl App {
         let setup = state.setup.clone();
         require_resumable(&setup.definition)?;
         let limits = self.limits(&setup.definition, &asked!(resume), Some(&run.status.limits))?;
-        let (checked, model) = (caller.clone(), run.head.model.clone());
-        self.blocking(move |app| {
-            app.allow_credentials(&checked, &setup)?;
-            app.require_price(&checked, &limits, &app.catalog.resolve(&model)?)
-        })
-        .await?;
+        if run.head.kind == RunKind::Agent {
+            let (checked, model) = (caller.clone(), run.head.model.clone());
+            self.blocking(move |app| {
+                app.allow_credentials(&checked, &setup)?;
+                app.require_price(&checked, &limits, &app.catalog.resolve(&model)?)
+            })
+            .await?;
+        }
 
         let invocation = Invocation { prompt: resume.prompt.clone(), images: Vec::new(), limits, background };
         let records = vec![state.record(Step::Invoked(Box::new(invocation)))];
         match state.spent_budget() {
-            Some(spent) => Err(Code::BudgetExhausted.because(format!("{spent}; resume it with a larger budget"))),
+            Some(spent) => Err(Code::BudgetExhausted.because(format!("{spent}; pass a larger budget to go on"))),
             None => Ok(Opening { state, records, token_id: caller.token_id() }),
         }
     }

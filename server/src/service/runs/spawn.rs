@@ -100,7 +100,7 @@ impl App {
     }
 
     /// Creates the one run that `plan` gives, and waits for its end.
-    pub(super) async fn create_and_wait(
+    pub(in crate::service) async fn create_and_wait(
         &self,
         caller: &Caller,
         once: Option<Once>,

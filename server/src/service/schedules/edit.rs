@@ -112,6 +112,7 @@ impl App {
             kind: timetable.kind(),
             timezone: zone.name().into(),
             spawn: new.spawn,
+            workflow: new.workflow,
             overlap: new.overlap.unwrap_or(Overlap::Skip),
             enabled,
             notify: self.webhook(new.notify.as_deref())?,
@@ -138,9 +139,10 @@ impl App {
         if change.notify.is_some() {
             schedule.notify = self.webhook(change.notify.as_deref())?;
         }
-        let replaces_work = change.spawn.is_some();
+        let replaces_work = change.spawn.is_some() || change.workflow.is_some();
         if replaces_work {
             schedule.spawn.clone_from(&change.spawn);
+            schedule.workflow.clone_from(&change.workflow);
         }
         if replaces_work || (change.notify.is_some() && schedule.notify.is_some()) {
             self.check_work(caller, kept).await?;

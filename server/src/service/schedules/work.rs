@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use api::{Code, Result, Schedule};
-use serde_json::Value;
+use api::{Code, Result, Schedule, json_depth};
+use serde_json::json;
 
 use super::sheet::Kept;
 use crate::service::runs::Origin;
@@ -20,8 +20,9 @@ impl App {
         check_shape(&kept.schedule)?;
         let head = self.plan_work(caller, &kept.schedule).await?.state.head;
         // The default is a node's own folder, and any node may fire it.
-        if let Some(spawn) = &mut kept.schedule.spawn {
-            spawn.cwd.get_or_insert_with(|| head.cwd.clone());
+        let Schedule { spawn, workflow, .. } = &mut kept.schedule;
+        if let Some(cwd) = spawn.as_mut().map(|it| &mut it.cwd).or(workflow.as_mut().map(|it| &mut it.cwd)) {
+            cwd.get_or_insert_with(|| head.cwd.clone());
         }
         kept.cwd.clone_from(&head.cwd);
         Ok(head.description.clone())
@@ -34,12 +35,13 @@ impl App {
             return Err(Code::WrongSite.because(detail));
         }
         let caller = caller.within(&schedule.owner, &schedule.scope);
-        let Schedule { id, spawn, notify, .. } = schedule.clone();
-        let mut opening = match spawn {
-            Some(spawn) => {
+        let Schedule { id, spawn, workflow, notify, .. } = schedule.clone();
+        let mut opening = match (spawn, workflow) {
+            (Some(spawn), None) => {
                 self.blocking(move |app| app.plan(&caller, spawn, &Origin::Client { background: true })).await?
             }
-            None => return Err(invalid("`spawn` is missing: say what the schedule is to start")),
+            (None, Some(start)) => self.blocking(move |app| app.plan_workflow(&caller, start)).await?,
+            _ => return Err(invalid("say what the schedule is to start, with either `spawn` or `workflow`")),
         };
         let head = Arc::make_mut(&mut opening.state.head);
         head.schedule_id = Some(id);
@@ -54,23 +56,15 @@ impl App {
 }
 
 fn check_shape(schedule: &Schedule) -> Result<()> {
-    let work = serde_json::json!(schedule.spawn);
+    let work = schedule.spawn.as_ref().map_or_else(|| json!(schedule.workflow), |spawn| json!(spawn));
     if let Some(name) = ["wait_s", "idempotency_key"].into_iter().find(|name| !work[name].is_null()) {
         return Err(invalid(format!("a schedule's work takes no `{name}`, since no caller is there when it starts")));
     }
-    if work.to_string().len() > MAX_BYTES || depth(&work) > MAX_DEPTH {
+    if work.to_string().len() > MAX_BYTES || json_depth(&work) > MAX_DEPTH {
         return Err(Code::TooLarge.because(format!(
             "a schedule's work may take at most {} MiB and {MAX_DEPTH} levels of JSON; have it read the rest from a file",
             MAX_BYTES >> 20
         )));
     }
     Ok(())
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or_default(),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or_default(),
-        _ => 0,
-    }
 }

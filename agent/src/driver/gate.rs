@@ -1,0 +1,65 @@
+//! A workflow step's gate: a command that must succeed before the step's answer counts.
+//!
+//! The step's own run carries it out, since only that has the step's sandbox, variables and open worktree.
+
+use api::text::{preview, tail};
+use api::{DeltaKind, Object, Outcome};
+use tokio_util::sync::CancellationToken;
+
+use super::kit::Kit;
+use super::next::Work;
+use super::{Halt, Host, Ledger, Live, Next, Order};
+use crate::journal::{End, Gate, State, Step};
+use crate::tools::Tool;
+
+const OUTPUT_BYTES: usize = 2000;
+
+/// What an agent does once it has its answer.
+pub(super) fn complete(state: &State) -> Next<Work> {
+    match (&state.progress.gate, &state.progress.gate_stage) {
+        (None, _) | (_, Some(Gate::Passed)) => Next::End(End::plain(Outcome::Completed)),
+        (Some(command), Some(Gate::Started)) => {
+            let message = format!("the gate {:?} was interrupted, and its outcome is unknown", preview(command, 200));
+            Next::End(End::error("gate_interrupted", message))
+        }
+        (Some(command), _) => Next::Work(Work::RunGate(command.clone())),
+    }
+}
+
+impl Kit {
+    pub(super) async fn run_gate<H: Host>(
+        &self,
+        ledger: &mut Ledger<'_, H>,
+        command: &str,
+    ) -> Result<Option<End>, Halt> {
+        ledger.record(Step::Gate(Gate::Started));
+        ledger.commit().await?;
+        match self.run_command(ledger, command).await? {
+            Some(Ok(())) => ledger.record(Step::Gate(Gate::Passed)),
+            Some(Err(failure)) => return Ok(Some(End::error("gate_failed", format!("the gate {failure}")))),
+            None => {}
+        }
+        Ok(None)
+    }
+
+    /// Runs a command that is not the model's. `None` when something interrupts it. An error quotes it and its output.
+    pub(super) async fn run_command<H: Host>(
+        &self,
+        ledger: &mut Ledger<'_, H>,
+        command: &str,
+    ) -> Result<Option<Result<(), String>>, Halt> {
+        let (live, cancel) = (Live::new(ledger.state.status.lifetime_turns), CancellationToken::new());
+        let args = Object::from_iter([("command".into(), command.into())]);
+        let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
+        let mut run = std::pin::pin!(self.workspace.run(Tool::Bash, &args, &cancel, &on_output));
+        let Ok(output) = ledger.attend(&live, Order::Leave, &mut run).await? else {
+            cancel.cancel();
+            run.await;
+            return Ok(None);
+        };
+        Ok(Some(match output.is_error {
+            true => Err(format!("{:?} failed:\n{}", preview(command, 200), tail(&output.text, OUTPUT_BYTES))),
+            false => Ok(()),
+        }))
+    }
+}

@@ -1,0 +1,127 @@
+//! What a workflow adds to its journal, and the fold of that. This is stored.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use api::{EventBody, WorkflowStep};
+use serde::{Deserialize, Serialize};
+
+use super::Child;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Happening {
+    /// Follows a workflow's first invocation.
+    Given(Arc<Program>),
+    StepStarted {
+        step: WorkflowStep,
+        child: Child,
+    },
+    /// With no `child`, it was refused.
+    StepEnded {
+        step: WorkflowStep,
+        child: Option<Child>,
+    },
+    Answered(Answer),
+    Noted(Note),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub name: Option<String>,
+    pub source: String,
+    /// As JSON text, which the journal can hold however deeply it nests.
+    pub args: Option<String>,
+}
+
+/// What a script was told about something that it had asked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answer {
+    pub key: String,
+    /// JSON text.
+    pub value: Arc<str>,
+    /// A retry asks again.
+    pub failed: bool,
+    /// The tokens that the workflow had used by then.
+    pub spent: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    Phase(String),
+    Log(String),
+}
+
+impl Happening {
+    pub(super) fn event(&self) -> Option<EventBody> {
+        match self.clone() {
+            Self::StepStarted { step, .. } => Some(EventBody::WorkflowStepStarted { step: step.into() }),
+            Self::StepEnded { step, .. } => Some(EventBody::WorkflowStepFinished { step: step.into() }),
+            Self::Noted(Note::Phase(title)) => Some(EventBody::WorkflowPhase { title }),
+            Self::Noted(Note::Log(text)) => Some(EventBody::WorkflowLog { text }),
+            Self::Given(_) | Self::Answered(_) => None,
+        }
+    }
+}
+
+/// How far a workflow has come.
+#[derive(Clone, Debug, Default)]
+pub struct Course {
+    pub program: Arc<Program>,
+    pub steps: Vec<WorkflowStep>,
+    /// In the order in which the script is to get them.
+    pub answers: Vec<Answer>,
+    /// Of this invocation.
+    pub notes: Vec<Note>,
+    /// Where each key is in `steps`.
+    places: HashMap<String, usize>,
+    /// Likewise for the children whose ends are awaited.
+    running: HashMap<Child, usize>,
+}
+
+impl Course {
+    pub fn step(&self, key: &str) -> Option<&WorkflowStep> {
+        self.places.get(key).map(|at| &self.steps[*at])
+    }
+
+    /// The step that waits for this child, if one does.
+    pub fn step_of(&self, child: Child) -> Option<&WorkflowStep> {
+        self.running.get(&child).map(|at| &self.steps[*at])
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = Child> {
+        self.running.keys().copied()
+    }
+
+    /// A new invocation runs the script from its start, and keeps only what went well.
+    pub(super) fn reopen(&mut self) {
+        self.answers.retain(|answer| !answer.failed);
+        self.notes.clear();
+    }
+
+    pub(super) fn apply(&mut self, happening: &Happening) {
+        match happening {
+            Happening::Given(program) => self.program = program.clone(),
+            Happening::StepStarted { step, child } => {
+                let at = self.put(step);
+                self.running.insert(*child, at);
+            }
+            Happening::StepEnded { step, child } => {
+                self.put(step);
+                child.and_then(|child| self.running.remove(&child));
+            }
+            Happening::Answered(answer) => self.answers.push(answer.clone()),
+            Happening::Noted(note) => self.notes.push(note.clone()),
+        }
+    }
+
+    fn put(&mut self, step: &WorkflowStep) -> usize {
+        let at = *self.places.entry(step.key.clone()).or_insert(self.steps.len());
+        match self.steps.get_mut(at) {
+            Some(earlier) => *earlier = step.clone(),
+            None => self.steps.push(step.clone()),
+        }
+        at
+    }
+}

@@ -1,0 +1,110 @@
+//! A step's way through the journal, from its start to the answer that the script gets.
+
+use api::{Code, Outcome, RunError, RunResult, WorkflowStep};
+use serde_json::Value;
+
+use super::{Call, Stage, Task, answer};
+use crate::driver::{Halt, Ledger, Move};
+use crate::journal::{Child, End, Happening, Mail, Step};
+
+/// Returns the workflow's end when no step can be started any more.
+pub(super) async fn start<H: Stage>(
+    ledger: &mut Ledger<'_, H>,
+    key: String,
+    mut call: Call,
+) -> Result<Option<End>, Halt> {
+    let step = WorkflowStep {
+        key,
+        label: call.label.take(),
+        phase: call.phase.take(),
+        description: call.description.clone(),
+        run_id: None,
+        outcome: None,
+        error: None,
+        result_preview: None,
+    };
+    let error = match launch(ledger, &step.key, &mut call).await {
+        Ok(child) => {
+            let step = WorkflowStep { run_id: Some(child.run), ..step };
+            ledger.record(Step::Workflow(Happening::StepStarted { step, child }.into()));
+            return Ok(None);
+        }
+        Err(error) => error,
+    };
+    // This also halts an owner who was refused for being stale.
+    ledger.commit().await?;
+    match (error.code, spent_budget(ledger), &call.task) {
+        (Code::BudgetExhausted, Some(spent), _) => return Ok(Some(End::because(Outcome::BudgetLimit, spent))),
+        (Code::BudgetExhausted, None, Task::Spawn(_)) => return Ok(Some(End::error("agent_limit", error.detail))),
+        _ => end(ledger, failed(step, error), None, Value::Null),
+    }
+    Ok(None)
+}
+
+async fn launch<H: Stage>(ledger: &mut Ledger<'_, H>, key: &str, call: &mut Call) -> api::Result<Child> {
+    let state = &ledger.state;
+    if let Task::Resume(resume) = &mut call.task {
+        let run = state.course().step(&resume.run).and_then(|step| step.run_id);
+        resume.run =
+            run.ok_or_else(|| Code::NotResumable.because("the step that it resumes never started"))?.to_string();
+    }
+    // A retry is to start a failed step anew.
+    ledger.host.start_step(state, &format!("{}/{key}", state.status.invocation), call).await
+}
+
+/// Settles the steps whose ends are in the inbox, in the order of those ends.
+pub(super) async fn collect<H: Stage>(ledger: &mut Ledger<'_, H>) {
+    let (mut taken, mut ended) = (Vec::new(), Vec::new());
+    for letter in &ledger.inbox {
+        match &letter.mail {
+            Mail::Stop(_) => continue,
+            Mail::ChildEnded(report) => ended.push(report.child),
+            _ => {}
+        }
+        taken.push(letter.id);
+    }
+    for child in ended {
+        settle(ledger, child).await;
+    }
+    ledger.make(Move { taken, steps: Vec::new() });
+}
+
+/// Records the end of the step that waits for `child`. None does when a client has resumed that run by itself.
+pub(super) async fn settle<H: Stage>(ledger: &mut Ledger<'_, H>, child: Child) {
+    let Some(step) = ledger.state.course().step_of(child).cloned() else { return };
+    let (step, value) = match ledger.host.result_of(child).await {
+        Ok(RunResult { run, result, structured }) => {
+            let api::RunStatus { outcome, error, result_preview, .. } = run.status;
+            let value = structured.or(result.map(Value::String)).filter(|_| outcome == Some(Outcome::Completed));
+            (WorkflowStep { outcome, error, result_preview, ..step }, value.unwrap_or_default())
+        }
+        Err(error) => (failed(step, error), Value::Null),
+    };
+    end(ledger, step, Some(child), value);
+}
+
+/// A script that returns has not completed if the budget cut one of its steps short.
+pub(super) fn judge<H: Stage>(ledger: &Ledger<'_, H>, end: End) -> End {
+    let was_cut = || ledger.state.course().steps.iter().any(|step| step.outcome == Some(Outcome::BudgetLimit));
+    match spent_budget(ledger).filter(|_| was_cut()) {
+        Some(spent) => {
+            End { result: end.result, structured: end.structured, ..End::because(Outcome::BudgetLimit, spent) }
+        }
+        None => end,
+    }
+}
+
+fn spent_budget<H: Stage>(ledger: &Ledger<'_, H>) -> Option<String> {
+    ledger.state.spent_budget().or_else(|| ledger.spent.clone())
+}
+
+fn failed(step: WorkflowStep, error: api::Error) -> WorkflowStep {
+    let error = RunError { code: error.code.as_str().into(), message: error.detail };
+    WorkflowStep { outcome: Some(Outcome::Error), error: Some(error), ..step }
+}
+
+fn end<H: Stage>(ledger: &mut Ledger<'_, H>, step: WorkflowStep, child: Option<Child>, value: Value) {
+    let (key, failed) = (step.key.clone(), step.outcome != Some(Outcome::Completed));
+    ledger.record(Step::Workflow(Happening::StepEnded { step, child }.into()));
+    answer(ledger, key, &value, failed);
+}
