@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use api::{CompactionReason, Seconds, Usage};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use serde_json::Value;
 
 use super::kit::Kit;
@@ -39,7 +39,8 @@ impl Kit {
         let answer = {
             let (live, history) = (Live::new(turn), state.history.clone());
             let on_delta = |kind, text: &str| live.push(kind, text);
-            ledger.attend(&live, Order::Leave, session.ask(&history, true, &on_delta)).await?
+            let asking = session.ask(&history, true, &on_delta).inspect_err(|_| live.discard());
+            ledger.attend(&live, Order::Leave, asking).await?
         };
         let failure = match answer {
             Ok(Ok(reply)) => {

@@ -65,6 +65,11 @@ impl Live {
         }
     }
 
+    /// Drops what has not been shown yet.
+    pub fn discard(&self) {
+        self.lock().waiting.clear();
+    }
+
     pub fn flush(&self, host: &impl Host) {
         let waiting = std::mem::take(&mut self.lock().waiting);
         if !waiting.is_empty() {
