@@ -1,7 +1,7 @@
 // The short form of the fault test, which meets each kind of fault once.
-import { FAULTS } from './faults/faults.mjs';
-import { trial } from './faults/trial.mjs';
-import { test } from './support/index.mjs';
+import { FAULTS } from './faults.mjs';
+import { trial } from './trial.mjs';
+import { test } from '../support/index.mjs';
 
 const faults = Object.keys(FAULTS).length;
 
