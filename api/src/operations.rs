@@ -125,6 +125,12 @@ operations! {
     GetOutput: "runs.output", Get "/runs/{run}/output", Viewer, OutputQuery => 200 Output;
     /// Lists what went wrong in a run, newest first, whatever its answer claims.
     ListIncidents: "runs.incidents", Get "/runs/{run}/incidents", Viewer, RunRef => 200 Page<Incident>;
+    /// Returns what a run has changed in its worktree, also while it runs.
+    GetDiff: "runs.diff", Get "/runs/{run}/diff", Viewer, RunRef => 200 Diff;
+    /// Merges an ended run's branch into the checkout and deletes it. On a conflict it changes nothing.
+    MergeRun: "runs.merge", Post "/runs/{run}/merge", Member, RunRef => 200 Commit;
+    /// Deletes an ended run's branch, and its folder if that was kept.
+    DiscardRun: "runs.discard", Post "/runs/{run}/discard", Member, RunRef => 200 Commit;
 
     /// Lists evicted runs, newest first.
     ListTombstones: "tombstones.list", Get "/tombstones", Viewer, Paging => 200 Page<Tombstone>;

@@ -14,6 +14,7 @@ impl Kit {
         mut self,
         ledger: &mut Ledger<'_, H>,
     ) -> Result<Result<Option<Self>, End>, Halt> {
+        take_up(ledger);
         let mut worktree = match open(ledger.host, &ledger.state).await {
             Ok(worktree) => worktree,
             Err(fault) if std::path::Path::new(&ledger.state.head.cwd).exists() => {
@@ -36,8 +37,6 @@ impl Kit {
                 return Ok(Err(End::error("worktree_failed", fault)));
             }
         }
-        let branch = setup.worktree.as_ref().map(|plan| plan.branch.clone());
-        update(ledger, |shown| (shown.branch, shown.merged) = (branch, false));
         self.worktree = Some(Box::new(worktree));
         Ok(Ok(Some(self)))
     }
@@ -67,10 +66,14 @@ impl Kit {
 pub(super) async fn save<H: Host>(ledger: &mut Ledger<'_, H>) -> bool {
     let setup = ledger.state.setup.clone();
     let Some(plan) = &setup.worktree else { return false };
-    if ledger.host.git().is_some() && !plan.has_folder() {
-        update(ledger, |shown| shown.branch = shown.branch.take().filter(|_| shown.has_changes));
+    let has_no_folder = ledger.host.git().is_some() && !plan.has_folder();
+    let without_folder = |shown: &mut api::Worktree| shown.branch = shown.branch.take().filter(|_| shown.has_changes);
+    // A folder that has vanished under a running agent is made again, from the latest checkpoint.
+    if has_no_folder && ledger.state.status.started_at.is_none() {
+        update(ledger, without_folder);
         return false;
     }
+    take_up(ledger);
     let message = format!("{}: {}", ledger.state.head.agent, api::text::one_line(&ledger.state.head.description, 200));
     let (host, state) = (ledger.host, &ledger.state);
     let unsaved = match async { open(host, state).await?.save(&message).await }.await {
@@ -82,26 +85,47 @@ pub(super) async fn save<H: Host>(ledger: &mut Ledger<'_, H>) -> bool {
             }
             left_out
         }
+        Err(fault) if has_no_folder && !plan.has_folder() => {
+            ledger.record(Step::Warned(format!("the worktree has no folder, so nothing was saved: {fault}")));
+            update(ledger, without_folder);
+            return true;
+        }
         Err(fault) => Some(fault),
     };
     let Some(fault) = unsaved else { return true };
-    let detail = format!("not all changes could be saved, so they stay in {}: {fault}", plan.path.display());
-    ledger.record(Step::WorktreeKept { detail });
+    ledger.record(Step::WorktreeKept { detail: plan.why_kept(&fault) });
     false
 }
 
 /// Call this only once the end is stored: until then, a successor needs the folder.
 pub(super) async fn remove(host: &impl Host, state: &State) {
     if let (Some(plan), Some((git, _))) = (&state.setup.worktree, host.git())
-        && let Err(fault) = plan.remove(git, state.status.invocation).await
+        && let Err(fault) = plan.as_of(state.status.worktree.as_ref()).remove(git, state.status.invocation).await
     {
         tracing::warn!(fault, "a saved worktree's folder could not be removed");
     }
 }
 
+/// After a merge the run goes on from what was merged, and after a discard it starts over from its base.
+fn take_up<H: Host>(ledger: &mut Ledger<'_, H>) {
+    let branch = ledger.state.setup.worktree.as_ref().map(|plan| plan.branch.clone());
+    update(ledger, |shown| {
+        if let (None, Some(head)) = (&shown.branch, &mut shown.head_sha) {
+            if shown.merged {
+                shown.base_sha.clone_from(head)
+            } else {
+                head.clone_from(&shown.base_sha)
+            }
+            shown.has_changes = false;
+        }
+        (shown.branch, shown.merged) = (branch, false);
+    });
+}
+
 async fn open(host: &impl Host, state: &State) -> Result<Worktree, String> {
     let (plan, (git, lease)) = state.setup.worktree.as_ref().zip(host.git()).ok_or("no node of its site is left")?;
-    Worktree::open(git, plan, state.status.invocation, head_sha(state), lease).await
+    let plan = plan.as_of(state.status.worktree.as_ref());
+    Worktree::open(git, &plan, state.status.invocation, head_sha(state), lease).await
 }
 
 fn head_sha(state: &State) -> Option<&str> {

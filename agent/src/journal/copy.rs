@@ -18,8 +18,10 @@ impl State {
         let start = of_turn.iter().position(|record| record.turn == turn && (turn > 0 || speaks(record)))?;
         let end = of_turn[start + 1..].iter().position(speaks).map_or(of_turn.len(), |at| start + 1 + at);
         let mut state = Self::replay(head.clone(), &of_turn[..end])?;
-        // A turn's files are checkpointed after the messages that follow it.
-        state.status.worktree = Self::replay(head, of_turn)?.status.worktree;
+        // A turn's files are checkpointed after the messages that follow it. A resume may start from other files.
+        let resumed = of_turn[end..].iter().position(|record| matches!(record.step, Step::Invoked(_)));
+        state.status.worktree =
+            Self::replay(head, &of_turn[..resumed.map_or(of_turn.len(), |at| end + at)])?.status.worktree;
         Some(state)
     }
 

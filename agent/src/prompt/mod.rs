@@ -15,6 +15,10 @@ use crate::definition::{Definition, PromptMode, Skills, decode};
 use crate::repository::{Head, Repository};
 use crate::sandbox::{Grants, Policy};
 
+/// Git 2.45 and later lock `packed-refs` after every commit. Granting that would also grant the hooks and the settings.
+const IN_WORKTREE: &str = "\nThis is a worktree of its own, whose changes are saved to that branch when the run ends. Stay on \
+    the branch. A message from git about packed-refs.lock is harmless.";
+
 /// Stands in for the parent's prompt when there is none. It is short because small models lose their way in long ones.
 const BASE: &str = "You are a coding agent. Carry out the task with your tools, then answer with the result. \
     Nobody can answer questions while you work, and only your last message is passed on, so make it complete.";
@@ -59,7 +63,7 @@ pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> Sy
     let repository = Repository::containing(surroundings.cwd);
     let project = project_folders(surroundings.cwd, repository.as_ref());
     let environment = match surroundings.worktree {
-        Some((folder, branch)) => environment(folder, Some(Some(Head::Branch(branch.into())))),
+        Some((folder, branch)) => environment(folder, Some(Some(Head::Branch(branch.into())))) + IN_WORKTREE,
         None => environment(surroundings.cwd, repository.as_ref().map(Repository::head)),
     };
     let mut prompt = SystemPrompt::default();

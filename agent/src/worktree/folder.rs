@@ -88,7 +88,7 @@ impl Plan {
     /// Removes the folder, and the branch if it holds no changes, unless a later invocation has opened them.
     pub async fn remove(&self, git: &Git, invocation: u32) -> Result<()> {
         let lock = Locked::take(self).await?;
-        if Record::read(&self.path).is_some_and(|record| record.invocation > invocation) {
+        if self.is_opened_after(invocation) {
             return Ok(());
         }
         self.take_down().await?;
@@ -99,6 +99,10 @@ impl Plan {
             }
         }
         lock.clear().await
+    }
+
+    pub(super) fn is_opened_after(&self, invocation: u32) -> bool {
+        Record::read(&self.path).is_some_and(|record| record.invocation > invocation)
     }
 
     /// Moves the folder into the annex, and takes the worktree out of the repository.

@@ -55,9 +55,12 @@ impl Plan {
     }
 
     /// Deletes the branch, and the folder if it was kept. Returns the commit that the branch was at.
-    pub async fn discard(&self, git: &Git) -> api::Result<Option<String>> {
+    pub async fn discard(&self, git: &Git, invocation: u32) -> api::Result<Option<String>> {
         let discard = async {
             let lock = Locked::take(self).await?;
+            if self.is_opened_after(invocation) {
+                return Err("the run has just been resumed".to_owned());
+            }
             let branch = if self.require_repository().is_ok() { self.find_branch(git).await? } else { None };
             branch.iter().try_for_each(|branch| branch.require_unused())?;
             self.take_down().await?;

@@ -86,6 +86,11 @@ impl Plan {
         Self { path: git.folder_of(run), branch: branch_of(run), run, start, ..self.clone() }
     }
 
+    /// The plan with the base that the run has now, which moves on when it is resumed after a merge.
+    pub fn as_of(&self, shown: Option<&api::Worktree>) -> Self {
+        Self { base_sha: shown.map_or(&self.base_sha, |shown| &shown.base_sha).clone(), ..self.clone() }
+    }
+
     /// The run's working folder.
     pub fn workspace(&self) -> PathBuf {
         self.path.components().chain(self.subfolder.components()).collect()

@@ -1,7 +1,7 @@
 //! Committing all of a worktree to its branch, in whatever state the run has left it.
 
 use super::snapshot::Snapshot;
-use super::{Result, Worktree, disk, nested};
+use super::{Plan, Result, Worktree, disk, nested};
 
 /// The state of a merge, rebase or cherry-pick, which the commit concludes.
 const UNFINISHED: &str = "
@@ -14,6 +14,13 @@ pub struct Saved {
     pub has_changes: bool,
     /// Work that a commit cannot hold, for which the folder must stay.
     pub left_out: Option<String>,
+}
+
+impl Plan {
+    /// Tells the run's owner that saving has left something out, and where that is.
+    pub fn why_kept(&self, fault: &str) -> String {
+        format!("not all changes could be saved, so they stay in {}: {fault}", self.path.display())
+    }
 }
 
 impl Worktree {

@@ -235,14 +235,14 @@ async fn a_fork_gets_the_files_and_the_head_of_its_checkpoint_even_after_a_disca
     assert_eq!(project.agent(&worktree, "git status --porcelain; echo two > a; rm b").await, "?? b");
     worktree.checkpoint(Some(&first)).await.unwrap().unwrap();
     let last = project.end(&worktree).await.head_sha;
-    assert_eq!(worktree.plan.discard(&project.git).await, Ok(Some(last.clone())));
+    assert_eq!(worktree.plan.discard(&project.git, 1).await, Ok(Some(last.clone())));
     let gc = "git reflog expire --expire=now --all; git gc -q --prune=now";
     assert_eq!(project.user(&format!("{gc}; git branch")).await, "* main");
 
     for (at, expected) in [(Some(&*first), "one\n?? b\nMine"), (Some(&last), "two\nThe work"), (None, "zero\nstart")] {
         let fork = project.open(&worktree.plan.fork(&project.git, RunId::generate(), at), 1, None).await;
         assert_eq!(project.agent(&fork, "cat a; git status --porcelain; git log -1 --format=%s").await, expected);
-        fork.plan.discard(&project.git).await.unwrap();
+        fork.plan.discard(&project.git, 1).await.unwrap();
     }
     worktree.plan.forget(&project.git).await.unwrap();
     assert_eq!(project.user(&format!("{gc}; git cat-file -e {first} || echo gone")).await, "gone");
@@ -255,13 +255,14 @@ async fn a_resume_continues_from_the_branch_and_a_late_removal_leaves_it_alone()
     project.user(&format!("git checkout -q {}; echo reviewed > a; git commit -qam Review", plan.branch)).await;
     let refusal = Worktree::open(&project.git, &plan, 2, None, Lease::forever()).await.err().unwrap();
     assert!(refusal.contains("checked out"), "{refusal}");
-    assert!(plan.discard(&project.git).await.is_err());
+    assert!(plan.discard(&project.git, 1).await.is_err());
     project.user("git checkout -q main").await;
 
     let mut worktree = project.open(&plan, 2, Some(&plan.base_sha)).await;
     assert!(worktree.needs_setup());
     worktree.mark_set_up().await.unwrap();
     plan.remove(&project.git, 1).await.unwrap();
+    assert!(plan.discard(&project.git, 1).await.is_err());
     assert_eq!(project.agent(&worktree, "cat a").await, "reviewed");
     assert!(!project.open(&plan, 2, None).await.needs_setup());
 }
@@ -292,7 +293,7 @@ async fn a_deleted_repository_fails_the_save_and_is_not_brought_back() {
     assert!(worktree.save("The work").await.unwrap_err().contains("is gone"));
     assert_eq!(worktree.plan.diff(&project.git, true, None).await.unwrap_err().code, Code::NoWorktree);
     assert_eq!(fs::read_to_string(worktree.plan.path.join("a")).unwrap(), "one\n");
-    assert_eq!(worktree.plan.discard(&project.git).await, Ok(None));
+    assert_eq!(worktree.plan.discard(&project.git, 1).await, Ok(None));
     assert!(!project.root.exists() && !worktree.plan.path.exists());
 }
 

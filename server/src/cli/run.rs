@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use api::operations::{SpawnRun, StopRun};
-use api::{Code, EventBody, MAX_BODY_BYTES, Outcome, Phase, RunId, RunRef, RunResult, Spawn};
+use api::{Code, EventBody, IncidentKind, Isolation, MAX_BODY_BYTES, Outcome, Phase, RunId, RunRef, RunResult, Spawn};
 use console::Style;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
@@ -32,6 +32,9 @@ pub struct Run {
     /// provider/id, an alias, or a part of an id
     #[arg(long, short)]
     model: Option<String>,
+    /// Work in a git worktree, and leave the changes on a branch
+    #[arg(long, short)]
+    worktree: bool,
     /// Print the run's id and return at once
     #[arg(long, short)]
     detach: bool,
@@ -44,6 +47,7 @@ impl Run {
             prompt: self.prompt()?,
             agent: self.agent,
             model: self.model,
+            isolation: self.worktree.then_some(Isolation::Worktree),
             cwd: Some(cwd.to_str().context("the current folder's path is not UTF-8")?.into()),
             ..Spawn::default()
         };
@@ -58,6 +62,7 @@ impl Run {
         let (ended, was_interrupted) = attend(&client, spawn).await?;
         output.print(&ended, ended.result.as_deref().unwrap_or_default())?;
         summarize(&ended.run);
+        ended.run.status.worktree.iter().for_each(locate_changes);
         Ok(match ended.run.status.outcome {
             Some(Outcome::Completed) => ExitCode::SUCCESS,
             _ if was_interrupted => INTERRUPTED.into(),
@@ -69,6 +74,13 @@ impl Run {
         let prompt = if self.prompt == ["-"] { read_stdin()? } else { self.prompt.join(" ") };
         ensure!(!prompt.trim().is_empty(), "the prompt is blank: say what the agent is to do");
         Ok(prompt)
+    }
+}
+
+fn locate_changes(worktree: &api::Worktree) {
+    match worktree.branch.as_ref().filter(|_| worktree.has_changes) {
+        Some(branch) => note(&format!("The changes are on a branch. To take them: git merge {branch}")),
+        None => note("No changes were committed, so there is no branch"),
     }
 }
 
@@ -143,6 +155,9 @@ async fn show(
                         drop(has_waited.set(first_event.clone()));
                     }
                     EventBody::Created { run } => drop(id.set(run.head.id)),
+                    EventBody::Incident { incident } if incident.kind == IncidentKind::WorktreeKept => {
+                        activity.line(Style::new().yellow(), &incident.detail);
+                    }
                     EventBody::Finished { run } => return Ok(*run),
                     _ => {}
                 }

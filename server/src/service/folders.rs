@@ -65,7 +65,7 @@ impl Caller {
         }
     }
 
-    fn may_work_in(&self, folder: &Path) -> bool {
+    pub(super) fn may_work_in(&self, folder: &Path) -> bool {
         let is_plain = folder.components().all(|part| part != Component::ParentDir);
         (self.role == Role::Admin && self.roots().is_empty())
             || (is_plain && self.roots().iter().any(|root| folder.starts_with(root)))

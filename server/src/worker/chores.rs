@@ -17,6 +17,7 @@ pub async fn do_chores(app: App) {
         every(Duration::from_secs(3600), || app.store.forget_unclaimed_deliveries()),
         super::schedules::fire_schedules(&app),
         super::webhooks::post_ends(&app),
+        every(Duration::from_secs(3600), || app.sweep_worktrees()),
     );
 }
 

@@ -83,8 +83,8 @@ impl App {
         match (&source.setup.worktree, setup.within.take()) {
             (Some(old), _) => {
                 self.require_site(&source.head)?;
-                let new =
-                    old.fork(&self.git, id, source.status.worktree.as_ref().and_then(|it| it.head_sha.as_deref()));
+                let shown = source.status.worktree.as_ref();
+                let new = old.as_of(shown).fork(&self.git, id, shown.and_then(|it| it.head_sha.as_deref()));
                 let system = setup.system.replace(&*old.path.to_string_lossy(), &new.path.to_string_lossy());
                 (setup.system, setup.worktree) = (system.replace(&old.branch, &new.branch), Some(new));
             }

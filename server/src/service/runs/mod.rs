@@ -11,6 +11,7 @@ mod resume;
 mod retire;
 mod spawn;
 mod transcript;
+mod worktree;
 
 use api::operations::{GetRun, ListRuns};
 use api::{Code, LivePage, Result, Run, RunHead, RunId, RunKind, RunQuery, RunRef};
