@@ -4,7 +4,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Call, Incident, Notification, Object, Run, RunId, RunResult, Schedule, Seconds, Usage, words};
+use crate::{
+    Call, Incident, Member, Note, NoteSummary, Notification, Object, Run, RunId, RunResult, Schedule, Seconds, Task,
+    TeamMessage, Usage, words,
+};
 
 /// The `data` of a Server-Sent Event, and the `result` of a WebSocket notification.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -95,6 +98,21 @@ events! {
     WorkflowStepFinished = "workflow.step_finished" { step: Box<crate::WorkflowStep> }
     WorkflowPhase = "workflow.phase" { title: String }
     WorkflowLog = "workflow.log" { text: String }
+    TeamCreated = "team.created" { team_id: RunId, name: String }
+    TeamLeaderJoined = "team.leader_joined" { leader_run_id: RunId }
+    TeamMemberJoined = "team.member_joined" { member: Member }
+    /// Its relation changed, or an invocation of it began or ended.
+    TeamMemberUpdated = "team.member_updated" { member: Member }
+    TeamMemberDismissed = "team.member_dismissed" { member: Member }
+    TeamMessage = "team.message" { message: TeamMessage }
+    TeamTaskAdded = "team.task_added" { task: Task }
+    TeamTaskUpdated = "team.task_updated" { task: Task }
+    /// On the board. Pads have no events.
+    TeamNoteWritten = "team.note_written" { note: Note }
+    TeamNoteDeleted = "team.note_deleted" { note: NoteSummary }
+    TeamPaused = "team.paused" { team_id: RunId }
+    TeamResumed = "team.resumed" { team_id: RunId }
+    TeamEnded = "team.ended" { team_id: RunId }
     Notification = "notification" { notification: Box<Notification> }
 }
 

@@ -152,6 +152,37 @@ operations! {
     /// Runs an ended workflow's script again. Steps that completed keep their results, and the others run anew.
     RetryWorkflow: "workflows.retry", Post "/workflows/{workflow}/retry", Member, WorkflowRetry => 200 Workflow;
 
+    /// Starts a team, and its leader if it is to have a hosted one.
+    CreateTeam: "teams.create", Post "/teams", Member, NewTeam => 201 Team;
+    /// Lists teams, newest first.
+    ListTeams: "teams.list", Get "/teams", Viewer, Paging => 200 Page<Team>;
+    /// Returns a team, also after its end.
+    GetTeam: "teams.get", Get "/teams/{team}", Viewer, TeamRef => 200 Team;
+    /// Ends a team, and answers once its runs have stopped. Only its messages and its log stay.
+    EndTeam: "teams.end", Delete "/teams/{team}", Member, TeamRef => 200 Team;
+    /// Adds a teammate, which starts on its task.
+    SpawnMember: "teams.spawn", Post "/teams/{team}/members", Member, NewMember => 201 Member;
+    /// Changes whom a teammate may message.
+    ChangeRelation: "teams.relation", Patch "/teams/{team}/members/{member}", Member, RelationChange => 200 Member;
+    /// Stops a teammate, and removes it with its pad and its unread mail.
+    DismissMember: "teams.dismiss", Delete "/teams/{team}/members/{member}", Member, MemberRef => 200 Member;
+    /// Sends a teammate a message, which becomes its next invocation.
+    SendMessage: "teams.send", Post "/teams/{team}/messages", Member, NewMessage => 201 TeamMessage;
+    /// Adds a task.
+    AddTask: "teams.add_task", Post "/teams/{team}/tasks", Member, NewTask => 201 Task;
+    /// Changes a task.
+    UpdateTask: "teams.update_task", Patch "/teams/{team}/tasks/{task_id}", Member, TaskChange => 200 Task;
+    /// Lists the notes of the board or of the leader's pad, latest written first.
+    ListNotes: "teams.board", Get "/teams/{team}/notes", Viewer, BoardQuery => 200 Page<NoteSummary>;
+    /// Returns a note with its text.
+    GetNote: "teams.get_note", Get "/teams/{team}/notes/{key}", Viewer, NoteRef => 200 Note;
+    /// Writes a note, or replaces it.
+    PutNote: "teams.put_note", Put "/teams/{team}/notes/{key}", Member, NewNote => 200 Note;
+    /// Deletes a note, and returns it.
+    DeleteNote: "teams.delete_note", Delete "/teams/{team}/notes/{key}", Member, NoteRef => 200 Note;
+    /// Lists a team's events, oldest first.
+    GetTeamLog: "teams.log", Get "/teams/{team}/log", Viewer, TeamPaging => 200 Page<Event>;
+
     /// Lists the agents that a folder offers, and the files that cannot be understood.
     ListAgents: "agents.list", Get "/agents", Viewer, AgentQuery => 200 AgentList;
     /// Returns an agent with its system prompt.

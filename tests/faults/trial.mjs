@@ -12,6 +12,7 @@ import { Dice } from './random.mjs';
 import { startSchedules } from './schedules.mjs';
 import { Subscriber } from './subscriber.mjs';
 import { serveStep, STEP_MARK, tryWorkflows } from './workflows.mjs';
+import { serveMember, startTeams, TEAM_MARK } from './teams.mjs';
 
 /** @import { Cluster } from './cluster.mjs' */
 
@@ -139,6 +140,7 @@ export async function trial({ runs, faults, seed }, report) {
     (request) => {
       if (request.prompts[0].startsWith(CHILD_MARK)) return serveChild(request);
       if (request.prompts[0].startsWith(STEP_MARK)) return serveStep(request);
+      if (request.prompts[0].startsWith(TEAM_MARK)) return serveMember(request);
       const job = jobs[Number(request.prompts[0].slice(JOB_MARK.length))];
       return job ? serve(job, request) : { text: 'The end.' };
     },
@@ -154,12 +156,15 @@ export async function trial({ runs, faults, seed }, report) {
   report(`seed ${seed}: ${runs} runs, ${faults} faults (${tally(dealt)})`);
 
   const examineSchedules = await startSchedules(cluster, seed);
+  const examineTeams = startTeams(cluster, seed);
   const load = Promise.race([play(cluster, jobs, dealt, seed), ...subscribers.map(({ done }) => done)]);
   const ofWorkflows = await tryWorkflows(cluster, load, report);
+  const teams = await examineTeams();
   const { problems, replay, log } = await examine(cluster, jobs, subscribers);
   const schedules = await examineSchedules();
-  problems.push(...ofWorkflows, ...schedules.problems);
+  problems.push(...ofWorkflows, ...schedules.problems, ...teams.problems);
   report(`${schedules.firings} scheduled runs`);
+  report(`${teams.messages} team messages`);
 
   report(`ends: ${tally(jobs.flatMap(({ ends }) => ends.map(({ outcome }) => outcome)))}`);
   report(

@@ -88,7 +88,7 @@ impl App {
     }
 
     /// A run acts with the token that its invocation was asked for with, within its own scope.
-    pub(super) async fn caller_for(&self, run: &RunHead, tool_call: Once) -> Result<Caller> {
+    pub(super) async fn caller_for(&self, run: &RunHead, tool_call: Option<Once>) -> Result<Caller> {
         let token = match self.reread(run.id).await?.token_id {
             Some(id) => {
                 let token = self.store.tokens_with_ids(vec![id]).await?.pop();
@@ -97,7 +97,7 @@ impl App {
             None => None,
         };
         let (owner, scope) = (run.owner.clone(), run.scope.clone());
-        Ok(Caller { owner, scope, named_owner: true, tool_call: Some(tool_call), ..self.caller_with(token) })
+        Ok(Caller { owner, scope, named_owner: true, tool_call, ..self.caller_with(token) })
     }
 
     /// For work that a token has asked for and left.
@@ -184,6 +184,16 @@ impl Caller {
             }
             key => Ok(self.tool_call.or_else(|| Some(Once::new(self.scope_id(), method, &key?, parameters)))),
         }
+    }
+
+    /// What makes a tool's call take effect once, for an operation that takes no key.
+    pub(super) fn tool_call(&self) -> Option<Once> {
+        self.tool_call
+    }
+
+    /// The run whose tool makes the call.
+    pub(super) fn run(&self) -> Option<api::RunId> {
+        self.tool_call?.calling_run()
     }
 
     pub(super) fn token_id(&self) -> Option<Uuid> {

@@ -13,6 +13,7 @@ mod output;
 mod paging;
 mod runs;
 mod schedules;
+mod teams;
 mod tokens;
 mod webhooks;
 mod workflows;

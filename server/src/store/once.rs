@@ -37,6 +37,10 @@ impl Once {
         self.caller.is_some()
     }
 
+    pub fn calling_run(&self) -> Option<RunId> {
+        self.caller.map(|(run, _)| run)
+    }
+
     /// A run's tool call, which its successor makes again after a crash.
     pub fn tool_call(run: RunId, epoch: Epoch, call_id: &str) -> Self {
         Self {

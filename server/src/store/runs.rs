@@ -128,8 +128,8 @@ impl Store {
         Ok(self.fetch_runs(query).await?.pop())
     }
 
-    /// Those of `ids` that exist.
-    pub async fn runs(&self, ids: Vec<RunId>) -> api::Result<Vec<StoredRun>> {
+    /// Those of `ids` that exist, in no order.
+    pub async fn runs(&self, ids: impl IntoIterator<Item = RunId>) -> api::Result<Vec<StoredRun>> {
         let mut query = select_runs();
         query.push(" AND id = ANY (").push_bind(ids.into_iter().map(|id| id.0).collect::<Vec<_>>()).push(")");
         self.fetch_runs(query).await
@@ -163,6 +163,14 @@ impl Store {
         let mut query = select_runs();
         query.push(" AND parent_id IS NULL AND evicted IN (false, ").push_bind(evicted_too);
         query.push(") AND ended_at < ").push_bind(then).push(" LIMIT 100");
+        self.fetch_runs(query).await
+    }
+
+    /// Some of the runs of live teams that ended before `then`, and are not evicted.
+    pub async fn members_idle_since(&self, then: DateTime<Utc>) -> api::Result<Vec<StoredRun>> {
+        let mut query = select_runs();
+        query.push(" AND parent_id = ANY (ARRAY(SELECT id FROM runs WHERE outcome IS NULL AND kind = 'team'))");
+        query.push(" AND NOT evicted AND ended_at < ").push_bind(then).push(" LIMIT 100");
         self.fetch_runs(query).await
     }
 

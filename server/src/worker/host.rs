@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::Worker;
+use super::team::Steward;
 use crate::config::Config;
 use crate::service::App;
 use crate::store::{Appender, Claim, Observer, patiently};
@@ -69,7 +70,8 @@ impl Claimed<'_> {
     async fn drive(&self, state: State, since: Option<(LetterId, Usage)>) -> Result<(), Halt> {
         match state.head.kind {
             RunKind::Workflow => Box::pin(driver::drive(self, state, since, Conductor::default())).await,
-            _ => driver::drive(self, state, since, Agent::default()).await,
+            RunKind::Team => Box::pin(driver::drive(self, state, since, Steward(self.app()))).await,
+            RunKind::Agent => driver::drive(self, state, since, Agent::default()).await,
         }
     }
 

@@ -4,6 +4,7 @@ mod chores;
 mod host;
 mod measure;
 mod schedules;
+mod team;
 mod webhooks;
 
 use std::collections::HashMap;

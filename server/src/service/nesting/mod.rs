@@ -1,7 +1,7 @@
 //! The tools with which an agent runs others. They call the same functions as the API, with the run as the caller,
 //! and reach only its own children.
 
-mod specs;
+pub(super) mod specs;
 
 use agent::driver::Acted;
 use agent::journal::{Child, State};
@@ -62,7 +62,7 @@ struct Said {
 impl App {
     /// Carries out a call of the run that is claimed at `epoch`. Only an outage is an error; a refusal is a result.
     pub async fn act(&self, parent: &State, epoch: Epoch, call: &ToolCall) -> Result<Acted> {
-        let caller = self.caller_for(&parent.head, Once::tool_call(parent.head.id, epoch, &call.id)).await?;
+        let caller = self.caller_for(&parent.head, Some(Once::tool_call(parent.head.id, epoch, &call.id))).await?;
         match self.dispatch(&caller, parent, call).await {
             Err(error) if error.code != Code::Unavailable => {
                 Ok(Acted::Done(ToolOutput::error(format!("{}: {}", error.code, error.detail))))
@@ -73,6 +73,9 @@ impl App {
 
     async fn dispatch(&self, caller: &Caller, parent: &State, call: &ToolCall) -> Result<Acted> {
         let done = |text: String| Ok(Acted::Done(ToolOutput::ok(text)));
+        if super::teams::is_team_tool(&call.name) {
+            return done(self.use_team_tool(caller, parent, call).await?);
+        }
         if call.name == specs::AGENT {
             return self.delegate(caller, parent, call).await;
         }
@@ -173,7 +176,7 @@ fn invocation_of(run: &Run) -> Child {
 }
 
 /// Models fill parameters that they do not need with `null` or `""`, and invent others. None of that is a fault.
-fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
+pub(super) fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
     let given = call.args.iter().filter(|(_, value)| !value.is_null() && *value != "");
     let given = Value::Object(given.map(|(name, value)| (name.clone(), value.clone())).collect());
     serde_path_to_error::deserialize(given).map_err(|error| invalid(error.to_string()))

@@ -90,16 +90,16 @@ pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> 
     ]
 }
 
-fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
+pub fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
     let schema = json!({ "type": "object", "properties": properties, "required": required });
     let parameters = to_raw_value(&schema).expect("a JSON value can be written");
     ToolSpec { name: name.into(), description: description.into(), parameters }
 }
 
-fn text(description: &str) -> Value {
+pub fn text(description: &str) -> Value {
     json!({ "type": "string", "description": description })
 }
 
-fn flag(description: &str) -> Value {
+pub fn flag(description: &str) -> Value {
     json!({ "type": "boolean", "description": description })
 }

@@ -16,7 +16,7 @@ mod worktree;
 use api::operations::{GetRun, ListRuns};
 use api::{Code, LivePage, Result, Run, RunHead, RunId, RunKind, RunQuery, RunRef};
 
-pub(super) use self::plan::{Container, Origin, handle_of};
+pub(super) use self::plan::{Container, Origin, describe, handle_of};
 pub(super) use self::result::Wait;
 use super::paging::{Limit, cursor};
 use super::{App, Caller, Handle, invalid, quoted};
@@ -97,6 +97,6 @@ impl Caller {
     }
 }
 
-fn require_text(parameter: &str, text: &str) -> Result<()> {
+pub(super) fn require_text(parameter: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() { Err(invalid(format!("`{parameter}` must not be blank"))) } else { Ok(()) }
 }

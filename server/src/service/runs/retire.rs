@@ -45,7 +45,10 @@ impl App {
         for (age, purge) in [(retention.purge_after_s, true), (Some(retention.evict_after_s), false)] {
             let Some(then) = age.map(|age| now() - age.0) else { continue };
             loop {
-                let due = self.store.runs_ended_before(then, purge).await?;
+                let mut due = self.store.runs_ended_before(then, purge).await?;
+                if !purge {
+                    due.extend(self.store.members_idle_since(then).await?);
+                }
                 let retired = futures_util::future::join_all(due.iter().map(|run| self.retire(run, purge))).await;
                 if !retired.iter().any(|it| matches!(it, Ok(Stored::Done(_)))) {
                     break;

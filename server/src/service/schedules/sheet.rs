@@ -95,7 +95,7 @@ impl Sheet {
 impl App {
     /// Brings each up to date with its last run, so that no reader waits for that to be stored.
     pub(super) async fn sheets(&self, documents: Vec<Document<Kept>>) -> Result<Vec<Sheet>> {
-        let runs = self.store.runs(documents.iter().filter_map(|it| it.body.schedule.last_run_id).collect()).await?;
+        let runs = self.store.runs(documents.iter().filter_map(|it| it.body.schedule.last_run_id)).await?;
         let sheet = |Document { version, body, .. }: Document<Kept>| {
             let last_run = runs.iter().find(|stored| Some(stored.run.head.id) == body.schedule.last_run_id);
             let mut sheet = Sheet { version, ..Sheet::new(body) };

@@ -12,7 +12,7 @@ impl App {
     /// Starts a step of the workflow that is claimed at `epoch`, or finds the one that `call_id` has started before.
     pub async fn start_step(&self, parent: &State, epoch: Epoch, call_id: &str, call: &Call) -> Result<Child> {
         let once = Once::tool_call(parent.head.id, epoch, call_id);
-        let caller = &self.caller_for(&parent.head, once).await?;
+        let caller = &self.caller_for(&parent.head, Some(once)).await?;
         let RunResult { run, .. } = match &call.task {
             Task::Spawn(spawn) => {
                 let origin =

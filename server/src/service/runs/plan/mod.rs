@@ -8,7 +8,7 @@ mod toolbox;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agent::definition::Definition;
+use agent::definition::{Definition, PromptMode};
 use agent::journal::{Invocation, Setup, State, now};
 use agent::message::Message;
 use agent::prompt::{self, Surroundings};
@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 use self::check::handle_from;
 pub(in crate::service) use self::container::Container;
 use super::limits::asked;
-use crate::service::{App, Caller, invalid};
+use crate::service::{App, Caller, invalid, teams};
 use crate::store::Opening;
 
 const DEFAULT_AGENT: &str = "general-purpose";
@@ -38,13 +38,19 @@ pub(in crate::service) enum Origin {
         call_id: String,
         background: Option<bool>,
     },
+    /// A team's hosted leader or teammate. A `persona` replaces the agent's system prompt.
+    Team {
+        team: Box<State>,
+        leads: bool,
+        persona: Option<String>,
+    },
 }
 
 impl Origin {
     fn parent(&self) -> Option<&State> {
         match self {
             Self::Client { .. } => None,
-            Self::Parent { parent, .. } => Some(parent),
+            Self::Parent { parent, .. } | Self::Team { team: parent, .. } => Some(parent),
         }
     }
 }
@@ -60,7 +66,11 @@ impl App {
             Some(parent) => PathBuf::from(&parent.head.cwd),
             None => self.workspace(caller, spawn.cwd.as_deref())?,
         };
-        let definition = self.definition(&spawn, &cwd, elder)?;
+        let mut definition = self.definition(&spawn, &cwd, elder)?;
+        if let Origin::Team { persona: Some(persona), .. } = origin {
+            let definition = Arc::make_mut(&mut definition);
+            (definition.body, definition.prompt_mode) = (persona.clone(), PromptMode::Replace);
+        }
         let mut notes = Notes { warnings: definition.warnings.clone(), requested: Requested::default() };
         let (model, thinking, service_tier) = self.choose_model(&definition, &spawn, parent, &mut notes)?;
         let limits = limits_under(self.limits(&definition, &asked!(spawn), None)?, parent);
@@ -79,6 +89,9 @@ impl App {
         self.allow_credentials(caller, &setup)?;
         let depth = elder.map_or(1, |elder| elder.head.depth + 1);
         self.offer_tools(&mut setup, caller, &spawn, (&cwd, depth), &mut notes.warnings)?;
+        if let Origin::Team { leads, .. } = origin {
+            teams::offer_team_tools(&mut setup, *leads)?;
+        }
         let inherited = inherited(&definition, &spawn, elder, &mut notes);
 
         let mut head = RunHead {
@@ -96,12 +109,16 @@ impl App {
             depth,
             ..self.new_head(caller, id, &definition, &cwd)
         };
+        if let Some(parent) = parent {
+            (head.owner, head.scope) = (parent.head.owner.clone(), parent.head.scope.clone());
+            (head.root_id, head.parent_id) = (parent.head.root_id, Some(parent.head.id));
+            (head.handle, head.alias) = (None, None);
+        }
         let background = match origin {
+            Origin::Team { .. } => true,
             Origin::Client { background } => *background,
-            Origin::Parent { parent, call_id, background } => {
-                (head.owner, head.scope) = (parent.head.owner.clone(), parent.head.scope.clone());
-                (head.root_id, head.parent_id) = (parent.head.root_id, Some(parent.head.id));
-                (head.parent_call_id, head.handle, head.alias) = (Some(call_id.clone()), None, None);
+            Origin::Parent { call_id, background, .. } => {
+                head.parent_call_id = Some(call_id.clone());
                 definition.run_in_background.or(*background).unwrap_or_default()
             }
         };
@@ -254,7 +271,7 @@ fn inherited(definition: &Definition, spawn: &Spawn, parent: Option<&State>, not
 }
 
 /// The description of a run that was given none.
-pub(super) fn describe(prompt: &str) -> String {
+pub(in crate::service) fn describe(prompt: &str) -> String {
     one_line(api::text::head(prompt.trim_start(), 1024), DESCRIPTION_CHARS)
 }
 

@@ -1,0 +1,142 @@
+//! Starting, changing and dismissing a team's runs.
+
+use std::sync::Arc;
+
+use agent::journal::State;
+use api::operations::{ChangeRelation, DismissMember, Operation, SpawnMember, StopRun};
+use api::{Code, Member, MemberRef, NewMember, RelationChange, Result, RunId, RunRef, Spawn, Thinking};
+
+use super::rules::{Change, Roster, Seat};
+use crate::service::runs::{Origin, describe, require_text};
+use crate::service::{App, Caller, Handle, quoted};
+use crate::store::{Opening, Stored, Terms};
+
+impl Handle<SpawnMember> for App {
+    async fn handle(&self, caller: &Caller, mut asked: NewMember) -> Result<Member> {
+        let once = caller.once(SpawnMember::SPEC.method, asked.idempotency_key.take(), &asked)?;
+        loop {
+            let mut team = self.read_team(caller, &asked.team).await?;
+            caller.require_root(&team.run.head)?;
+            if let Some([run]) = self.store.recall::<[RunId; 1]>(once.as_ref()).await? {
+                return self.member_as_joined(team.run.head.id, run).await;
+            }
+            self.refuse_new_work(once.as_ref())?;
+            let mut change = Change::new(team.run.head.id, &mut team.roster, &self.config.teams, caller.run());
+            let at = change.admit(&asked)?;
+            let spawn = Spawn {
+                prompt: change.team.first_prompt(Seat::Member(at), &asked.task),
+                ..self.member_spawn(&asked, change.team.leader_run()).await?
+            };
+            let origin = Origin::Team {
+                team: Box::new(self.store.replay(Arc::new(team.run.head.clone())).await?),
+                leads: false,
+                persona: asked.persona.clone().filter(|persona| !persona.trim().is_empty()),
+            };
+            let opening = self.plan_in_team(caller, spawn, origin).await?;
+            let (member, effects) =
+                (change.launch(at, opening.state.head.id, &opening.state.head.model), change.effects);
+            let terms = Terms { once, revision: Some(team.revision(effects)) };
+            if let Stored::Done(_) = self.store.create_runs(vec![opening], false, terms).await? {
+                return Ok(member);
+            }
+        }
+    }
+}
+
+impl Handle<ChangeRelation> for App {
+    async fn handle(
+        &self,
+        caller: &Caller,
+        RelationChange { team, member, relation }: RelationChange,
+    ) -> Result<Member> {
+        let member =
+            self.change_team(caller, &team, caller.tool_call(), |change| change.relate(&member, relation)).await?;
+        self.with_run_status(member).await
+    }
+}
+
+impl Handle<DismissMember> for App {
+    async fn handle(&self, caller: &Caller, MemberRef { team, member }: MemberRef) -> Result<Member> {
+        let member = self.change_team(caller, &team, caller.tool_call(), |change| change.dismiss(&member)).await?;
+        // The team's run stops it too, so a crash here leaves nothing running. This is to answer only afterwards.
+        match self.call::<StopRun>(caller, RunRef { run: member.run_id.to_string() }).await {
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => Ok(member),
+        }
+    }
+}
+
+impl App {
+    /// Gives a team its hosted leader, unless it has one.
+    pub(super) async fn host_leader(&self, caller: &Caller, id: RunId, leader: &Spawn) -> Result<()> {
+        loop {
+            let mut team = self.snapshot(id).await?;
+            if team.roster.leader.is_some() {
+                return Ok(());
+            }
+            let state = self.store.replay(Arc::new(team.run.head.clone())).await?;
+            let opening = self.plan_leader(caller, state, &team.roster, leader).await?;
+            let mut change = Change::new(id, &mut team.roster, &self.config.teams, None);
+            change.host_leader(opening.state.head.id)?;
+            let effects = change.effects;
+            let terms = Terms { once: None, revision: Some(team.revision(effects)) };
+            if let Stored::Done(_) = self.store.create_runs(vec![opening], false, terms).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) async fn plan_leader(
+        &self,
+        caller: &Caller,
+        team: State,
+        roster: &Roster,
+        leader: &Spawn,
+    ) -> Result<Opening> {
+        require_text("leader.prompt", &leader.prompt)?;
+        let spawn = Spawn {
+            prompt: roster.first_prompt(Seat::Leader, &leader.prompt),
+            description: leader.description.clone().or_else(|| Some(describe(&leader.prompt))),
+            ..leader.clone()
+        };
+        self.plan_in_team(caller, spawn, Origin::Team { team: Box::new(team), leads: true, persona: None }).await
+    }
+
+    async fn plan_in_team(&self, caller: &Caller, spawn: Spawn, origin: Origin) -> Result<Opening> {
+        let caller = caller.clone();
+        let opening = self.blocking(move |app| app.plan(&caller, spawn, &origin)).await?;
+        match opening.state.setup.definition.persist_session {
+            true => Ok(opening),
+            false => Err(Code::NotResumable
+                .because("the agent has `persist_session: false`, so no message could wake it; choose another")),
+        }
+    }
+
+    /// All of a member's spawn but its prompt. A hosted leader cannot shed its restrictions by delegating.
+    async fn member_spawn(&self, asked: &NewMember, leader: Option<RunId>) -> Result<Spawn> {
+        require_text("task", &asked.task)?;
+        let mut spawn = Spawn {
+            description: Some(describe(&format!("{}: {}", asked.name.trim(), asked.task))),
+            agent: asked.agent.clone(),
+            model: asked.model.clone().filter(|model| !model.trim().eq_ignore_ascii_case("inherit")),
+            thinking: asked.thinking.as_deref().map(effort).transpose()?,
+            isolation: asked.isolation,
+            ..Spawn::default()
+        };
+        if let Some(leader) = self.store.runs(leader).await?.pop() {
+            let setup = self.store.setup(leader.run.head.id).await?;
+            spawn.model.get_or_insert(leader.run.head.model);
+            (spawn.sandbox, spawn.isolated) = (Some(setup.sandbox), Some(setup.definition.isolated));
+            spawn.ask_tools = Some(setup.definition.handed_down_asks().map(Into::into).collect());
+            (spawn.env, spawn.secrets) = (Some(setup.env.clone()), Some(setup.secrets.clone()));
+        }
+        Ok(spawn)
+    }
+}
+
+fn effort(word: &str) -> Result<Thinking> {
+    Thinking::parse(word.trim()).ok_or_else(|| {
+        let known: Vec<_> = Thinking::ALL.iter().map(|level| level.as_str()).collect();
+        Code::UnknownEffort.because(format!("`thinking` {} is not one of {}", quoted(word), known.join(", ")))
+    })
+}

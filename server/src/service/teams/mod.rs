@@ -1,0 +1,213 @@
+//! Teams. A team is a run, parked most of the time, whose children are its members, and one document: the [`Roster`].
+//!
+//! Every change reads the roster, applies one of the [`rules`], and stores the result with its events, provided that
+//! nobody else has meanwhile. Operations only leave mail; the team's own run delivers it, in [`tend`].
+
+mod board;
+mod members;
+mod rules;
+mod tend;
+mod tools;
+mod view;
+
+use std::time::Duration;
+
+use api::operations::{CreateTeam, EndTeam, GetResult, Operation, SendMessage, StopRun};
+use api::{
+    Code, EventBody, MessageKind, NewMessage, NewTeam, Phase, Result, ResultQuery, Run, RunId, RunKind, RunRef,
+    Seconds, Team, TeamMessage, TeamRef,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+
+use self::rules::{Change, Effects, Ender, Roster};
+pub(super) use self::tools::{is_team_tool, offer_team_tools};
+use super::runs::Container;
+use super::{App, Caller, Handle, invalid, quoted};
+use crate::store::{Once, Revision, Stored, Terms, purged};
+
+const KIND: &str = "team";
+const NAME_CHARS: usize = 200;
+/// How long the end of a team's runs is waited for. The team has ended whether or not they have.
+const END_PATIENCE: Seconds = Seconds::whole(60);
+
+/// A node's changes to one team take turns, since all but one of a burst would be stale. Nothing else rests on it.
+static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
+const TURN_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A team as it was read.
+struct Snapshot {
+    run: Run,
+    version: i64,
+    roster: Roster,
+}
+
+impl Snapshot {
+    /// The revision that stores the roster as it is now.
+    fn revision(&self, Effects { events, notice, wakes }: Effects) -> Revision {
+        let head = &self.run.head;
+        let mut revision = Revision::put(KIND, head.id.0, self.version, &head.owner, &head.scope, &self.roster)
+            .logging(&self.run, events);
+        if let Some(message) = notice {
+            let mut message = serde_json::json!(message);
+            message["team_id"] = head.id.to_string().into();
+            revision = revision.notifying(message);
+        }
+        if wakes { revision.nudging(head.id) } else { revision }
+    }
+}
+
+impl Handle<CreateTeam> for App {
+    async fn handle(&self, caller: &Caller, mut asked: NewTeam) -> Result<Team> {
+        if asked.leader.as_ref().is_some_and(|leader| leader.wait_s.is_some() || leader.idempotency_key.is_some()) {
+            return Err(invalid("`leader` takes no `wait_s` or `idempotency_key` of its own"));
+        }
+        let once = caller.once(CreateTeam::SPEC.method, asked.idempotency_key.take(), &asked)?;
+        let created = match self.store.recall(once.as_ref()).await? {
+            Some(created) => created,
+            None => self.create_team(caller, &asked, once).await?,
+        };
+        // A child cannot be stored with its parent, so a repeat finishes what a crash between the two left undone.
+        if let Some(leader) = &asked.leader {
+            self.host_leader(caller, created[0], leader).await?;
+        }
+        self.show_team(self.snapshot(created[0]).await?).await
+    }
+}
+
+impl Handle<EndTeam> for App {
+    async fn handle(&self, caller: &Caller, TeamRef { team }: TeamRef) -> Result<Team> {
+        let id = self.find_team(caller, &team).await?.head.id;
+        match self.change_team(caller, &team, caller.tool_call(), |change| change.end()).await {
+            // A hosted leader cannot wait for an end that waits for its own.
+            Ok(()) if caller.run().is_some() => {}
+            Ok(()) => {
+                let query = ResultQuery { run: team, wait_s: Some(END_PATIENCE), invocation: None };
+                self.call::<GetResult>(caller, query).await?;
+            }
+            Err(error) if error.code == Code::NoTeam && caller.run().is_none() => {
+                self.call::<StopRun>(caller, RunRef { run: team }).await?;
+            }
+            Err(error) => return Err(error),
+        }
+        self.show_team(self.snapshot(id).await?).await
+    }
+}
+
+impl Handle<SendMessage> for App {
+    async fn handle(&self, caller: &Caller, message: NewMessage) -> Result<TeamMessage> {
+        self.send_message(caller, message, MessageKind::Message).await
+    }
+}
+
+impl App {
+    async fn create_team(&self, caller: &Caller, asked: &NewTeam, once: Option<Once>) -> Result<[RunId; 1]> {
+        self.refuse_new_work(None)?;
+        let name = rules::short("name", asked.name.as_deref().unwrap_or_default(), NAME_CHARS)?.unwrap_or(KIND.into());
+        let container = Container {
+            kind: RunKind::Team,
+            description: name.clone(),
+            cwd: asked.cwd.clone().or_else(|| asked.leader.as_ref()?.cwd.clone()),
+            max_tokens: asked.max_tokens,
+            max_cost_usd: asked.max_cost_usd,
+            background: true,
+        };
+        let planner = caller.clone();
+        let opening = self.blocking(move |app| app.plan_container(&planner, container)).await?;
+        let team = Snapshot { run: opening.state.to_run(), version: 0, roster: Roster::default() };
+        if let Some(leader) = &asked.leader {
+            // A leader that would be refused must leave no team behind.
+            self.plan_leader(caller, opening.state.clone(), &team.roster, leader).await?;
+        }
+        let team_id = team.run.head.id;
+        let effects = Effects { events: vec![EventBody::TeamCreated { team_id, name }], ..Effects::default() };
+        match self
+            .store
+            .create_runs(vec![opening], false, Terms { once, revision: Some(team.revision(effects)) })
+            .await?
+        {
+            Stored::Done(_) => Ok([team_id]),
+            Stored::Stale => self.store.recall_used(once.as_ref()).await,
+        }
+    }
+
+    async fn send_message(&self, caller: &Caller, mut asked: NewMessage, kind: MessageKind) -> Result<TeamMessage> {
+        let once = caller.once(SendMessage::SPEC.method, asked.idempotency_key.take(), &asked)?;
+        self.change_team(caller, &asked.team, once, |change| change.send(&asked.to, kind, &asked.message)).await
+    }
+
+    /// The team's run, if the caller may reach it.
+    async fn find_team(&self, caller: &Caller, id: &str) -> Result<Run> {
+        match self.find_run(caller, id).await {
+            Ok(found) if found.run.head.kind == RunKind::Team => Ok(found.run),
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => {
+                Err(Code::NotFound.because(format!("there is no team {} in the scope {:?}", quoted(id), caller.scope)))
+            }
+        }
+    }
+
+    async fn read_team(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
+        self.snapshot_of(self.find_team(caller, id).await?).await
+    }
+
+    async fn snapshot(&self, team: RunId) -> Result<Snapshot> {
+        self.snapshot_of(self.reread(team).await?.run).await
+    }
+
+    async fn snapshot_of(&self, run: Run) -> Result<Snapshot> {
+        let id = run.head.id;
+        let mut document = self.store.document::<Roster>(KIND, id.0).await?.ok_or_else(|| purged(id))?;
+        // A run whose journal is unreadable ends without a word to its roster.
+        if run.status.phase == Phase::Terminal {
+            document.body.close(Ender::Caller);
+        }
+        Ok(Snapshot { run, version: document.version, roster: document.body })
+    }
+
+    /// Applies a rule for a caller, once.
+    async fn change_team<T: Serialize + DeserializeOwned + Send>(
+        &self,
+        caller: &Caller,
+        team: &str,
+        once: Option<Once>,
+        rule: impl Fn(&mut Change) -> Result<T> + Send + Sync,
+    ) -> Result<T> {
+        let run = self.find_team(caller, team).await?;
+        caller.require_root(&run.head)?;
+        self.revise_team(&run, caller.run(), once, rule).await
+    }
+
+    async fn revise_team<T: Serialize + DeserializeOwned + Send>(
+        &self,
+        run: &Run,
+        by: Option<RunId>,
+        once: Option<Once>,
+        rule: impl Fn(&mut Change) -> Result<T> + Send + Sync,
+    ) -> Result<T> {
+        let turn = &TURNS[usize::from(run.head.id.0.as_bytes()[15]) % TURNS.len()];
+        let _turn = tokio::time::timeout(TURN_PATIENCE, turn.lock()).await;
+        loop {
+            let mut team = self.snapshot_of(run.clone()).await?;
+            // Recalled after the read, so that a twin's change cannot be in the roster while its memo is missed.
+            if let Some(earlier) = self.recall_change(once.as_ref()).await? {
+                return Ok(earlier);
+            }
+            let mut change = Change::new(run.head.id, &mut team.roster, &self.config.teams, by);
+            let (done, effects) = (rule(&mut change)?, change.effects);
+            // A memo is kept as `jsonb`, which holds a NUL only if it is escaped twice.
+            let memo = once.and_then(|_| serde_json::to_string(&done).ok());
+            let terms = Terms { once, revision: Some(team.revision(effects)) };
+            if let Stored::Done(()) = self.store.revise(terms, &memo).await? {
+                return Ok(done);
+            }
+        }
+    }
+
+    async fn recall_change<T: DeserializeOwned>(&self, once: Option<&Once>) -> Result<Option<T>> {
+        let memo: Option<String> = self.store.recall(once).await?;
+        let unreadable = |_| Code::Internal.because("the call has taken effect, but its answer cannot be read back");
+        memo.map(|memo| serde_json::from_str(&memo).map_err(unreadable)).transpose()
+    }
+}

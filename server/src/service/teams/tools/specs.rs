@@ -1,0 +1,113 @@
+//! The team tools, as models are offered them.
+
+use agent::journal::{Route, Setup};
+use agent::message::ToolSpec;
+use api::{Isolation, Relation, Result, TaskStatus, Thinking};
+use serde_json::{Value, json};
+
+use crate::service::nesting::specs::{flag, spec, text};
+use crate::service::{invalid, quoted};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tool {
+    Spawn,
+    Relation,
+    Dismiss,
+    Task,
+    Send,
+    List,
+    Note,
+    Board,
+    Report,
+}
+
+const TOOLS: [(Tool, &str); 9] = [
+    (Tool::Spawn, "team_spawn"),
+    (Tool::Relation, "team_relation"),
+    (Tool::Dismiss, "team_dismiss"),
+    (Tool::Task, "team_task"),
+    (Tool::Send, "team_send"),
+    (Tool::List, "team_list"),
+    (Tool::Note, "team_note"),
+    (Tool::Board, "team_board"),
+    (Tool::Report, "report"),
+];
+
+pub(in crate::service) fn is_team_tool(name: &str) -> bool {
+    Tool::named(name).is_some()
+}
+
+/// A teammate is not offered the leader's tools. They are routed all the same, so that a call to one is told why not.
+pub(in crate::service) fn offer_team_tools(setup: &mut Setup, leads: bool) -> Result<()> {
+    for (tool, name) in TOOLS.into_iter().filter(|(tool, _)| !(leads && *tool == Tool::Report)) {
+        if setup.routes.insert(name.into(), Route::Server).is_some() {
+            return Err(invalid(format!("`client_tools`: the run already has a tool named {}", quoted(name))));
+        }
+        if leads || !matches!(tool, Tool::Spawn | Tool::Relation | Tool::Dismiss | Tool::Task) {
+            setup.tools.push(tool.spec(name));
+        }
+    }
+    Ok(())
+}
+
+impl Tool {
+    pub fn named(name: &str) -> Option<Self> {
+        TOOLS.into_iter().find_map(|(tool, its)| (its == name).then_some(tool))
+    }
+
+    pub fn takes(self, parameter: &str) -> bool {
+        self.properties().get(parameter).is_some() || (self, parameter) == (Self::Spawn, "reasoning_effort")
+    }
+
+    fn spec(self, name: &str) -> ToolSpec {
+        let (description, required): (_, &[_]) = match self {
+            Self::Spawn => ("Add a teammate, which starts on its task at once and stays for more.", &["name", "task"]),
+            Self::Relation => ("Change whom a teammate may message.", &["member", "relation"]),
+            Self::Dismiss => ("Stop and remove a teammate or, without `member`, end the whole team.", &[]),
+            Self::Task => ("Add a task or, with `task_id`, change one. It wakes nobody.", &[]),
+            Self::Send => ("Send a message. It wakes an idle recipient, and waits for a busy one.", &["to", "message"]),
+            Self::List => ("Show the team's members, board, tasks and latest messages.", &[]),
+            Self::Note => ("Write a note on the shared board or, without `text`, delete it.", &["key"]),
+            Self::Board => ("List the notes on the shared board or, with `key`, read one.", &[]),
+            Self::Report => ("Give the leader your result. Then end your turn.", &["message"]),
+        };
+        spec(name, description, required, self.properties())
+    }
+
+    fn properties(self) -> Value {
+        let (string, member) = (json!({ "type": "string" }), text("A teammate's name"));
+        let private = flag("Use your own pad, which nobody else sees");
+        let relation = json!({
+            "enum": Relation::ALL,
+            "type": "string",
+            "description": "managed (the default) may message only you; peer, anyone",
+        });
+        match self {
+            Self::Spawn => json!({
+                "name": text("Unique in the team"),
+                "task": text("The whole first task: it knows nothing else"),
+                "relation": relation,
+                "role": text("A few words for the roster"),
+                "persona": text("A system prompt in place of the agent's"),
+                "agent": text("Default: general-purpose"),
+                "model": text("Default: yours"),
+                "thinking": { "enum": Thinking::ALL, "type": "string" },
+                "isolation": { "enum": Isolation::ALL, "type": "string" },
+            }),
+            Self::Relation => json!({ "member": member, "relation": relation }),
+            Self::Dismiss => json!({ "member": member }),
+            Self::Task => json!({
+                "task_id": text("Such as t1"),
+                "title": string,
+                "assignee": text("A teammate's name, or leader"),
+                "status": { "enum": TaskStatus::ALL, "type": "string" },
+                "note": string,
+            }),
+            Self::Send => json!({ "to": text("A teammate's name, or leader"), "message": string }),
+            Self::List => json!({}),
+            Self::Note => json!({ "key": string, "text": string, "private": private }),
+            Self::Board => json!({ "key": string, "private": private }),
+            Self::Report => json!({ "message": string }),
+        }
+    }
+}
