@@ -7,7 +7,7 @@ use agent::driver::Acted;
 use agent::journal::{Child, State};
 use agent::message::{ToolCall, ToolOutput};
 use api::operations::{SteerRun, StopRun};
-use api::{Code, Isolation, Phase, Result, Resume, Run, RunRef, Seconds, ServiceTier, Spawn, Steer, Thinking, View};
+use api::{Code, Phase, Result, Run, RunRef, Steer, View};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -17,26 +17,26 @@ use super::runs::Origin;
 use super::{App, Caller, invalid, quoted};
 use crate::store::{Epoch, Once};
 
+/// The parameters of a resume that a model may give.
+const OF_RESUME: &[&str] =
+    &["prompt", "max_turns", "wrap_up_turns", "max_duration_s", "queue_timeout_s", "max_tokens", "max_cost_usd"];
+/// Those of a spawn that it may give besides. The rest, such as the folder and the secrets, are its own run's.
+const OF_SPAWN: &[&str] = &[
+    "subagent_type",
+    "agent",
+    "description",
+    "inherit_context",
+    "isolation",
+    "isolated",
+    "model",
+    "thinking",
+    "service_tier",
+];
+
 #[derive(Deserialize)]
 struct Delegate {
-    #[serde(alias = "agent")]
-    subagent_type: Option<String>,
-    prompt: String,
-    description: Option<String>,
     run_in_background: Option<bool>,
     resume: Option<String>,
-    inherit_context: Option<bool>,
-    isolation: Option<Isolation>,
-    isolated: Option<bool>,
-    model: Option<String>,
-    thinking: Option<Thinking>,
-    service_tier: Option<ServiceTier>,
-    max_turns: Option<u32>,
-    wrap_up_turns: Option<u32>,
-    max_duration_s: Option<Seconds>,
-    queue_timeout_s: Option<Seconds>,
-    max_tokens: Option<u64>,
-    max_cost_usd: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -107,56 +107,22 @@ impl App {
     }
 
     async fn delegate(&self, caller: &Caller, parent: &State, call: &ToolCall) -> Result<Acted> {
-        let asked: Delegate = arguments(call)?;
-        let Delegate {
-            prompt,
-            max_turns,
-            wrap_up_turns,
-            max_duration_s,
-            queue_timeout_s,
-            max_tokens,
-            max_cost_usd,
-            ..
-        } = asked;
-        let child = match asked.resume {
+        let Delegate { run_in_background, resume } = arguments(call)?;
+        let mut allowed = call.clone();
+        allowed
+            .args
+            .retain(|name, _| OF_RESUME.contains(&&**name) || (resume.is_none() && OF_SPAWN.contains(&&**name)));
+        let child = match resume {
             Some(id) => {
                 let child = self.child(caller, parent, &id).await?.head.id;
-                let pinned = self.store.setup(child).await?.definition.run_in_background;
-                let resume = Resume {
-                    run: child.to_string(),
-                    prompt,
-                    max_turns,
-                    wrap_up_turns,
-                    max_duration_s,
-                    queue_timeout_s,
-                    max_tokens,
-                    max_cost_usd,
-                    ..Resume::default()
-                };
-                self.resume(caller, resume, pinned.or(asked.run_in_background).unwrap_or_default(), None).await?
+                let background = self.store.setup(child).await?.definition.run_in_background.or(run_in_background);
+                allowed.args.insert("run".into(), child.to_string().into());
+                self.resume(caller, arguments(&allowed)?, background.unwrap_or_default(), None).await?
             }
             None => {
-                let spawn = Spawn {
-                    prompt,
-                    agent: asked.subagent_type,
-                    description: asked.description,
-                    inherit_context: asked.inherit_context,
-                    isolation: asked.isolation,
-                    isolated: asked.isolated,
-                    model: asked.model,
-                    thinking: asked.thinking,
-                    service_tier: asked.service_tier,
-                    max_turns,
-                    wrap_up_turns,
-                    max_duration_s,
-                    queue_timeout_s,
-                    max_tokens,
-                    max_cost_usd,
-                    ..Spawn::default()
-                };
                 let (parent, call_id) = (Box::new(parent.clone()), call.id.clone());
-                self.spawn(caller, spawn, Origin::Parent { parent, call_id, background: asked.run_in_background }, None)
-                    .await?
+                let origin = Origin::Parent { parent, call_id, background: run_in_background };
+                self.spawn(caller, arguments(&allowed)?, origin, None).await?
             }
         };
         Ok(Acted::Delegated { child: invocation_of(&child.run), background: child.run.status.background })
