@@ -129,15 +129,16 @@ async fn the_tree_lives_while_its_lease_is_renewed_and_dies_when_the_server_free
 
 #[tokio::test]
 async fn a_command_is_warned_in_stages_before_it_is_killed() {
+    // Not SIGINT, which a shell cannot trap when the tests were started with it ignored, as in the background.
     let command =
-        shell("trap 'echo int' INT; trap 'echo term; exit' TERM; echo ready; while :; do sleep 600 & wait; done");
-    let command = command.end_with(Signal::INT, Duration::from_millis(500)).end_with(Signal::TERM, PATIENCE);
+        shell("trap 'echo usr1' USR1; trap 'echo term; exit' TERM; echo ready; while :; do sleep 600 & wait; done");
+    let command = command.end_with(Signal::USR1, Duration::from_secs(1)).end_with(Signal::TERM, PATIENCE);
     let mut child = command.stdout(Stdio::Piped).spawn().await.unwrap();
     let (mut stdout, mut said) = (BufReader::new(child.stdout.take().unwrap()), String::new());
     stdout.read_line(&mut said).await.unwrap();
     child.end().await;
     stdout.read_to_string(&mut said).await.unwrap();
-    assert_eq!(said, "ready\nint\nterm\n");
+    assert_eq!(said, "ready\nusr1\nterm\n");
 }
 
 #[tokio::test]

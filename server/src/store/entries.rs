@@ -12,8 +12,8 @@ use super::{Position, ScopeId, Scopes, Store, failure, read};
 
 pub(super) const LATEST_POSITION: &str = "SELECT coalesce(max(position), 0) FROM entries";
 const PAGE_ENTRIES: i64 = 256;
-/// A page ends with the entry that takes it past this size.
-const PAGE_BYTES: i64 = 1 << 20;
+/// A page ends with the entry that takes it past this size. It is small, so that a stream's first events come soon.
+const PAGE_BYTES: i64 = 128 << 10;
 
 /// The records of one commit of one run.
 #[derive(Debug)]
