@@ -53,10 +53,8 @@ test("to a member, another owner's run does not exist", async () => {
   assert.equal(his.handle, hers.handle);
   for (const stream of [live, await bob.events('/events?all=true&after=0')]) {
     await stream.first('run.finished');
-    assert.deepEqual(
-      stream.list.filter(({ run_id }) => run_id !== his.id),
-      [],
-    );
+    const about = stream.list.flatMap(({ run_id, notification }) => notification?.runs.map(({ id }) => id) ?? run_id);
+    assert.deepEqual([...new Set(about)], [his.id]);
   }
 });
 
