@@ -99,7 +99,7 @@ impl Feed {
                     }
                 }
                 Word::Delta(piece) => match piece.after(partial.take()) {
-                    delta if delta.continues => partial = Some(delta),
+                    delta if delta.bytes_to_come > 0 => partial = Some(delta),
                     delta => drop(self.0.input.try_send(Input::Delta(delta))),
                 },
             }

@@ -37,8 +37,8 @@ pub(super) struct LiveDelta {
     text: String,
     turn: u32,
     offset: u64,
-    /// It is a piece of a delta, and the next piece follows at once.
-    pub continues: bool,
+    /// Of a piece of a delta: how much follows it. This also keeps pieces apart, since `NOTIFY` drops equal ones.
+    pub bytes_to_come: usize,
 }
 
 /// One event, ready to be sent.
@@ -86,7 +86,7 @@ fn frames_of(Entry { position, head, records }: &Entry) -> Vec<Arc<Frame>> {
 impl LiveDelta {
     pub fn new(run: &RunHead, agent::driver::Delta { kind, text, turn, offset }: agent::driver::Delta) -> Self {
         let (owner, scope, cwd) = (run.owner.clone(), run.scope.clone(), run.cwd.clone());
-        Self { run: run.id, owner, scope, cwd, kind, text, turn, offset, continues: false }
+        Self { run: run.id, owner, scope, cwd, kind, text, turn, offset, bytes_to_come: 0 }
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = Self> {
@@ -94,7 +94,7 @@ impl LiveDelta {
         std::iter::from_fn(move || {
             let text = Some(api::text::head(rest, PIECE_BYTES)).filter(|text| !text.is_empty())?;
             rest = &rest[text.len()..];
-            Some(Self { text: text.into(), continues: !rest.is_empty(), ..blank.clone() })
+            Some(Self { text: text.into(), bytes_to_come: rest.len(), ..blank.clone() })
         })
     }
 
