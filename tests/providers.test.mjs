@@ -188,7 +188,7 @@ for (const [vendor, api] of Object.entries(VENDORS)) {
     assertHas(done, { result: 'ok' });
     assert.deepEqual([model.last.api, done.model], [api, `${vendor.toLowerCase()}/${model.last.body.model}`]);
     assert.deepEqual(
-      (await server.get('/models')).items.filter((listed) => listed.default).map(({ id }) => id),
+      (await server.all('/models')).filter((listed) => listed.default).map(({ id }) => id),
       [done.model],
     );
   });
