@@ -106,7 +106,8 @@ for (const lost of ['statement', 'reply']) {
     });
     assertHas(await server.get('/usage?group_by=scope'), { items: { 0: { usage: { total: 240 } } } });
     assert.deepEqual([read('log'), model.requests.length, model.last.prompts], ['x\n', 2, ['the-prompt', 'the-steer']]);
-    assert.deepEqual(stream.stored, await server.history(run));
+    await stream.first('notification');
+    assert.deepEqual(stream.stored.slice(0, -1), await server.history(run));
   });
 }
 
