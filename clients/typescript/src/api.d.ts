@@ -1,0 +1,3956 @@
+// The API's types. `npm run generate` writes this file from openapi/openapi.json.
+
+/**
+ * How hard a model reasons.
+ */
+export type Thinking = 'off' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max';
+/**
+ * OpenAI's processing tier. Other providers are not sent it.
+ */
+export type ServiceTier = 'auto' | 'default' | 'flex' | 'priority' | 'scale';
+/**
+ * A duration in seconds, which may have a fraction.
+ */
+export type Seconds = number;
+/**
+ * Where tools may write, from the loosest to the strictest.
+ */
+export type SandboxMode = 'off' | 'workspace' | 'read-only';
+/**
+ * Whether a run gets a git worktree of its own.
+ */
+export type Isolation = 'off' | 'worktree';
+export type Speaker = 'user' | 'assistant' | 'tool' | 'summary';
+export type RunId = string;
+export type RunKind = 'agent' | 'team' | 'workflow';
+/**
+ * `waiting` is for a child, an approval or a client's tool. A `terminal` run has an outcome.
+ */
+export type Phase = 'queued' | 'running' | 'waiting' | 'terminal';
+/**
+ * How an invocation ended.
+ */
+export type Outcome =
+  'completed' | 'error' | 'turn_limit' | 'timeout' | 'queue_timeout' | 'budget_limit' | 'cancelled' | 'lost';
+/**
+ * `quiet` is a minute without output, and `stale` five. An `orphaned` run's node has lost its lease, and no
+ * other has taken over yet.
+ */
+export type Health = 'ok' | 'quiet' | 'stale' | 'orphaned';
+export type PendingKind = 'approval' | 'client';
+/**
+ * How a batch's ends are reported: `async` one by one, `group` together, and `smart` together when there are
+ * several.
+ */
+export type Join = 'smart' | 'async' | 'group';
+/**
+ * `buffered` follows the prompt of a queued run; `delivered` follows the current tool results.
+ */
+export type Delivery = 'buffered' | 'delivered';
+/**
+ * `status` is one line, `answer` the result, `log` the latest activity, and `raw` the journal as JSON Lines.
+ */
+export type View = 'status' | 'answer' | 'log' | 'raw';
+/**
+ * What has happened since a `status_cursor`. `reset` answers a cursor that is not for this run and view.
+ */
+export type Change = 'none' | 'content' | 'failure' | 'reset';
+export type IncidentKind = 'tool_failure' | 'model_failure' | 'tool_interrupted' | 'worktree_kept';
+export type FileStatus = 'added' | 'modified' | 'deleted' | 'renamed';
+/**
+ * What a mention does. `delegate` leaves a spawn to the caller's own model, and `none` is for text that names
+ * no agent.
+ */
+export type MentionAction = 'steer' | 'resume' | 'spawn' | 'delegate' | 'none';
+/**
+ * Who starts an agent that a mention names: the server, or the caller's own `model`.
+ */
+export type MentionMode = 'direct' | 'model';
+export type NotificationKind = 'ended' | 'approval' | 'team_message';
+/**
+ * A `managed` member may message only the leader, and a `peer` anyone.
+ */
+export type Relation = 'managed' | 'peer';
+/**
+ * A member with mail on its way is `running`. A `ready` one is idle, and its run has been evicted.
+ */
+export type MemberStatus = 'running' | 'idle' | 'ready';
+export type TaskStatus = 'pending' | 'active' | 'done';
+/**
+ * The server sends `settled` for a member that stopped without a `report`, or could not be woken.
+ */
+export type MessageKind = 'message' | 'report' | 'settled';
+/**
+ * The `data` of a Server-Sent Event, and the `result` of a WebSocket notification.
+ */
+export type Event =
+  | RunCreatedEvent
+  | RunStartedEvent
+  | RunRecoveredEvent
+  | RunUpdatedEvent
+  | RunFinishedEvent
+  | RunDeltaEvent
+  | RunMessageEvent
+  | RunToolStartedEvent
+  | RunToolFinishedEvent
+  | RunUsageEvent
+  | RunSteeredEvent
+  | RunRetryingEvent
+  | RunCompactedEvent
+  | RunIncidentEvent
+  | ScheduleCreatedEvent
+  | ScheduleUpdatedEvent
+  | ScheduleDeletedEvent
+  | ScheduleFiredEvent
+  | ScheduleSkippedEvent
+  | ScheduleFailedEvent
+  | ScheduleFinishedEvent
+  | WorkflowStepStartedEvent
+  | WorkflowStepFinishedEvent
+  | WorkflowPhaseEvent
+  | WorkflowLogEvent
+  | TeamCreatedEvent
+  | TeamLeaderJoinedEvent
+  | TeamMemberJoinedEvent
+  | TeamMemberUpdatedEvent
+  | TeamMemberDismissedEvent
+  | TeamMessageEvent
+  | TeamTaskAddedEvent
+  | TeamTaskUpdatedEvent
+  | TeamNoteWrittenEvent
+  | TeamNoteDeletedEvent
+  | TeamPausedEvent
+  | TeamResumedEvent
+  | TeamEndedEvent
+  | NotificationEvent;
+export type DeltaKind = 'text' | 'thinking' | 'tool_output';
+export type CompactionReason = 'threshold' | 'overflow' | 'manual';
+export type ScheduleKind = 'cron' | 'interval' | 'once';
+/**
+ * What becomes of a time that is due while the schedule's last run is live.
+ */
+export type Overlap = 'skip' | 'allow';
+/**
+ * `error` is any outcome but `completed`, or a run that could not be started.
+ */
+export type ScheduleStatus = 'running' | 'success' | 'error';
+/**
+ * Where an agent is defined.
+ */
+export type AgentSource = 'builtin' | 'user' | 'project';
+/**
+ * What the rows of a usage report stand for.
+ */
+export type UsageGroup = 'agent' | 'model' | 'day' | 'scope';
+/**
+ * What a token may do. A `viewer` reads its owner's objects, a `member` also works under its roots, and an
+ * `admin` sees everything and manages tokens.
+ */
+export type Role = 'viewer' | 'member' | 'admin';
+/**
+ * Why a call was refused.
+ */
+export type Code =
+  | 'invalid_request'
+  | 'invalid_cursor'
+  | 'invalid_schedule'
+  | 'unauthenticated'
+  | 'forbidden'
+  | 'foreign_scope'
+  | 'not_found'
+  | 'unknown_member'
+  | 'unknown_task'
+  | 'unknown_note'
+  | 'method_not_allowed'
+  | 'not_running'
+  | 'still_running'
+  | 'idempotency_conflict'
+  | 'duplicate_name'
+  | 'not_resumable'
+  | 'not_pending'
+  | 'no_worktree'
+  | 'merge_conflict'
+  | 'wrong_site'
+  | 'too_large'
+  | 'unknown_agent'
+  | 'invalid_agent'
+  | 'invalid_script'
+  | 'unknown_model'
+  | 'no_model'
+  | 'invalid_cwd'
+  | 'not_a_repository'
+  | 'sandbox_unavailable'
+  | 'budget_exhausted'
+  | 'no_team'
+  | 'nested_team'
+  | 'max_teammates'
+  | 'unknown_effort'
+  | 'self_message'
+  | 'chain_exhausted'
+  | 'ping_pong'
+  | 'repeated_message'
+  | 'task_title_required'
+  | 'invalid_note_key'
+  | 'note_too_long'
+  | 'workspace_full'
+  | 'queue_full'
+  | 'internal'
+  | 'unavailable';
+
+export interface Api {
+  methods: Methods;
+  problem: Problem;
+}
+export interface Methods {
+  /**
+   * Starts a run. With `wait_s`, the answer comes at its end or when the wait is over. Least role: `member`.
+   */
+  'runs.spawn': {
+    params: RunsSpawnRequest;
+    result: RunResult;
+  };
+  /**
+   * Lists runs, newest first. Least role: `viewer`.
+   */
+  'runs.list': {
+    params: {
+      kind?: RunKind;
+      phase?: Phase;
+      outcome?: Outcome;
+      /**
+       * In any letter case.
+       */
+      agent?: string;
+      background?: boolean;
+      /**
+       * Runs in this folder or below it.
+       */
+      cwd?: string;
+      /**
+       * The children of this run.
+       */
+      parent?: string;
+      /**
+       * The runs that this schedule started: its id or its name.
+       */
+      schedule?: string;
+      /**
+       * Include children.
+       */
+      nested?: boolean;
+      /**
+       * Words that the description must hold.
+       */
+      q?: string;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: RunLivePage;
+  };
+  /**
+   * Starts several background runs, all or none. Least role: `member`.
+   */
+  'runs.spawn_batch': {
+    params: RunsSpawnBatchRequest;
+    result: Spawned;
+  };
+  /**
+   * Returns a run. Least role: `viewer`.
+   */
+  'runs.get': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Run;
+  };
+  /**
+   * Takes an ended run out of lists and leaves a tombstone, or purges it. Least role: `member`.
+   */
+  'runs.evict': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      /**
+       * Delete everything that is stored of the run and its descendants.
+       */
+      purge?: boolean;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Run;
+  };
+  /**
+   * Returns a run with its answer, at its end or when the wait is over. Least role: `viewer`.
+   */
+  'runs.result': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      wait_s?: Seconds;
+      /**
+       * Default: the latest.
+       */
+      invocation?: number;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: RunResult;
+  };
+  /**
+   * Sends a message to a live run. The model gets it once, in order. Least role: `member`.
+   */
+  'runs.steer': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsSteerRequest;
+    result: Steered;
+  };
+  /**
+   * Stops a run, and answers once it has ended. A run that has already ended is returned unchanged. Least role: `member`.
+   */
+  'runs.stop': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsStopRequest;
+    result: Run;
+  };
+  /**
+   * Continues the conversation of an ended run, as a new invocation. Least role: `member`.
+   */
+  'runs.resume': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsResumeRequest;
+    result: RunResult;
+  };
+  /**
+   * Starts a new run from a copy of a run's history. Least role: `member`.
+   */
+  'runs.fork': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsForkRequest;
+    result: RunResult;
+  };
+  /**
+   * Has the model summarise a run's older turns: at once if it has ended, else before its next model call. Least role: `member`.
+   */
+  'runs.compact': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsCompactRequest;
+    result: Run;
+  };
+  /**
+   * Allows or denies a call that waits for approval. Least role: `member`.
+   */
+  'runs.approve': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsApproveRequest;
+    result: Run;
+  };
+  /**
+   * Answers a call to one of the client's tools. Least role: `member`.
+   */
+  'runs.tool_result': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsToolResultRequest;
+    result: Run;
+  };
+  /**
+   * Withdraws a run from the notifications, before or after its end. Least role: `member`.
+   */
+  'runs.consume': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsConsumeRequest;
+    result: Run;
+  };
+  /**
+   * Lists a run's messages, oldest first. Least role: `viewer`.
+   */
+  'runs.transcript': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: TranscriptItemLivePage;
+  };
+  /**
+   * Returns a page of a run's answer, status, log or journal, as text for a model within a budget of bytes. Least role: `viewer`.
+   */
+  'runs.output': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      view?: View;
+      /**
+       * The most bytes of `text`: at least 512, and at most 2, 8, 4 or 64 KiB by view.
+       */
+      max_bytes?: number;
+      /**
+       * A `next_cursor` or a `status_cursor`.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Output;
+  };
+  /**
+   * Lists what went wrong in a run, newest first, whatever its answer claims. Least role: `viewer`.
+   */
+  'runs.incidents': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: IncidentPage;
+  };
+  /**
+   * Returns what a run has changed in its worktree, also while it runs. Least role: `viewer`.
+   */
+  'runs.diff': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Diff;
+  };
+  /**
+   * Merges an ended run's branch into the checkout and deletes it. On a conflict it changes nothing. Least role: `member`.
+   */
+  'runs.merge': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsMergeRequest;
+    result: Commit;
+  };
+  /**
+   * Deletes an ended run's branch, and its folder if that was kept. Least role: `member`.
+   */
+  'runs.discard': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsDiscardRequest;
+    result: Commit;
+  };
+  /**
+   * Lists evicted runs, newest first. Least role: `viewer`.
+   */
+  'tombstones.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: TombstonePage;
+  };
+  /**
+   * Lists what `@` can reach: live runs, ended runs, tombstones, then the agents whose handle is free. Least role: `viewer`.
+   */
+  'mentions.list': {
+    params: {
+      /**
+       * In any letter case, with or without `@`.
+       */
+      prefix?: string;
+      /**
+       * The folder whose project's agents are included. Default: the server's.
+       */
+      cwd?: string;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: MentionPage;
+  };
+  /**
+   * Steers, resumes or starts whatever the `@handle` at the start of a text stands for. Least role: `member`.
+   */
+  'mentions.send': {
+    params: MentionsSendRequest;
+    result: Mentioned;
+  };
+  /**
+   * Lists the notifications that have not been acknowledged, oldest first. Least role: `viewer`.
+   */
+  'notifications.list': {
+    params: {
+      wait_s?: Seconds;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: NotificationPage;
+  };
+  /**
+   * Removes notifications. Least role: `member`.
+   */
+  'notifications.ack': {
+    params: NotificationsAckRequest;
+    result: Acknowledged;
+  };
+  /**
+   * Starts a script that orchestrates agents. With `wait_s`, the answer comes at its end or when the wait is over. Least role: `member`.
+   */
+  'workflows.start': {
+    params: WorkflowsStartRequest;
+    result: Workflow;
+  };
+  /**
+   * Lists workflows, newest first, at most 50 to a page. Least role: `viewer`.
+   */
+  'workflows.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: WorkflowLivePage;
+  };
+  /**
+   * Returns a workflow, at its end or when the wait is over. Least role: `viewer`.
+   */
+  'workflows.get': {
+    params: {
+      /**
+       * Its id.
+       */
+      workflow: string;
+      wait_s?: Seconds;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Workflow;
+  };
+  /**
+   * Runs an ended workflow's script again. Steps that completed keep their results, and the others run anew. Least role: `member`.
+   */
+  'workflows.retry': {
+    params: {
+      /**
+       * Its id.
+       */
+      workflow: string;
+    } & WorkflowsRetryRequest;
+    result: Workflow;
+  };
+  /**
+   * Starts a team, and its leader if it is to have a hosted one. Least role: `member`.
+   */
+  'teams.create': {
+    params: TeamsCreateRequest;
+    result: Team;
+  };
+  /**
+   * Lists teams, newest first. Least role: `viewer`.
+   */
+  'teams.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: TeamPage;
+  };
+  /**
+   * Returns a team, also after its end. Least role: `viewer`.
+   */
+  'teams.get': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Team;
+  };
+  /**
+   * Ends a team, and answers once its runs have stopped. Only its messages and its log stay. Least role: `member`.
+   */
+  'teams.end': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Team;
+  };
+  /**
+   * Adds a teammate, which starts on its task. Least role: `member`.
+   */
+  'teams.spawn': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+    } & TeamsSpawnRequest;
+    result: Member;
+  };
+  /**
+   * Changes whom a teammate may message. Least role: `member`.
+   */
+  'teams.relation': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * A name in any letter case, or a run id.
+       */
+      member: string;
+    } & TeamsRelationRequest;
+    result: Member;
+  };
+  /**
+   * Stops a teammate, and removes it with its pad and its unread mail. Least role: `member`.
+   */
+  'teams.dismiss': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * A name in any letter case, or a run id.
+       */
+      member: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Member;
+  };
+  /**
+   * Sends a teammate a message, which becomes its next invocation. Least role: `member`.
+   */
+  'teams.send': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+    } & TeamsSendRequest;
+    result: TeamMessage;
+  };
+  /**
+   * Adds a task. Least role: `member`.
+   */
+  'teams.add_task': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+    } & TeamsAddTaskRequest;
+    result: Task;
+  };
+  /**
+   * Changes a task. Least role: `member`.
+   */
+  'teams.update_task': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      task_id: string;
+    } & TeamsUpdateTaskRequest;
+    result: Task;
+  };
+  /**
+   * Lists the notes of the board or of the leader's pad, latest written first. Least role: `viewer`.
+   */
+  'teams.board': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * The leader's pad in place of the board.
+       */
+      private?: boolean;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: NoteSummaryPage;
+  };
+  /**
+   * Returns a note with its text. Least role: `viewer`.
+   */
+  'teams.get_note': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      key: string;
+      /**
+       * On the leader's pad in place of the board.
+       */
+      private?: boolean;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Note;
+  };
+  /**
+   * Writes a note, or replaces it. Least role: `member`.
+   */
+  'teams.put_note': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * Letters of any script, digits, spaces, dots, dashes and underscores.
+       */
+      key: string;
+    } & TeamsPutNoteRequest;
+    result: Note;
+  };
+  /**
+   * Deletes a note, and returns it. Least role: `member`.
+   */
+  'teams.delete_note': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      key: string;
+      /**
+       * On the leader's pad in place of the board.
+       */
+      private?: boolean;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Note;
+  };
+  /**
+   * Lists a team's events, oldest first. Least role: `viewer`.
+   */
+  'teams.log': {
+    params: {
+      /**
+       * The team's id.
+       */
+      team: string;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: EventPage;
+  };
+  /**
+   * Lists the agents that a folder offers, and the files that cannot be understood. Least role: `viewer`.
+   */
+  'agents.list': {
+    params: {
+      /**
+       * The folder whose project's agents are included. Default: the server's.
+       */
+      cwd?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: AgentList;
+  };
+  /**
+   * Returns an agent with its system prompt. Least role: `viewer`.
+   */
+  'agents.get': {
+    params: {
+      /**
+       * In any letter case.
+       */
+      name: string;
+      /**
+       * A folder of the project. Without it, a read looks in the server's folder, and a removal among the server's
+       * own agents.
+       */
+      cwd?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: AgentDetail;
+  };
+  /**
+   * Writes an agent's file, in a project or among the server's own agents. Least role: `member`.
+   */
+  'agents.put': {
+    params: {
+      name: string;
+    } & AgentsPutRequest;
+    result: AgentDetail;
+  };
+  /**
+   * Removes an agent's file, from a project or from the server's own agents. Least role: `member`.
+   */
+  'agents.delete': {
+    params: {
+      /**
+       * In any letter case.
+       */
+      name: string;
+      /**
+       * A folder of the project. Without it, a read looks in the server's folder, and a removal among the server's
+       * own agents.
+       */
+      cwd?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: DeletedAgent;
+  };
+  /**
+   * Lists the known models of the configured providers. Least role: `viewer`.
+   */
+  'models.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: ModelPage;
+  };
+  /**
+   * Sums tokens and cost. Least role: `viewer`.
+   */
+  'usage.get': {
+    params: {
+      group_by?: UsageGroup;
+      /**
+       * Usage is kept by the minute, and the minute that holds this time is included.
+       */
+      since?: string;
+      /**
+       * Minutes that start at or after this time are left out.
+       */
+      until?: string;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: UsageRowPage;
+  };
+  /**
+   * Makes a schedule, which starts its work with the caller's token. Least role: `member`.
+   */
+  'schedules.create': {
+    params: SchedulesCreateRequest;
+    result: Schedule;
+  };
+  /**
+   * Lists schedules, newest first. Least role: `viewer`.
+   */
+  'schedules.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: SchedulePage;
+  };
+  /**
+   * Returns the times at which a schedule would fire. Least role: `viewer`.
+   */
+  'schedules.preview': {
+    params: {
+      /**
+       * A cron pattern, an interval or one time.
+       */
+      schedule: string;
+      /**
+       * An IANA name. Default: `UTC`.
+       */
+      timezone?: string;
+      /**
+       * Stands for now.
+       */
+      after?: string;
+      /**
+       * Default: 5. At most 500.
+       */
+      count?: number;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: SchedulePreview;
+  };
+  /**
+   * Returns a schedule. Least role: `viewer`.
+   */
+  'schedules.get': {
+    params: {
+      /**
+       * An id or a name.
+       */
+      schedule_id: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Schedule;
+  };
+  /**
+   * Changes a schedule, which from then on acts with the caller's token. Least role: `member`.
+   */
+  'schedules.update': {
+    params: {
+      /**
+       * An id or a name.
+       */
+      schedule_id: string;
+    } & SchedulesUpdateRequest;
+    result: Schedule;
+  };
+  /**
+   * Deletes a schedule. Its runs stay, and live ones go on. Least role: `member`.
+   */
+  'schedules.delete': {
+    params: {
+      /**
+       * An id or a name.
+       */
+      schedule_id: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Schedule;
+  };
+  /**
+   * Starts a schedule's work now, even if it is disabled or its last run is live. Its times stay as they are. Least role: `member`.
+   */
+  'schedules.trigger': {
+    params: {
+      /**
+       * An id or a name.
+       */
+      schedule_id: string;
+    } & SchedulesTriggerRequest;
+    result: Run;
+  };
+  /**
+   * Makes a token. Its secret is shown only once. Least role: `admin`.
+   */
+  'tokens.create': {
+    params: TokensCreateRequest;
+    result: CreatedToken;
+  };
+  /**
+   * Lists tokens, newest first. Least role: `admin`.
+   */
+  'tokens.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: TokenPage;
+  };
+  /**
+   * Revokes a token, ends its streams, stops its runs and disables its schedules. Least role: `admin`.
+   */
+  'tokens.revoke': {
+    params: {
+      token_id: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Token;
+  };
+  /**
+   * Lists the nodes that hold a lease. Least role: `viewer`.
+   */
+  'nodes.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: NodePage;
+  };
+}
+export interface RunsSpawnRequest {
+  /**
+   * The task. It must not be blank.
+   */
+  prompt: string;
+  /**
+   * Default: `general-purpose`. Also spelled `subagent_type`.
+   */
+  agent?: string | null;
+  /**
+   * An agent file's text, in place of `agent`.
+   */
+  definition?: string | null;
+  /**
+   * Default: the start of the prompt.
+   */
+  description?: string | null;
+  /**
+   * An alias to reach the run by. It is numbered when it is taken.
+   */
+  name?: string | null;
+  /**
+   * The workspace. Default: the server's working folder.
+   */
+  cwd?: string | null;
+  /**
+   * Variables for the run's commands.
+   */
+  env?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * The names of configured secrets, which commands get as variables.
+   */
+  secrets?: string[] | null;
+  /**
+   * `provider/id`, an alias, or a part of an id. The agent file outranks it.
+   */
+  model?: string | null;
+  thinking?: Thinking | null;
+  service_tier?: ServiceTier | null;
+  /**
+   * Model calls per invocation.
+   */
+  max_turns?: number | null;
+  /**
+   * The model is told to wrap up when this many turns are left.
+   */
+  wrap_up_turns?: number | null;
+  max_duration_s?: Seconds | null;
+  queue_timeout_s?: Seconds | null;
+  /**
+   * Tokens over the run's lifetime, with everything under it.
+   */
+  max_tokens?: number | null;
+  /**
+   * Cost over the run's lifetime, with everything under it.
+   */
+  max_cost_usd?: number | null;
+  sandbox?: SandboxMode | null;
+  isolation?: Isolation | null;
+  /**
+   * A command for each new worktree, such as one that installs packages. The agent file's comes first.
+   */
+  setup?: string | null;
+  /**
+   * Offer no MCP tools.
+   */
+  isolated?: boolean | null;
+  /**
+   * Tools whose calls need approval, besides the agent file's.
+   */
+  ask_tools?: string[] | null;
+  client_tools?: ClientTool[] | null;
+  /**
+   * A JSON Schema. The run ends with a value that fits it, or fails.
+   */
+  output_schema?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * Start from `context`. The agent file outranks it.
+   */
+  inherit_context?: boolean | null;
+  /**
+   * The caller's conversation so far.
+   */
+  context?: ContextMessage[] | null;
+  /**
+   * The caller's system prompt, which an agent with `prompt_mode: append` starts from.
+   */
+  parent_prompt?: string | null;
+  /**
+   * Images that go with the prompt.
+   */
+  images?: Image[] | null;
+  /**
+   * A configured webhook, which is told of the end.
+   */
+  notify?: string | null;
+  /**
+   * The caller's own data, which is returned with the run.
+   */
+  metadata?: {
+    [k: string]: unknown;
+  } | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key returns the first call's run.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * A tool that the client executes, such as an editor's diagnostics.
+ */
+export interface ClientTool {
+  /**
+   * Up to 64 of `A-Z`, `a-z`, `0-9`, `_` and `-`.
+   */
+  name: string;
+  description?: string | null;
+  /**
+   * A JSON Schema of type `object`. Default: no parameters.
+   */
+  parameters?: {
+    [k: string]: unknown;
+  } | null;
+  timeout_s?: Seconds | null;
+}
+export interface ContextMessage {
+  role: Speaker;
+  text: string;
+}
+export interface Image {
+  /**
+   * `image/png`, `image/jpeg`, `image/gif` or `image/webp`.
+   */
+  media_type: string;
+  /**
+   * The file, in base64.
+   */
+  data: string;
+}
+/**
+ * A run with its answer.
+ */
+export interface RunResult {
+  id: RunId;
+  kind: RunKind;
+  owner: string;
+  scope: string;
+  agent: string;
+  display_name: string;
+  color?: string | null;
+  /**
+   * Reaches a top-level run within its scope.
+   */
+  handle?: string | null;
+  /**
+   * A second handle, from the spawn's `name`.
+   */
+  alias?: string | null;
+  description: string;
+  cwd: string;
+  metadata?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * `provider/id`.
+   */
+  model: string;
+  thinking?: Thinking | null;
+  service_tier?: ServiceTier | null;
+  requested: Requested;
+  root_id: RunId;
+  parent_id?: RunId | null;
+  /**
+   * The parent's tool call that spawned it.
+   */
+  parent_call_id?: string | null;
+  /**
+   * 1 for a top-level run.
+   */
+  depth: number;
+  schedule_id?: string | null;
+  /**
+   * The webhook that is told of each of its ends.
+   */
+  notify?: string | null;
+  /**
+   * Only nodes of this site drive it.
+   */
+  site: string;
+  created_at: string;
+  phase: Phase;
+  outcome?: Outcome | null;
+  error?: RunError | null;
+  health: Health;
+  /**
+   * What it is doing, in a few words.
+   */
+  activity?: string | null;
+  /**
+   * The calls that wait for the client.
+   */
+  pending_calls: PendingCall[];
+  /**
+   * No caller waited for this invocation when it was asked for.
+   */
+  background: boolean;
+  /**
+   * 1 for the spawn, and one more for each resume.
+   */
+  invocation: number;
+  /**
+   * Model calls in this invocation, retries and compactions aside.
+   */
+  turns: number;
+  lifetime_turns: number;
+  tool_uses: number;
+  compactions: number;
+  /**
+   * How full the model's context window is. `null` before the first reply.
+   */
+  context_percent?: number | null;
+  usage: Usage;
+  tree_usage: Usage;
+  limits: Limits;
+  /**
+   * It answered after it was told to wrap up.
+   */
+  wrapped_up: boolean;
+  /**
+   * The node that drives it.
+   */
+  node?: string | null;
+  worktree?: Worktree | null;
+  /**
+   * The number of active incidents.
+   */
+  incidents: number;
+  warnings: string[];
+  /**
+   * The first 500 characters of the result.
+   */
+  result_preview?: string | null;
+  /**
+   * Its result has been taken, so no notification reports its end.
+   */
+  consumed: boolean;
+  /**
+   * It is left out of lists.
+   */
+  evicted: boolean;
+  started_at?: string | null;
+  ended_at?: string | null;
+  /**
+   * The whole answer, or the latest assistant text when it ended otherwise. `null` until it ends.
+   */
+  result?: string | null;
+  /**
+   * The value that fits the spawn's `output_schema`.
+   */
+  structured?: {
+    [k: string]: unknown;
+  };
+}
+/**
+ * What the caller asked for and did not get.
+ */
+export interface Requested {
+  model?: string | null;
+  thinking?: Thinking | null;
+  service_tier?: ServiceTier | null;
+  isolation?: Isolation | null;
+  inherit_context?: boolean | null;
+}
+/**
+ * Why an invocation did not complete.
+ */
+export interface RunError {
+  code: string;
+  /**
+   * Quotes the provider, where the provider refused.
+   */
+  message: string;
+}
+export interface PendingCall {
+  call_id: string;
+  kind: PendingKind;
+  tool: string;
+  args: {
+    [k: string]: unknown;
+  };
+  /**
+   * What an `edit` or a `write` would change, as a unified diff.
+   */
+  patch?: string | null;
+}
+/**
+ * What model calls have used. The default is that of no call: nothing, at no cost.
+ */
+export interface Usage {
+  /**
+   * Input tokens that were neither read from a cache nor written to one.
+   */
+  input: number;
+  /**
+   * Output tokens, reasoning included.
+   */
+  output: number;
+  cache_read: number;
+  cache_write: number;
+  /**
+   * `input` + `output` + `cache_write`: what `max_tokens` limits.
+   */
+  total: number;
+  /**
+   * `null` when a price is unknown.
+   */
+  cost_usd?: number | null;
+  /**
+   * A provider reported no usage, so some of these figures are estimates.
+   */
+  estimated: boolean;
+}
+/**
+ * The limits in effect.
+ */
+export interface Limits {
+  max_turns: number;
+  wrap_up_turns: number;
+  max_duration_s: Seconds;
+  queue_timeout_s: Seconds;
+  max_tokens: number;
+  max_cost_usd?: number | null;
+}
+export interface Worktree {
+  /**
+   * The folder exists while the run works, and after its end only if its changes could not be saved.
+   */
+  path: string;
+  /**
+   * `null` once the run has ended with no changes, or they have been merged or discarded.
+   */
+  branch?: string | null;
+  /**
+   * The commit that it started from.
+   */
+  base_sha: string;
+  /**
+   * The latest commit of its changes.
+   */
+  head_sha?: string | null;
+  has_changes: boolean;
+  merged: boolean;
+}
+/**
+ * One page of a list that the event stream keeps current.
+ */
+export interface RunLivePage {
+  items: Run[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  /**
+   * Pass it as `after` to an event stream, to continue exactly where this page stood.
+   */
+  event_cursor: string;
+  minItems?: 0;
+}
+/**
+ * One agent's conversation.
+ */
+export interface Run {
+  id: RunId;
+  kind: RunKind;
+  owner: string;
+  scope: string;
+  agent: string;
+  display_name: string;
+  color?: string | null;
+  /**
+   * Reaches a top-level run within its scope.
+   */
+  handle?: string | null;
+  /**
+   * A second handle, from the spawn's `name`.
+   */
+  alias?: string | null;
+  description: string;
+  cwd: string;
+  metadata?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * `provider/id`.
+   */
+  model: string;
+  thinking?: Thinking | null;
+  service_tier?: ServiceTier | null;
+  requested: Requested;
+  root_id: RunId;
+  parent_id?: RunId | null;
+  /**
+   * The parent's tool call that spawned it.
+   */
+  parent_call_id?: string | null;
+  /**
+   * 1 for a top-level run.
+   */
+  depth: number;
+  schedule_id?: string | null;
+  /**
+   * The webhook that is told of each of its ends.
+   */
+  notify?: string | null;
+  /**
+   * Only nodes of this site drive it.
+   */
+  site: string;
+  created_at: string;
+  phase: Phase;
+  outcome?: Outcome | null;
+  error?: RunError | null;
+  health: Health;
+  /**
+   * What it is doing, in a few words.
+   */
+  activity?: string | null;
+  /**
+   * The calls that wait for the client.
+   */
+  pending_calls: PendingCall[];
+  /**
+   * No caller waited for this invocation when it was asked for.
+   */
+  background: boolean;
+  /**
+   * 1 for the spawn, and one more for each resume.
+   */
+  invocation: number;
+  /**
+   * Model calls in this invocation, retries and compactions aside.
+   */
+  turns: number;
+  lifetime_turns: number;
+  tool_uses: number;
+  compactions: number;
+  /**
+   * How full the model's context window is. `null` before the first reply.
+   */
+  context_percent?: number | null;
+  usage: Usage;
+  tree_usage: Usage;
+  limits: Limits;
+  /**
+   * It answered after it was told to wrap up.
+   */
+  wrapped_up: boolean;
+  /**
+   * The node that drives it.
+   */
+  node?: string | null;
+  worktree?: Worktree | null;
+  /**
+   * The number of active incidents.
+   */
+  incidents: number;
+  warnings: string[];
+  /**
+   * The first 500 characters of the result.
+   */
+  result_preview?: string | null;
+  /**
+   * Its result has been taken, so no notification reports its end.
+   */
+  consumed: boolean;
+  /**
+   * It is left out of lists.
+   */
+  evicted: boolean;
+  started_at?: string | null;
+  ended_at?: string | null;
+}
+export interface RunsSpawnBatchRequest {
+  /**
+   * From 1 to 100 background runs. All are created, or none.
+   */
+  runs: Spawn[];
+  join?: Join | null;
+  /**
+   * A configured webhook, which is told once, when all have ended.
+   */
+  notify?: string | null;
+  /**
+   * A repeat with the same key returns the first call's runs.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * What a new run is to do. Each limit is the smallest of this one, the agent file's and the server's.
+ */
+export interface Spawn {
+  /**
+   * The task. It must not be blank.
+   */
+  prompt: string;
+  /**
+   * Default: `general-purpose`. Also spelled `subagent_type`.
+   */
+  agent?: string | null;
+  /**
+   * An agent file's text, in place of `agent`.
+   */
+  definition?: string | null;
+  /**
+   * Default: the start of the prompt.
+   */
+  description?: string | null;
+  /**
+   * An alias to reach the run by. It is numbered when it is taken.
+   */
+  name?: string | null;
+  /**
+   * The workspace. Default: the server's working folder.
+   */
+  cwd?: string | null;
+  /**
+   * Variables for the run's commands.
+   */
+  env?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * The names of configured secrets, which commands get as variables.
+   */
+  secrets?: string[] | null;
+  /**
+   * `provider/id`, an alias, or a part of an id. The agent file outranks it.
+   */
+  model?: string | null;
+  thinking?: Thinking | null;
+  service_tier?: ServiceTier | null;
+  /**
+   * Model calls per invocation.
+   */
+  max_turns?: number | null;
+  /**
+   * The model is told to wrap up when this many turns are left.
+   */
+  wrap_up_turns?: number | null;
+  max_duration_s?: Seconds | null;
+  queue_timeout_s?: Seconds | null;
+  /**
+   * Tokens over the run's lifetime, with everything under it.
+   */
+  max_tokens?: number | null;
+  /**
+   * Cost over the run's lifetime, with everything under it.
+   */
+  max_cost_usd?: number | null;
+  sandbox?: SandboxMode | null;
+  isolation?: Isolation | null;
+  /**
+   * A command for each new worktree, such as one that installs packages. The agent file's comes first.
+   */
+  setup?: string | null;
+  /**
+   * Offer no MCP tools.
+   */
+  isolated?: boolean | null;
+  /**
+   * Tools whose calls need approval, besides the agent file's.
+   */
+  ask_tools?: string[] | null;
+  client_tools?: ClientTool[] | null;
+  /**
+   * A JSON Schema. The run ends with a value that fits it, or fails.
+   */
+  output_schema?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * Start from `context`. The agent file outranks it.
+   */
+  inherit_context?: boolean | null;
+  /**
+   * The caller's conversation so far.
+   */
+  context?: ContextMessage[] | null;
+  /**
+   * The caller's system prompt, which an agent with `prompt_mode: append` starts from.
+   */
+  parent_prompt?: string | null;
+  /**
+   * Images that go with the prompt.
+   */
+  images?: Image[] | null;
+  /**
+   * A configured webhook, which is told of the end.
+   */
+  notify?: string | null;
+  /**
+   * The caller's own data, which is returned with the run.
+   */
+  metadata?: {
+    [k: string]: unknown;
+  } | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key returns the first call's run.
+   */
+  idempotency_key?: string | null;
+}
+export interface Spawned {
+  /**
+   * In the order of the batch.
+   */
+  items: Run[];
+  minItems?: 0;
+}
+export interface RunsSteerRequest {
+  message: string;
+  /**
+   * Cancel the model call or tool in flight first.
+   */
+  interrupt?: boolean | null;
+  /**
+   * A repeat with the same key sends no second message.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface Steered {
+  delivery: Delivery;
+  run: Run;
+}
+export interface RunsStopRequest {
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface RunsResumeRequest {
+  prompt: string;
+  max_turns?: number | null;
+  wrap_up_turns?: number | null;
+  max_duration_s?: Seconds | null;
+  queue_timeout_s?: Seconds | null;
+  /**
+   * Replaces the run's budget, up to the server's.
+   */
+  max_tokens?: number | null;
+  /**
+   * Replaces the run's budget, up to the server's.
+   */
+  max_cost_usd?: number | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key starts no second invocation.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface RunsForkRequest {
+  prompt: string;
+  /**
+   * Copy the history, and a worktree's files, as they were at the end of this turn. Default: all of it.
+   */
+  at_turn?: number | null;
+  /**
+   * Default: the run's own.
+   */
+  model?: string | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key returns the first call's run.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface RunsCompactRequest {
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface RunsApproveRequest {
+  call_id: string;
+  allow: boolean;
+  /**
+   * The model is told it with a denial.
+   */
+  reason?: string | null;
+  /**
+   * Allow this tool for the rest of the run.
+   */
+  remember?: boolean | null;
+  /**
+   * A repeat with the same key is not refused.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface RunsToolResultRequest {
+  call_id: string;
+  text: string;
+  is_error?: boolean | null;
+  /**
+   * A repeat with the same key is not refused.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface RunsConsumeRequest {
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * One page of a list that the event stream keeps current.
+ */
+export interface TranscriptItemLivePage {
+  items: TranscriptItem[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  /**
+   * Pass it as `after` to an event stream, to continue exactly where this page stood.
+   */
+  event_cursor: string;
+  minItems?: 0;
+}
+export interface TranscriptItem {
+  role: Speaker;
+  text: string;
+  /**
+   * The turn that it belongs to, counted over the run's lifetime. A user message belongs to the turn that
+   * answers it.
+   */
+  turn: number;
+  /**
+   * The calls of an assistant message.
+   */
+  calls: Call[];
+  /**
+   * The call that a tool result answers.
+   */
+  call_id?: string | null;
+  is_error: boolean;
+  at: string;
+}
+/**
+ * A tool call that the model made.
+ */
+export interface Call {
+  /**
+   * Made by the server, and unique in its run.
+   */
+  call_id: string;
+  tool: string;
+  args: {
+    [k: string]: unknown;
+  };
+}
+export interface Output {
+  /**
+   * For the model. It holds `page`.
+   */
+  text: string;
+  /**
+   * A verbatim slice of the view's content.
+   */
+  page: string;
+  next_cursor?: string | null;
+  status_cursor: string;
+  change?: Change | null;
+}
+/**
+ * One page of a list.
+ */
+export interface IncidentPage {
+  items: Incident[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+/**
+ * Something that a supervisor should know, even when the answer claims success.
+ */
+export interface Incident {
+  kind: IncidentKind;
+  detail: string;
+  count: number;
+  /**
+   * False once the same call has succeeded.
+   */
+  active: boolean;
+  action_required: boolean;
+}
+export interface Diff {
+  /**
+   * As `git diff` prints it.
+   */
+  patch: string;
+  /**
+   * The patch is too long to send, and this is its start. `files` is whole.
+   */
+  truncated: boolean;
+  files: FileChange[];
+}
+export interface FileChange {
+  path: string;
+  /**
+   * Of a renamed file.
+   */
+  old_path?: string | null;
+  status: FileStatus;
+  additions: number;
+  deletions: number;
+  binary: boolean;
+}
+export interface RunsMergeRequest {
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface Commit {
+  /**
+   * After a merge, the checkout's new head. After a discard, the commit that the branch was at.
+   */
+  commit?: string | null;
+}
+export interface RunsDiscardRequest {
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface TombstonePage {
+  items: Tombstone[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+/**
+ * What is listed of an evicted run.
+ */
+export interface Tombstone {
+  id: RunId;
+  owner: string;
+  scope: string;
+  handle?: string | null;
+  alias?: string | null;
+  agent: string;
+  description: string;
+  ended_at?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface MentionPage {
+  items: Mention[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface Mention {
+  handle: string;
+  action: MentionAction;
+  label: string;
+  run_id?: RunId | null;
+}
+export interface MentionsSendRequest {
+  /**
+   * Such as `@explore look at auth`.
+   */
+  text: string;
+  /**
+   * Where a new agent works. Default: the server's folder.
+   */
+  cwd?: string | null;
+  mode?: MentionMode | null;
+  /**
+   * A repeat with the same key does nothing more.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface Mentioned {
+  action: MentionAction;
+  run?: Run | null;
+  /**
+   * With `delegate`: what to tell the caller's model.
+   */
+  reminder?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface NotificationPage {
+  items: Notification[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+/**
+ * Something that a scope's client should hear. It is kept until it is acknowledged.
+ */
+export interface Notification {
+  id: string;
+  kind: NotificationKind;
+  owner: string;
+  scope: string;
+  runs: Run[];
+  /**
+   * Other runs of the same batch have not ended yet.
+   */
+  partial: boolean;
+  /**
+   * Of a `team_message`.
+   */
+  message?: {
+    [k: string]: unknown;
+  };
+  at: string;
+}
+export interface NotificationsAckRequest {
+  /**
+   * One that is already gone is passed over.
+   */
+  ids: string[];
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface Acknowledged {
+  /**
+   * How many were removed.
+   */
+  acknowledged: number;
+}
+export interface WorkflowsStartRequest {
+  /**
+   * JavaScript: the body of an async function. At most 512 KiB.
+   */
+  script?: string | null;
+  /**
+   * A file in the workspace's `.pi/workflows`, in place of `script`. Its `.js` may be left out.
+   */
+  name?: string | null;
+  /**
+   * Any JSON, which the script gets as `args`.
+   */
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Default: the name, or the start of the script.
+   */
+  description?: string | null;
+  /**
+   * The workspace. Default: the server's working folder.
+   */
+  cwd?: string | null;
+  /**
+   * Tokens for all its steps together.
+   */
+  max_tokens?: number | null;
+  /**
+   * Cost of all its steps together.
+   */
+  max_cost_usd?: number | null;
+  /**
+   * A configured webhook, which is told of the workflow's end.
+   */
+  notify?: string | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key returns the first call's workflow.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * A script at work. It is also a run, of the same id.
+ */
+export interface Workflow {
+  id: RunId;
+  /**
+   * The saved script's, if it was started by name.
+   */
+  name?: string | null;
+  description: string;
+  cwd: string;
+  phase: Phase;
+  outcome?: Outcome | null;
+  /**
+   * What the script returned.
+   */
+  result: {
+    [k: string]: unknown;
+  };
+  error?: RunError | null;
+  /**
+   * The title of the script's latest `phase()`.
+   */
+  current_phase?: string | null;
+  /**
+   * In the order in which they were first started.
+   */
+  steps: WorkflowStep[];
+  /**
+   * What the script has logged since it was last started or retried.
+   */
+  log: string[];
+  usage: Usage;
+  /**
+   * 1 at the start, and one more for each retry.
+   */
+  invocation: number;
+  created_at: string;
+  ended_at?: string | null;
+}
+/**
+ * One `agent` call of a script.
+ */
+export interface WorkflowStep {
+  /**
+   * Stands for the call's arguments and their occurrence number, so a retry keeps it.
+   */
+  key: string;
+  label?: string | null;
+  /**
+   * The title that the call or the latest `phase()` gave it.
+   */
+  phase?: string | null;
+  description: string;
+  run_id?: RunId | null;
+  outcome?: Outcome | null;
+  error?: RunError | null;
+  result_preview?: string | null;
+}
+/**
+ * One page of a list that the event stream keeps current.
+ */
+export interface WorkflowLivePage {
+  items: Workflow[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  /**
+   * Pass it as `after` to an event stream, to continue exactly where this page stood.
+   */
+  event_cursor: string;
+  minItems?: 0;
+}
+export interface WorkflowsRetryRequest {
+  /**
+   * Replaces the workflow's budget, up to the server's.
+   */
+  max_tokens?: number | null;
+  /**
+   * Replaces the workflow's budget, up to the server's.
+   */
+  max_cost_usd?: number | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key starts no second retry.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface TeamsCreateRequest {
+  /**
+   * Default: `team`.
+   */
+  name?: string | null;
+  /**
+   * Where its runs work. Default: the leader's `cwd`, else the server's working folder.
+   */
+  cwd?: string | null;
+  leader?: Spawn | null;
+  /**
+   * For all its runs together.
+   */
+  max_tokens?: number | null;
+  /**
+   * For all its runs together.
+   */
+  max_cost_usd?: number | null;
+  /**
+   * A repeat with the same key returns the first call's team.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * A leader and its teammates.
+ */
+export interface Team {
+  id: RunId;
+  name: string;
+  owner: string;
+  scope: string;
+  cwd: string;
+  /**
+   * False once it has ended.
+   */
+  active: boolean;
+  /**
+   * No mail is delivered until the caller sends a message.
+   */
+  paused: boolean;
+  leader_run_id?: RunId | null;
+  members: Member[];
+  tasks: Task[];
+  /**
+   * The latest, oldest first.
+   */
+  messages: TeamMessage[];
+  board: NoteSummary[];
+  usage: Usage;
+  created_at: string;
+}
+export interface Member {
+  name: string;
+  run_id: RunId;
+  role?: string | null;
+  relation: Relation;
+  model: string;
+  status: MemberStatus;
+  joined_at: string;
+}
+export interface Task {
+  /**
+   * `t1`, `t2` and so on.
+   */
+  task_id: string;
+  title: string;
+  /**
+   * A member's name, or `leader`.
+   */
+  assignee?: string | null;
+  status: TaskStatus;
+  note?: string | null;
+}
+export interface TeamMessage {
+  id: string;
+  /**
+   * A member's name, or `leader`.
+   */
+  from: string;
+  /**
+   * Likewise.
+   */
+  to: string;
+  kind: MessageKind;
+  text: string;
+  /**
+   * How many messages of its chain led to it.
+   */
+  hop: number;
+  at: string;
+}
+export interface NoteSummary {
+  key: string;
+  /**
+   * Who wrote it last.
+   */
+  author: string;
+  updated_at: string;
+  /**
+   * The start of its first line that is not blank.
+   */
+  preview: string;
+}
+/**
+ * One page of a list.
+ */
+export interface TeamPage {
+  items: Team[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface TeamsSpawnRequest {
+  /**
+   * Unique in the team, whatever the letter case. `leader` is taken.
+   */
+  name: string;
+  /**
+   * What it starts on.
+   */
+  task: string;
+  relation?: Relation | null;
+  /**
+   * A few words for the roster.
+   */
+  role?: string | null;
+  /**
+   * A system prompt in place of the agent's.
+   */
+  persona?: string | null;
+  /**
+   * Default: `general-purpose`.
+   */
+  agent?: string | null;
+  /**
+   * Default: the leader's. The agent file outranks it.
+   */
+  model?: string | null;
+  thinking?: Thinking | null;
+  isolation?: Isolation | null;
+  /**
+   * A repeat with the same key returns the first call's member.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface TeamsRelationRequest {
+  relation: Relation;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface TeamsSendRequest {
+  /**
+   * A name in any letter case, or a run id.
+   */
+  to: string;
+  message: string;
+  /**
+   * A repeat with the same key sends no second message.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface TeamsAddTaskRequest {
+  /**
+   * It must be given, and not be blank.
+   */
+  title?: string | null;
+  /**
+   * A member, or `leader`.
+   */
+  assignee?: string | null;
+  status?: TaskStatus | null;
+  note?: string | null;
+  /**
+   * A repeat with the same key adds no second task.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface TeamsUpdateTaskRequest {
+  title?: string | null;
+  /**
+   * A member, or `leader`. Blank is nobody.
+   */
+  assignee?: string | null;
+  status?: TaskStatus | null;
+  /**
+   * Blank removes it.
+   */
+  note?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface NoteSummaryPage {
+  items: NoteSummary[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface Note {
+  key: string;
+  /**
+   * Who wrote it last.
+   */
+  author: string;
+  updated_at: string;
+  /**
+   * The start of its first line that is not blank.
+   */
+  preview: string;
+  text: string;
+}
+export interface TeamsPutNoteRequest {
+  text: string;
+  /**
+   * On the leader's pad in place of the board.
+   */
+  private?: boolean | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface EventPage {
+  items: Event[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface RunCreatedEvent {
+  run: Run;
+  type: 'run.created';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface RunStartedEvent {
+  run: Run;
+  type: 'run.started';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * A node took the run over from one that lost its lease.
+ */
+export interface RunRecoveredEvent {
+  run: Run;
+  type: 'run.recovered';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Any other change of phase, health, pending calls or eviction.
+ */
+export interface RunUpdatedEvent {
+  run: Run;
+  type: 'run.updated';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * The last `run.*` event of an invocation.
+ */
+export interface RunFinishedEvent {
+  run: RunResult;
+  type: 'run.finished';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Output as it arrives. It is not stored. `offset` counts the characters of its kind that came before it in the
+ * turn, and starts again at 0 when a model call is retried.
+ */
+export interface RunDeltaEvent {
+  kind: DeltaKind;
+  text: string;
+  turn: number;
+  offset: number;
+  type: 'run.delta';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * A whole reply, which replaces its turn's deltas. Turns count over the run's lifetime.
+ */
+export interface RunMessageEvent {
+  turn: number;
+  text: string;
+  calls: Call[];
+  type: 'run.message';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface RunToolStartedEvent {
+  call_id: string;
+  tool: string;
+  args: {
+    [k: string]: unknown;
+  };
+  type: 'run.tool_started';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface RunToolFinishedEvent {
+  call_id: string;
+  tool: string;
+  is_error: boolean;
+  preview: string;
+  type: 'run.tool_finished';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Follows every model call.
+ */
+export interface RunUsageEvent {
+  usage: Usage;
+  turns: number;
+  tool_uses: number;
+  context_percent?: number | null;
+  type: 'run.usage';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * A message was accepted.
+ */
+export interface RunSteeredEvent {
+  message: string;
+  type: 'run.steered';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Attempt number `attempt` failed, and the next comes after `delay_s`.
+ */
+export interface RunRetryingEvent {
+  attempt: number;
+  delay_s: Seconds;
+  error: string;
+  type: 'run.retrying';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface RunCompactedEvent {
+  reason: CompactionReason;
+  tokens_before: number;
+  type: 'run.compacted';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * An incident was opened, repeated or cleared.
+ */
+export interface RunIncidentEvent {
+  incident: Incident;
+  type: 'run.incident';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface ScheduleCreatedEvent {
+  schedule: Schedule;
+  type: 'schedule.created';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface Schedule {
+  id: string;
+  owner: string;
+  scope: string;
+  name: string;
+  /**
+   * When it fires, as it was written.
+   */
+  schedule: string;
+  kind: ScheduleKind;
+  timezone: string;
+  spawn?: Spawn | null;
+  workflow?: StartWorkflow | null;
+  overlap: Overlap;
+  enabled: boolean;
+  /**
+   * The webhook that is told of each run's end.
+   */
+  notify?: string | null;
+  /**
+   * `null` while it is disabled, and when no time is left.
+   */
+  next_run?: string | null;
+  /**
+   * When it last started a run, or tried to.
+   */
+  last_run?: string | null;
+  last_run_id?: RunId | null;
+  last_status?: ScheduleStatus | null;
+  last_error?: RunError | null;
+  /**
+   * The runs that it has started, triggered ones included.
+   */
+  run_count: number;
+  /**
+   * Only nodes of this site fire it.
+   */
+  site: string;
+  created_at: string;
+}
+export interface StartWorkflow {
+  /**
+   * JavaScript: the body of an async function. At most 512 KiB.
+   */
+  script?: string | null;
+  /**
+   * A file in the workspace's `.pi/workflows`, in place of `script`. Its `.js` may be left out.
+   */
+  name?: string | null;
+  /**
+   * Any JSON, which the script gets as `args`.
+   */
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Default: the name, or the start of the script.
+   */
+  description?: string | null;
+  /**
+   * The workspace. Default: the server's working folder.
+   */
+  cwd?: string | null;
+  /**
+   * Tokens for all its steps together.
+   */
+  max_tokens?: number | null;
+  /**
+   * Cost of all its steps together.
+   */
+  max_cost_usd?: number | null;
+  /**
+   * A configured webhook, which is told of the workflow's end.
+   */
+  notify?: string | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key returns the first call's workflow.
+   */
+  idempotency_key?: string | null;
+}
+/**
+ * A call changed it, or the revocation of its token disabled it.
+ */
+export interface ScheduleUpdatedEvent {
+  schedule: Schedule;
+  type: 'schedule.updated';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface ScheduleDeletedEvent {
+  schedule: Schedule;
+  type: 'schedule.deleted';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * It started the run `last_run_id`.
+ */
+export interface ScheduleFiredEvent {
+  schedule: Schedule;
+  type: 'schedule.fired';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * A time passed while its last run was live.
+ */
+export interface ScheduleSkippedEvent {
+  schedule: Schedule;
+  type: 'schedule.skipped';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Its run could not be started, and `last_error` says why.
+ */
+export interface ScheduleFailedEvent {
+  schedule: Schedule;
+  type: 'schedule.failed';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Its last run ended.
+ */
+export interface ScheduleFinishedEvent {
+  schedule: Schedule;
+  type: 'schedule.finished';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface WorkflowStepStartedEvent {
+  step: WorkflowStep;
+  type: 'workflow.step_started';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * A step has ended, or was refused.
+ */
+export interface WorkflowStepFinishedEvent {
+  step: WorkflowStep;
+  type: 'workflow.step_finished';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface WorkflowPhaseEvent {
+  title: string;
+  type: 'workflow.phase';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface WorkflowLogEvent {
+  text: string;
+  type: 'workflow.log';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamCreatedEvent {
+  team_id: RunId;
+  name: string;
+  type: 'team.created';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamLeaderJoinedEvent {
+  leader_run_id: RunId;
+  type: 'team.leader_joined';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamMemberJoinedEvent {
+  member: Member;
+  type: 'team.member_joined';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * Its relation changed, or an invocation of it began or ended.
+ */
+export interface TeamMemberUpdatedEvent {
+  member: Member;
+  type: 'team.member_updated';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamMemberDismissedEvent {
+  member: Member;
+  type: 'team.member_dismissed';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamMessageEvent {
+  message: TeamMessage;
+  type: 'team.message';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamTaskAddedEvent {
+  task: Task;
+  type: 'team.task_added';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamTaskUpdatedEvent {
+  task: Task;
+  type: 'team.task_updated';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+/**
+ * On the board. Pads have no events.
+ */
+export interface TeamNoteWrittenEvent {
+  note: Note;
+  type: 'team.note_written';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamNoteDeletedEvent {
+  note: NoteSummary;
+  type: 'team.note_deleted';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamPausedEvent {
+  team_id: RunId;
+  type: 'team.paused';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamResumedEvent {
+  team_id: RunId;
+  type: 'team.resumed';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface TeamEndedEvent {
+  team_id: RunId;
+  type: 'team.ended';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface NotificationEvent {
+  notification: Notification;
+  type: 'notification';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id?: string | null;
+  at: string;
+  scope: string;
+  run_id?: RunId | null;
+}
+export interface AgentList {
+  items: Agent[];
+  problems: AgentProblem[];
+  minItems?: 0;
+}
+export interface Agent {
+  name: string;
+  display_name: string;
+  description?: string | null;
+  color?: string | null;
+  /**
+   * As written in the file.
+   */
+  model?: string | null;
+  /**
+   * The names that the model is offered.
+   */
+  tools: string[];
+  source: AgentSource;
+  path?: string | null;
+  warnings: string[];
+}
+/**
+ * An agent file that cannot be understood.
+ */
+export interface AgentProblem {
+  path: string;
+  message: string;
+}
+export interface AgentDetail {
+  name: string;
+  display_name: string;
+  description?: string | null;
+  color?: string | null;
+  /**
+   * As written in the file.
+   */
+  model?: string | null;
+  /**
+   * The names that the model is offered.
+   */
+  tools: string[];
+  source: AgentSource;
+  path?: string | null;
+  warnings: string[];
+  /**
+   * The file's body.
+   */
+  system_prompt: string;
+}
+export interface AgentsPutRequest {
+  /**
+   * The project to write it in. Default: the server's own agents, which only an admin may change.
+   */
+  cwd?: string | null;
+  /**
+   * The whole file.
+   */
+  markdown: string;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface DeletedAgent {
+  name: string;
+  /**
+   * The file that was removed.
+   */
+  path: string;
+}
+/**
+ * One page of a list.
+ */
+export interface ModelPage {
+  items: Model[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface Model {
+  /**
+   * `provider/id`.
+   */
+  id: string;
+  provider: string;
+  aliases: string[];
+  context_window: number;
+  price?: Price | null;
+  /**
+   * Runs use it unless they ask for another.
+   */
+  default: boolean;
+}
+/**
+ * US dollars per million tokens.
+ */
+export interface Price {
+  input: number;
+  output: number;
+  /**
+   * Default: the price of `input`.
+   */
+  cache_read?: number | null;
+  /**
+   * Default: the price of `input`.
+   */
+  cache_write?: number | null;
+}
+/**
+ * One page of a list.
+ */
+export interface UsageRowPage {
+  items: UsageRow[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface UsageRow {
+  key: string;
+  usage: Usage;
+}
+export interface SchedulesCreateRequest {
+  /**
+   * A cron pattern (`0 9 * * MON-FRI`, `@daily`), an interval (`1h30m`) or one time (`+10m`, `2031-05-01T09:00`).
+   */
+  schedule: string;
+  spawn?: Spawn | null;
+  workflow?: StartWorkflow | null;
+  /**
+   * Unique in the scope. Default: the start of the work's description.
+   */
+  name?: string | null;
+  /**
+   * An IANA name, such as `Europe/Paris`. Default: `UTC`.
+   */
+  timezone?: string | null;
+  overlap?: Overlap | null;
+  /**
+   * Default: true.
+   */
+  enabled?: boolean | null;
+  /**
+   * A configured webhook, which is told of each run's end.
+   */
+  notify?: string | null;
+  /**
+   * A repeat with the same key returns the first call's schedule.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface SchedulePage {
+  items: Schedule[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface SchedulePreview {
+  kind: ScheduleKind;
+  /**
+   * Earliest first.
+   */
+  times: string[];
+}
+export interface SchedulesUpdateRequest {
+  /**
+   * A new interval or delay counts from now.
+   */
+  schedule?: string | null;
+  spawn?: Spawn | null;
+  workflow?: StartWorkflow | null;
+  name?: string | null;
+  timezone?: string | null;
+  overlap?: Overlap | null;
+  /**
+   * Times that pass while it is disabled are not made up for.
+   */
+  enabled?: boolean | null;
+  /**
+   * An empty name removes the webhook.
+   */
+  notify?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface SchedulesTriggerRequest {
+  /**
+   * A repeat with the same key returns the first call's run.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface TokensCreateRequest {
+  role?: Role | null;
+  /**
+   * The folders that it may work under. A member needs at least one.
+   */
+  roots?: string[] | null;
+  /**
+   * A cap on what its runs spend in one UTC day.
+   */
+  max_cost_usd_per_day?: number | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface CreatedToken {
+  id: string;
+  owner: string;
+  role: Role;
+  roots: string[];
+  max_cost_usd_per_day?: number | null;
+  created_at: string;
+  revoked_at?: string | null;
+  /**
+   * The secret. It is shown only here.
+   */
+  token: string;
+}
+/**
+ * One page of a list.
+ */
+export interface TokenPage {
+  items: Token[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+export interface Token {
+  id: string;
+  owner: string;
+  role: Role;
+  roots: string[];
+  max_cost_usd_per_day?: number | null;
+  created_at: string;
+  revoked_at?: string | null;
+}
+/**
+ * One page of a list.
+ */
+export interface NodePage {
+  items: Node[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+/**
+ * A server process that holds a lease.
+ */
+export interface Node {
+  id: string;
+  /**
+   * Nodes of one site see the same files.
+   */
+  site: string;
+  version: string;
+  /**
+   * The number of runs that it drives.
+   */
+  running: number;
+  seen_at: string;
+}
+/**
+ * A refusal: the body of an `application/problem+json` answer, and the `data` of a JSON-RPC error.
+ */
+export interface Problem {
+  /**
+   * The HTTP status.
+   */
+  status: number;
+  code: Code;
+  title: string;
+  /**
+   * The cause, and the way out.
+   */
+  detail: string;
+}
