@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { afterTest, atExit } from './cleanup.mjs';
-import { scratch } from './files.mjs';
+import { scratch, writeFiles } from './files.mjs';
 import { freePort } from './ports.mjs';
 import { Program } from './processes.mjs';
 import { until } from './wait.mjs';
@@ -54,7 +54,6 @@ export class Database {
 }
 
 export class Postgres {
-  password = randomUUID();
   #bin = execFileSync('sh', [fs.realpathSync(FINDER)], { encoding: 'utf8' }).trim();
   #databases = 0;
   #defer;
@@ -63,21 +62,32 @@ export class Postgres {
   /** @type {Program | undefined} */
   #server;
 
-  /** @param {{ port: number, settings: string[], defer: typeof afterTest }} options */
-  constructor({ port, settings, defer }) {
-    const cwd = scratch({ password: this.password }, '/tmp', defer);
+  /**
+   * A `folder` outlives it, and the data that is already there is used.
+   * @param {{ port: number, settings: string[], defer: typeof afterTest, folder?: string }} options
+   */
+  constructor({ port, settings, defer, folder }) {
+    const cwd = folder ?? scratch({}, '/tmp', defer);
+    const fresh = !fs.existsSync(`${cwd}/data`);
+    if (fresh) writeFiles(cwd, { password: randomUUID() });
+    this.password = fs.readFileSync(`${cwd}/password`, 'utf8');
     if (USER) for (const file of [cwd, `${cwd}/password`]) fs.chownSync(file, USER.uid, USER.gid);
     this.port = port;
     this.#defer = defer;
     this.#options = { ...USER, cwd, env: { LC_ALL: 'C' } };
     this.#settings = [`port=${port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories=', ...settings];
     const access = ['-U', 'postgres', '-A', 'password', '--pwfile', 'password'];
-    execFileSync(this.program('initdb'), ['-D', 'data', '-E', 'UTF8', '--no-sync', ...access], this.#options);
+    if (fresh)
+      execFileSync(this.program('initdb'), ['-D', 'data', '-E', 'UTF8', '--no-sync', ...access], this.#options);
   }
 
   /** @param {string} name */
   program(name) {
     return path.join(this.#bin, name);
+  }
+
+  get pid() {
+    return this.#server?.pid ?? NaN;
   }
 
   get log() {

@@ -73,10 +73,14 @@ export class Server extends Client {
     return this.#lives.map((life) => life.log).join('');
   }
 
-  /** Starts it, or starts it again, and waits until it is ready. */
-  async start() {
+  /**
+   * Starts it, or starts it again, and waits until it is ready.
+   * @param {string[]} launcher A command that ends by executing its further arguments.
+   */
+  async start(launcher = []) {
     if (!fs.existsSync(binary)) throw new Error(`${binary} is not built: run cargo build`);
-    const program = new Program(binary, ['serve'], { env: this.env, cwd: this.userHome });
+    const [command, ...args] = [...launcher, binary, 'serve'];
+    const program = new Program(command, args, { env: this.env, cwd: this.userHome });
     this.#lives.push(program);
     await until('the server to start', () => !program.running || this.ready());
     if (!program.running) throw new Error(`the server ended at its start (${await program.finished}):\n${program.log}`);

@@ -1,0 +1,73 @@
+// The scenario about `bash`: what a sandboxed call costs, and what a loud one does to memory.
+import { execFileSync } from 'node:child_process';
+import { writeFiles } from '../../tests/support/files.mjs';
+import { Cluster } from '../support/cluster.mjs';
+import { repeat } from '../support/load.mjs';
+import { prompts } from '../support/model.mjs';
+import { counted } from '../support/numbers.mjs';
+import { costOf } from '../support/proc.mjs';
+
+/** @import { Json } from '../../tests/support/types.js' */
+/** @import { Node } from '../support/cluster.mjs' */
+/** @import { Scenario } from './scenario.mjs' */
+
+const CALLS_PER_RUN = 20;
+
+/** @param {number} calls */
+const bareBash = (calls) =>
+  costOf([process.pid], async () => {
+    const loop = `for _ in $(seq ${calls}); do bash -c true; done`;
+    execFileSync('sh', ['-ec', loop], { stdio: 'ignore', env: { PATH: process.env.PATH } });
+    return calls;
+  });
+
+/** @type {(node: Node, tool: string, times: number, args: Json) => Promise<void>} */
+async function call(node, tool, times, args) {
+  const events = await node.run(prompts.call(tool, times, args));
+  const [failure] = /.*"is_error":true.*/.exec(events) ?? [];
+  if (failure) throw new Error(`${tool} failed: ${failure}`);
+}
+
+/**
+ * How far the memory of the node and its commands rises during `work`.
+ * @param {Node} node
+ * @param {() => Promise<void>} work
+ */
+async function riseMib(node, work) {
+  const samples = [node.memoryMib()];
+  const timer = setInterval(() => samples.push(node.memoryMib()), 25);
+  await work().finally(() => clearInterval(timer));
+  return Math.max(...samples, node.memoryMib()) - samples[0];
+}
+
+/** @type {Scenario} */
+export async function commands({ calls, megabytes }) {
+  const bare = await bareBash(calls);
+  const cluster = await Cluster.start();
+  const { node, cwd } = cluster;
+  writeFiles(cwd, { 'short.txt': 'short\n' });
+
+  /** @type {(tool: string, args: Json) => ReturnType<typeof costOf>} */
+  const costOfCall = async (tool, args) => {
+    const run = () => call(node, tool, CALLS_PER_RUN, args);
+    await run();
+    return cluster.costOf(async () => CALLS_PER_RUN * (await repeat(Math.ceil(calls / CALLS_PER_RUN), run, 1)));
+  };
+  const read = await costOfCall('read', { path: 'short.txt' });
+  const bash = await costOfCall('bash', { command: 'true' });
+  const command = `yes 'a line of a long and tedious build log' | head -c ${megabytes}000000`;
+  const rise = await riseMib(node, () => call(node, 'bash', 1, { command }));
+
+  const beyond = 'beyond a `read` call, against a bare `bash -c true`';
+  return [
+    {
+      measure: 'CPU for a sandboxed `bash` call, against a `read` call',
+      value: bash.cpuMs,
+      baseline: read.cpuMs,
+      unit: 'ms',
+    },
+    { measure: `Its CPU ${beyond}`, value: bash.cpuMs - read.cpuMs, baseline: bare.cpuMs, unit: 'ms', target: 3 },
+    { measure: `Its time ${beyond}`, value: bash.wallMs - read.wallMs, baseline: bare.wallMs, unit: 'ms' },
+    { measure: `Added memory while a command prints ${counted(megabytes)} MB`, value: rise, unit: 'MiB', target: 20 },
+  ];
+}
