@@ -162,6 +162,15 @@ test('one key is enough: run starts a server in an empty folder, and shutdown st
   assertHas(await cli(['shutdown']), { status: 0, stdout: 'No server is running in this home\n' });
 });
 
+test('start prints the URL of a server that answers, and starts it only once', async () => {
+  const { machine, cli } = await newcomer(never);
+  const first = await cli(['start']);
+  assertHas(first, { status: 0, stdout: `${machine.url}\n` });
+  assert.ok(await machine.ready());
+  const second = await cli(['start', '--json']);
+  assert.deepEqual([JSON.parse(second.stdout), second.stderr], [{ url: machine.url, home: machine.home }, '']);
+});
+
 test('commands that start together share one server', async () => {
   const { cli } = await newcomer(script(say('ok')));
   const runs = await times(4, () => cli(['run', 'Go.']));

@@ -117,6 +117,11 @@ impl Client {
         })
     }
 
+    /// What `/v1` is added to.
+    pub fn url(&self) -> &str {
+        self.url.as_str().trim_end_matches('/')
+    }
+
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }

@@ -6,6 +6,7 @@ mod client;
 mod connect;
 mod follow;
 mod run;
+mod start;
 mod terminal;
 
 use std::process::ExitCode;
@@ -20,12 +21,15 @@ use crate::home::Home;
 pub enum Command {
     /// Run an agent in the current folder; a server is started if none answers
     Run(run::Run),
+    /// Start the background server unless one answers, and print its URL
+    Start,
 }
 
 impl Command {
     pub async fn execute(self, home: &Home, output: Output) -> Result<ExitCode> {
         match self {
             Self::Run(run) => run.execute(home, output).await,
+            Self::Start => start::execute(home, output).await.map(|()| ExitCode::SUCCESS),
         }
     }
 }
