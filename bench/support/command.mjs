@@ -10,6 +10,16 @@ import { cleanUpTest } from '../../tests/support/cleanup.mjs';
  */
 
 /**
+ * Ends the command over a mistake in its arguments.
+ * @param {string} message
+ * @returns {never}
+ */
+export function refuse(message) {
+  console.error(message);
+  process.exit(2);
+}
+
+/**
  * @param {string} flag
  * @param {Flags[string][0]} initial
  * @param {unknown} given
@@ -44,8 +54,7 @@ export function readArguments(synopsis, choices, flags) {
     const options = entries.map(([flag, [initial]]) => [flag, valueOf(flag, initial, given.get(flag))]);
     return { names: [...new Set(positionals)], options: /** @type {Values<F>} */ (Object.fromEntries(options)) };
   } catch (error) {
-    console.error(`${error}\n${usage}`);
-    process.exit(2);
+    refuse(`${error}\n${usage}`);
   }
 }
 
