@@ -143,6 +143,11 @@ operations! {
     /// Removes notifications.
     AckNotifications: "notifications.ack", Post "/notifications/ack", Member, Acknowledge => 200 Acknowledged;
 
+    /// Lists the tools with which a client's own model runs agents and leads a team. They are those of `/mcp`.
+    ListTools: "tools.list", Get "/tools", Viewer, ToolQuery => 200 Page<OfferedTool>;
+    /// Carries out a model's call of one of those tools. A refusal is a result, and a viewer may use those that read.
+    CallTool: "tools.call", Post "/tools/{name}", Viewer, ToolUse => 200 ToolAnswer;
+
     /// Starts a script that orchestrates agents. With `wait_s`, the answer comes at its end or when the wait is over.
     CreateWorkflow: "workflows.start", Post "/workflows", Member, StartWorkflow => 201 Workflow;
     /// Lists workflows, newest first, at most 50 to a page.

@@ -68,6 +68,55 @@ export type MentionAction = 'steer' | 'resume' | 'spawn' | 'delegate' | 'none';
 export type MentionMode = 'direct' | 'model';
 export type NotificationKind = 'ended' | 'approval' | 'team_message';
 /**
+ * Why a call was refused.
+ */
+export type Code =
+  | 'invalid_request'
+  | 'invalid_cursor'
+  | 'invalid_schedule'
+  | 'unauthenticated'
+  | 'forbidden'
+  | 'foreign_scope'
+  | 'not_found'
+  | 'unknown_member'
+  | 'unknown_task'
+  | 'unknown_note'
+  | 'method_not_allowed'
+  | 'not_running'
+  | 'still_running'
+  | 'idempotency_conflict'
+  | 'duplicate_name'
+  | 'not_resumable'
+  | 'not_pending'
+  | 'no_worktree'
+  | 'merge_conflict'
+  | 'wrong_site'
+  | 'too_large'
+  | 'unknown_agent'
+  | 'invalid_agent'
+  | 'invalid_script'
+  | 'unknown_model'
+  | 'no_model'
+  | 'invalid_cwd'
+  | 'not_a_repository'
+  | 'sandbox_unavailable'
+  | 'budget_exhausted'
+  | 'no_team'
+  | 'nested_team'
+  | 'max_teammates'
+  | 'unknown_effort'
+  | 'self_message'
+  | 'chain_exhausted'
+  | 'ping_pong'
+  | 'repeated_message'
+  | 'task_title_required'
+  | 'invalid_note_key'
+  | 'note_too_long'
+  | 'workspace_full'
+  | 'queue_full'
+  | 'internal'
+  | 'unavailable';
+/**
  * A `managed` member may message only the leader, and a `peer` anyone.
  */
 export type Relation = 'managed' | 'peer';
@@ -147,55 +196,6 @@ export type UsageGroup = 'agent' | 'model' | 'day' | 'scope';
  * `admin` sees everything and manages tokens.
  */
 export type Role = 'viewer' | 'member' | 'admin';
-/**
- * Why a call was refused.
- */
-export type Code =
-  | 'invalid_request'
-  | 'invalid_cursor'
-  | 'invalid_schedule'
-  | 'unauthenticated'
-  | 'forbidden'
-  | 'foreign_scope'
-  | 'not_found'
-  | 'unknown_member'
-  | 'unknown_task'
-  | 'unknown_note'
-  | 'method_not_allowed'
-  | 'not_running'
-  | 'still_running'
-  | 'idempotency_conflict'
-  | 'duplicate_name'
-  | 'not_resumable'
-  | 'not_pending'
-  | 'no_worktree'
-  | 'merge_conflict'
-  | 'wrong_site'
-  | 'too_large'
-  | 'unknown_agent'
-  | 'invalid_agent'
-  | 'invalid_script'
-  | 'unknown_model'
-  | 'no_model'
-  | 'invalid_cwd'
-  | 'not_a_repository'
-  | 'sandbox_unavailable'
-  | 'budget_exhausted'
-  | 'no_team'
-  | 'nested_team'
-  | 'max_teammates'
-  | 'unknown_effort'
-  | 'self_message'
-  | 'chain_exhausted'
-  | 'ping_pong'
-  | 'repeated_message'
-  | 'task_title_required'
-  | 'invalid_note_key'
-  | 'note_too_long'
-  | 'workspace_full'
-  | 'queue_full'
-  | 'internal'
-  | 'unavailable';
 
 export interface Api {
   methods: Methods;
@@ -692,6 +692,46 @@ export interface Methods {
   'notifications.ack': {
     params: NotificationsAckRequest;
     result: Acknowledged;
+  };
+  /**
+   * Lists the tools with which a client's own model runs agents and leads a team. They are those of `/mcp`. Least role: `viewer`.
+   */
+  'tools.list': {
+    params: {
+      /**
+       * The folder whose agents the description of `Agent` lists. Default: the server's.
+       */
+      cwd?: string;
+      /**
+       * As in `tools.call`.
+       */
+      background?: boolean;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: OfferedToolPage;
+  };
+  /**
+   * Carries out a model's call of one of those tools. A refusal is a result, and a viewer may use those that read. Least role: `viewer`.
+   */
+  'tools.call': {
+    params: {
+      /**
+       * The tool's name.
+       */
+      name: string;
+    } & ToolsCallRequest;
+    result: ToolAnswer;
   };
   /**
    * Starts a script that orchestrates agents. With `wait_s`, the answer comes at its end or when the wait is over. Least role: `member`.
@@ -2563,6 +2603,99 @@ export interface Acknowledged {
    * How many were removed.
    */
   acknowledged: number;
+}
+/**
+ * One page of a list.
+ */
+export interface OfferedToolPage {
+  items: OfferedTool[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor?: string | null;
+  minItems?: 0;
+}
+/**
+ * A tool, ready to be offered to a model.
+ */
+export interface OfferedTool {
+  name: string;
+  description: string;
+  /**
+   * A JSON Schema of type `object`.
+   */
+  parameters: {
+    [k: string]: unknown;
+  };
+  /**
+   * It starts, stops and writes nothing.
+   */
+  read_only: boolean;
+}
+export interface ToolsCallRequest {
+  /**
+   * As the model gave them. Those that the tool does not know are dropped.
+   */
+  arguments?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * Where new agents work. Default: the server's folder.
+   */
+  cwd?: string | null;
+  /**
+   * The client passes notifications on to its model, so `run_in_background` defaults to true.
+   */
+  background?: boolean | null;
+  /**
+   * The model of a new agent, unless the arguments or its file name one.
+   */
+  model?: string | null;
+  /**
+   * The conversation so far. Only an agent with `inherit_context` gets it.
+   */
+  context?: ContextMessage[] | null;
+  /**
+   * As in a spawn.
+   */
+  parent_prompt?: string | null;
+  /**
+   * As in a spawn.
+   */
+  ask_tools?: string[] | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key starts, sends and changes nothing more.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface ToolAnswer {
+  /**
+   * For the model, within a budget of bytes.
+   */
+  text: string;
+  /**
+   * The call was refused, or the agent that it ran did not complete.
+   */
+  is_error: boolean;
+  code?: Code | null;
+  run_id?: RunId | null;
+  /**
+   * The wait was over before the run. A repeat with the same `idempotency_key` waits on.
+   */
+  pending: boolean;
 }
 export interface WorkflowsStartRequest {
   /**

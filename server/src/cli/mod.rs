@@ -5,6 +5,7 @@ mod approvals;
 mod client;
 mod connect;
 mod follow;
+mod mcp;
 mod run;
 mod start;
 mod terminal;
@@ -23,6 +24,8 @@ pub enum Command {
     Run(run::Run),
     /// Start the background server unless one answers, and print its URL
     Start,
+    /// Offer agents to an MCP client, such as Claude Code, over stdin and stdout
+    Mcp(mcp::Mcp),
 }
 
 impl Command {
@@ -30,6 +33,7 @@ impl Command {
         match self {
             Self::Run(run) => run.execute(home, output).await,
             Self::Start => start::execute(home, output).await.map(|()| ExitCode::SUCCESS),
+            Self::Mcp(mcp) => mcp.execute(home).await,
         }
     }
 }

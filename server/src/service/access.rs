@@ -29,7 +29,7 @@ pub struct Caller {
     /// `None` for the first token, which is not stored and has no limits.
     pub(super) token: Option<Arc<api::Token>>,
     pub(super) revoked: Option<Arc<CancellationToken>>,
-    /// The tool call that this is, when the caller is a run.
+    /// The tool call that this is, when the caller is a run or a client's model.
     tool_call: Option<Once>,
 }
 
@@ -167,13 +167,22 @@ impl Caller {
     }
 
     pub(super) fn require(&self, operation: Spec) -> Result<()> {
-        let (Spec { method, role: needed, .. }, role) = (operation, self.role);
+        self.require_role(operation.role, operation.method)
+    }
+
+    pub(super) fn require_role(&self, needed: Role, deed: &str) -> Result<()> {
+        let role = self.role;
         match role >= needed {
             true => Ok(()),
             false => {
-                Err(Code::Forbidden.because(format!("{method} needs the role {needed}, and this token's is {role}")))
+                Err(Code::Forbidden.because(format!("{deed} needs the role {needed}, and this token's is {role}")))
             }
         }
+    }
+
+    /// The same caller, whose model's call of a tool is to take effect once.
+    pub(super) fn in_tool_call(&self, tool_call: Option<Once>) -> Self {
+        Self { tool_call, ..self.clone() }
     }
 
     /// What makes the call take effect once, if anything does. `parameters` are those that a repeat must share.

@@ -15,6 +15,7 @@ mod runs;
 mod schedules;
 mod teams;
 mod tokens;
+mod tools;
 mod webhooks;
 mod workflows;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::http::HeaderValue;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
@@ -13,9 +14,7 @@ pub fn layer(origins: &[String]) -> Option<CorsLayer> {
         return None;
     }
     let listed = origins.to_vec();
-    let allowed = AllowOrigin::predicate(move |origin, _| {
-        listed.iter().any(|listed| listed == "*" || listed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
-    });
+    let allowed = AllowOrigin::predicate(move |origin, _| allows(&listed, origin));
     let layer = CorsLayer::new()
         .allow_origin(allowed)
         .allow_methods(AllowMethods::mirror_request())
@@ -23,4 +22,8 @@ pub fn layer(origins: &[String]) -> Option<CorsLayer> {
         .expose_headers([REQUEST_ID, RETRY_AFTER, WWW_AUTHENTICATE])
         .max_age(Duration::from_secs(3600));
     Some(layer)
+}
+
+pub fn allows(listed: &[String], origin: &HeaderValue) -> bool {
+    listed.iter().any(|listed| listed == "*" || listed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
 }

@@ -1,8 +1,9 @@
-//! REST, JSON-RPC and Server-Sent Events: decode a request, call the service, encode its answer.
+//! REST, JSON-RPC, MCP and Server-Sent Events: decode a request, call the service, encode its answer.
 
 mod cors;
 mod endpoint;
 mod listener;
+pub mod mcp;
 mod observe;
 mod pages;
 mod params;
@@ -28,6 +29,7 @@ pub fn router(app: App, telemetry: Telemetry) -> Router {
     let mut router = Router::new()
         .merge(rest::routes(&endpoints))
         .merge(rpc::routes(&app, &endpoints))
+        .merge(mcp::routes())
         .merge(pages::routes(telemetry))
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::wrong_method)

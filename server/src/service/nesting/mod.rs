@@ -7,13 +7,13 @@ use agent::driver::Acted;
 use agent::journal::{Child, State};
 use agent::message::{ToolCall, ToolOutput};
 use api::operations::{SteerRun, StopRun};
-use api::{Code, Phase, Result, Run, RunRef, Steer, View};
+use api::{Code, Phase, Result, Role, Run, RunId, RunRef, Spawn, Steer, View};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::specs::specs;
-use super::runs::Origin;
+pub use self::specs::{Supervisor, specs};
+use super::runs::{Origin, Wait};
 use super::{App, Caller, invalid, quoted};
 use crate::store::{Epoch, Once};
 
@@ -34,24 +34,24 @@ const OF_SPAWN: &[&str] = &[
 ];
 
 #[derive(Deserialize)]
-struct Delegate {
-    run_in_background: Option<bool>,
-    resume: Option<String>,
+pub(super) struct Delegate {
+    pub run_in_background: Option<bool>,
+    pub resume: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Reading {
+#[derive(Default, Deserialize)]
+pub(super) struct Reading {
     #[serde(default)]
-    wait: bool,
-    view: Option<View>,
-    phase: Option<Phase>,
-    cursor: Option<String>,
-    max_bytes: Option<u64>,
+    pub wait: bool,
+    pub view: Option<View>,
+    pub phase: Option<Phase>,
+    pub cursor: Option<String>,
+    pub max_bytes: Option<u64>,
 }
 
 #[derive(Deserialize)]
-struct Addressed {
-    agent_id: String,
+pub(super) struct Addressed {
+    pub agent_id: String,
 }
 
 #[derive(Deserialize)]
@@ -64,9 +64,7 @@ impl App {
     pub async fn act(&self, parent: &State, epoch: Epoch, call: &ToolCall) -> Result<Acted> {
         let caller = self.caller_for(&parent.head, Some(Once::tool_call(parent.head.id, epoch, &call.id))).await?;
         match self.dispatch(&caller, parent, call).await {
-            Err(error) if error.code != Code::Unavailable => {
-                Ok(Acted::Done(ToolOutput::error(format!("{}: {}", error.code, error.detail))))
-            }
+            Err(error) if error.code != Code::Unavailable => Ok(Acted::Done(ToolOutput::error(refusal_text(&error)))),
             acted => acted,
         }
     }
@@ -74,58 +72,82 @@ impl App {
     async fn dispatch(&self, caller: &Caller, parent: &State, call: &ToolCall) -> Result<Acted> {
         let done = |text: String| Ok(Acted::Done(ToolOutput::ok(text)));
         if super::teams::is_team_tool(&call.name) {
-            return done(self.use_team_tool(caller, parent, call).await?);
+            // A fork has the tools of the run that it copies, and no parent.
+            let team = parent.head.parent_id.ok_or_else(|| Code::NoTeam.because("you are not in a team"))?;
+            return done(self.use_team_tool(caller, team, call).await?);
         }
         if call.name == specs::AGENT {
             return self.delegate(caller, parent, call).await;
         }
-        let Reading { wait, view, phase, cursor, max_bytes } = arguments(call)?;
+        let reading: Reading = arguments(call)?;
         if call.name == specs::LIST {
+            let Reading { phase, max_bytes, cursor, .. } = reading;
             return done(self.children_output(&parent.to_run(), phase, max_bytes, cursor.as_deref()).await?);
         }
         let child = self.child(caller, parent, &arguments::<Addressed>(call)?.agent_id).await?;
-        let (run, has_ended) = (child.head.id.to_string(), child.status.phase == Phase::Terminal);
-        match call.name.as_str() {
-            specs::STEER => {
-                let steer = Steer { run, message: arguments::<Said>(call)?.message, ..Steer::default() };
-                done(format!("The message was {}.", self.call::<SteerRun>(caller, steer).await?.delivery))
-            }
-            specs::STOP => {
-                let outcome = self.call::<StopRun>(caller, RunRef { run }).await?.status.outcome;
-                done(format!("Agent {} has ended: {}.", child.head.id, outcome.map_or("", |it| it.as_str())))
-            }
-            _ if wait && !has_ended => Ok(Acted::Awaits(invocation_of(&child))),
-            _ => {
-                let read = self.output(&child, view.unwrap_or(View::Answer), max_bytes, cursor.as_deref()).await?;
-                if !has_ended {
-                    return done(read.text);
-                }
-                self.store.consume_run(child.head.id).await?;
-                Ok(Acted::Read { output: ToolOutput::ok(read.text), child: invocation_of(&child) })
-            }
+        if call.name != specs::GET_RESULT {
+            return done(self.command(caller, &child, call).await?);
         }
+        if child.status.phase == Phase::Terminal {
+            let output = ToolOutput::ok(self.read_out(caller, &child, &reading).await?);
+            return Ok(Acted::Read { output, child: invocation_of(&child) });
+        }
+        match reading.wait {
+            true => Ok(Acted::Awaits(invocation_of(&child))),
+            false => done(self.read_out(caller, &child, &reading).await?),
+        }
+    }
+
+    /// Carries out `steer_subagent` or `stop_subagent`.
+    pub(super) async fn command(&self, caller: &Caller, target: &Run, call: &ToolCall) -> Result<String> {
+        let run = target.head.id.to_string();
+        if call.name == specs::STEER {
+            let steer = Steer { run, message: arguments::<Said>(call)?.message, ..Steer::default() };
+            return Ok(format!("The message was {}.", self.call::<SteerRun>(caller, steer).await?.delivery));
+        }
+        let outcome = self.call::<StopRun>(caller, RunRef { run }).await?.status.outcome;
+        Ok(format!("Agent {} has ended: {}.", target.head.id, outcome.map_or("", |it| it.as_str())))
+    }
+
+    /// An end that a model has read needs no notification, unless a viewer's model did.
+    pub(super) async fn read_out(&self, caller: &Caller, run: &Run, reading: &Reading) -> Result<String> {
+        let view = reading.view.unwrap_or(View::Answer);
+        let read = self.output(run, view, reading.max_bytes, reading.cursor.as_deref()).await?;
+        if run.status.phase == Phase::Terminal && caller.role >= Role::Member {
+            self.store.consume_run(run.head.id).await?;
+        }
+        Ok(read.text)
     }
 
     async fn delegate(&self, caller: &Caller, parent: &State, call: &ToolCall) -> Result<Acted> {
         let Delegate { run_in_background, resume } = arguments(call)?;
-        let mut allowed = call.clone();
-        allowed
-            .args
-            .retain(|name, _| OF_RESUME.contains(&&**name) || (resume.is_none() && OF_SPAWN.contains(&&**name)));
         let child = match resume {
             Some(id) => {
                 let child = self.child(caller, parent, &id).await?.head.id;
-                let background = self.store.setup(child).await?.definition.run_in_background.or(run_in_background);
-                allowed.args.insert("run".into(), child.to_string().into());
-                self.resume(caller, arguments(&allowed)?, background.unwrap_or_default(), None).await?
+                self.resume_by_tool(caller, child, call, run_in_background.unwrap_or_default(), None).await?
             }
             None => {
                 let (parent, call_id) = (Box::new(parent.clone()), call.id.clone());
                 let origin = Origin::Parent { parent, call_id, background: run_in_background };
-                self.spawn(caller, arguments(&allowed)?, origin, None).await?
+                self.spawn(caller, spawn_of(call)?, origin, None).await?.run
             }
         };
-        Ok(Acted::Delegated { child: invocation_of(&child.run), background: child.run.status.background })
+        Ok(Acted::Delegated { child: invocation_of(&child), background: child.status.background })
+    }
+
+    /// The agent's file outranks `background`, and only a foreground invocation is waited for.
+    pub(super) async fn resume_by_tool(
+        &self,
+        caller: &Caller,
+        run: RunId,
+        call: &ToolCall,
+        background: bool,
+        wait: Option<Wait>,
+    ) -> Result<Run> {
+        let background = self.store.setup(run).await?.definition.run_in_background.unwrap_or(background);
+        let mut allowed = only(call, &[OF_RESUME]);
+        allowed.args.insert("run".into(), run.to_string().into());
+        Ok(self.resume(caller, arguments(&allowed)?, background, wait.filter(|_| !background)).await?.run)
     }
 
     async fn child(&self, caller: &Caller, parent: &State, id: &str) -> Result<Run> {
@@ -135,6 +157,20 @@ impl App {
             _ => Err(Code::NotFound.because(format!("you have no agent {}; list_subagents shows yours", quoted(id)))),
         }
     }
+}
+
+pub(super) fn spawn_of(call: &ToolCall) -> Result<Spawn> {
+    arguments(&only(call, &[OF_RESUME, OF_SPAWN]))
+}
+
+fn only(call: &ToolCall, parameters: &[&[&str]]) -> ToolCall {
+    let mut call = call.clone();
+    call.args.retain(|name, _| parameters.iter().any(|list| list.contains(&&**name)));
+    call
+}
+
+pub(super) fn refusal_text(error: &api::Error) -> String {
+    format!("{}: {}", error.code, error.detail)
 }
 
 fn invocation_of(run: &Run) -> Child {

@@ -7,18 +7,29 @@ use api::{Isolation, Phase, ServiceTier, Thinking, View};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-pub(super) const AGENT: &str = "Agent";
-const GET_RESULT: &str = "get_subagent_result";
+pub const AGENT: &str = "Agent";
+pub const GET_RESULT: &str = "get_subagent_result";
 pub(super) const STEER: &str = "steer_subagent";
-pub(super) const STOP: &str = "stop_subagent";
-pub(super) const LIST: &str = "list_subagents";
+const STOP: &str = "stop_subagent";
+pub const LIST: &str = "list_subagents";
+pub const NAMES: [&str; 5] = [AGENT, GET_RESULT, STEER, STOP, LIST];
 
 /// The list of agents is sent with every model call.
 const MAX_AGENTS: usize = 200;
 const LINE_CHARS: usize = 400;
 
-/// `agents` are those that the run may start.
-pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> {
+/// Whose model is offered the tools.
+#[derive(Clone, Copy)]
+pub enum Supervisor {
+    Run,
+    /// One outside the server. It may or may not be told of notifications.
+    Client {
+        notified: bool,
+    },
+}
+
+/// `agents` are those that the supervisor may start.
+pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>, supervisor: Supervisor) -> Vec<ToolSpec> {
     let line = |agent: &Definition| {
         let about =
             [&agent.description, &agent.tool_guideline].into_iter().flatten().map(|text| one_line(text, LINE_CHARS));
@@ -32,29 +43,7 @@ pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> 
     let agent_id = json!({ "type": "string" });
     let (cursor, max_bytes) = (text("A cursor from an earlier result"), json!({ "type": "integer" }));
     vec![
-        spec(
-            AGENT,
-            &delegate,
-            &["prompt"],
-            json!({
-                "subagent_type": text("One of the agents"),
-                "prompt": text("The whole task"),
-                "description": text("The task in a few words"),
-                "run_in_background": flag("Return at once; you are told when it ends"),
-                "resume": text("The id of an agent of yours that has ended, to continue its conversation"),
-                "inherit_context": flag("Let it see your conversation so far"),
-                "isolation": { "enum": Isolation::ALL, "type": "string", "description": "worktree: its changes go to a git branch" },
-                "isolated": flag("Give it no MCP tools"),
-                "model": text("Default: yours"),
-                "thinking": { "enum": Thinking::ALL, "type": "string" },
-                "service_tier": { "enum": ServiceTier::ALL, "type": "string" },
-                "max_turns": { "type": "integer" },
-                "wrap_up_turns": { "type": "integer" },
-                "max_duration_s": { "type": "number" },
-                "max_tokens": { "type": "integer" },
-                "max_cost_usd": { "type": "number" },
-            }),
-        ),
+        spec(AGENT, &delegate, &["prompt"], delegation_properties(supervisor)),
         spec(
             GET_RESULT,
             "Read the answer, status or log of an agent of yours.",
@@ -88,6 +77,43 @@ pub fn specs<'a>(agents: impl Iterator<Item = &'a Definition>) -> Vec<ToolSpec> 
             }),
         ),
     ]
+}
+
+fn delegation_properties(supervisor: Supervisor) -> Value {
+    let background = match supervisor {
+        Supervisor::Run => "Return at once; you are told when it ends",
+        Supervisor::Client { notified: true } => "Default: true, and you are told when it ends. false waits for it",
+        Supervisor::Client { notified: false } => "Return at once; get_subagent_result has the answer later",
+    };
+    let mut properties = json!({
+        "subagent_type": text("One of the agents"),
+        "prompt": text("The whole task"),
+        "description": text("The task in a few words"),
+        "run_in_background": flag(background),
+        "resume": text("The id of an agent of yours that has ended, to continue its conversation"),
+        "inherit_context": flag("Let it see your conversation so far"),
+        "isolation": { "enum": Isolation::ALL, "type": "string", "description": "worktree: its changes go to a git branch" },
+        "isolated": flag("Give it no MCP tools"),
+        "model": text("Default: yours"),
+        "thinking": { "enum": Thinking::ALL, "type": "string" },
+        "service_tier": { "enum": ServiceTier::ALL, "type": "string" },
+        "max_turns": { "type": "integer" },
+        "wrap_up_turns": { "type": "integer" },
+        "max_duration_s": { "type": "number" },
+        "max_tokens": { "type": "integer" },
+        "max_cost_usd": { "type": "number" },
+    });
+    if let Supervisor::Client { .. } = supervisor {
+        properties["inherit_context"] = flag("Let it see your conversation so far, if your client passes that on");
+        properties["model"] = text("Leave it out unless the user names one");
+        properties["name"] = text("A short name, to use in place of its id");
+        properties["schedule"] =
+            text("Start it later instead: a cron pattern, an interval (90s, 2h) or one time (+10m, an ISO time)");
+        properties["timezone"] = text("Of the schedule, as an IANA name. Default: UTC");
+        properties["max_bytes"] =
+            json!({ "type": "integer", "description": "Room for the answer: 2048 by default, up to 8192" });
+    }
+    properties
 }
 
 pub fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {

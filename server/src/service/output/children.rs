@@ -1,17 +1,19 @@
-//! A parent's children as rows of text.
+//! A parent's children, or a scope's agents, as rows of text.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use api::{Change, Outcome, Output, Phase, Result, Run};
+use api::{Change, Outcome, Output, Phase, Result, Run, RunKind};
 
 use super::cursor::{Binding, Cursor, Place};
 use super::excerpt::Excerpt;
 use super::layout::{Budgets, Cut, MIN_BUDGET, Note, Sheet, clip, unchanged};
-use super::notes::{counted, state};
-use crate::service::App;
+use super::notes::{counted, mention, state};
+use crate::service::{App, Caller};
 use crate::store::{Lineage, RunFilter};
 
 const BUDGETS: Budgets = Budgets(2, 8);
+/// As many as a parent can have by default, and more than a model pages through.
+const MAX_OF_SCOPE: u32 = 1000;
 
 impl App {
     /// What `list_subagents` returns.
@@ -30,9 +32,25 @@ impl App {
         let binding = Binding::new(&parent.head, &format!("children {}", phase.map_or("", Phase::as_str)));
         Ok(list(&binding, &children, phase, budget, cursor).text)
     }
+
+    /// The same for a caller outside. A scope has a long history, so the newest come first.
+    pub async fn scope_output(
+        &self,
+        caller: &Caller,
+        phase: Option<Phase>,
+        max_bytes: Option<u64>,
+        cursor: Option<&str>,
+    ) -> Result<String> {
+        let budget = BUDGETS.grant(max_bytes)?;
+        let filter = RunFilter { scopes: caller.scopes(), kind: Some(RunKind::Agent), phase, ..RunFilter::default() };
+        let (runs, _) = self.store.list_runs(&filter, MAX_OF_SCOPE).await?;
+        let runs: Vec<_> = runs.into_iter().map(|stored| (i64::MAX - stored.position.0, stored.run)).collect();
+        let binding = Binding::of(&[&caller.owner, &caller.scope, phase.map_or("", Phase::as_str)]);
+        Ok(list(&binding, &runs, phase, budget, cursor).text)
+    }
 }
 
-/// `children` come oldest first, each with a number that rises, so that new ones do not disturb paging.
+/// Each of `children` has a number of its own, and these rise, so that new ones do not disturb paging.
 pub(super) fn list(
     binding: &Binding,
     children: &[(i64, Run)],
@@ -72,7 +90,8 @@ fn row(Run { head, status }: &Run) -> String {
         0 => String::new(),
         active => format!(", {}", counted(active as usize, "incident")),
     };
-    let row = format!("{} {} ({agent}), {turns}{incidents}: {}", head.id, state(status), clip(&head.description, 100));
+    let (name, description) = (mention(head), clip(&head.description, 100));
+    let row = format!("{} {} ({agent}{name}), {turns}{incidents}: {description}", head.id, state(status));
     clip(&row, MIN_BUDGET / 2 - 1) + "\n"
 }
 

@@ -7,7 +7,7 @@ use super::cursor::{Binding, Cursor};
 use super::excerpt::Excerpt;
 use crate::service::invalid;
 
-pub(super) const MIN_BUDGET: usize = 512;
+pub(in crate::service) const MIN_BUDGET: usize = 512;
 const NEXT: &str = "More: cursor=";
 const ELLIPSIS: &str = "…";
 /// A shorter scrap of a note would tell nothing.

@@ -15,8 +15,10 @@ use api::{Change, Code, Incident, Outcome, Output, OutputQuery, Page, Phase, Res
 
 use self::cursor::{Binding, Cursor, Place};
 use self::excerpt::Excerpt;
+pub(super) use self::layout::MIN_BUDGET;
 use self::layout::{Budgets, Cut, Note, Sheet};
 use self::notes::Incidents;
+pub(super) use self::notes::mention;
 use super::{App, Caller, Handle};
 use crate::store::{Position, Selection};
 

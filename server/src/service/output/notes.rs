@@ -1,6 +1,6 @@
 //! What is said of a run above its page: who it is, what went wrong, what to do next, and what is not known.
 
-use api::{Health, Incident, PendingCall, PendingKind, Phase, Run, RunStatus};
+use api::{Health, Incident, PendingCall, PendingKind, Phase, Run, RunHead, RunStatus};
 
 use super::layout::{MIN_BUDGET, Note, clip};
 
@@ -66,8 +66,13 @@ pub(super) fn about(run: &Run, incidents: &Incidents) -> Vec<Note> {
 }
 
 fn identity(Run { head, status }: &Run) -> Note {
-    let name = head.alias.as_ref().or(head.handle.as_ref()).map(|name| format!(" @{name}")).unwrap_or_default();
+    let name = mention(head);
     Note::vital(format!("{} {}", head.id, state(status))).and(format!(" ({}{name})", clip(&head.agent, 40)))
+}
+
+/// With a space before it. A child has none.
+pub(in crate::service) fn mention(head: &RunHead) -> String {
+    head.alias.as_ref().or(head.handle.as_ref()).map(|name| format!(" @{name}")).unwrap_or_default()
 }
 
 fn next_steps(status: &RunStatus, alarms: u8) -> Vec<Note> {

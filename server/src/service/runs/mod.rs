@@ -16,7 +16,7 @@ mod worktree;
 use api::operations::{GetRun, ListRuns};
 use api::{Code, LivePage, Result, Run, RunHead, RunId, RunKind, RunQuery, RunRef};
 
-pub(super) use self::plan::{Container, Origin, describe, handle_of};
+pub(super) use self::plan::{Container, DEFAULT_AGENT, Origin, describe, handle_of};
 pub(super) use self::result::Wait;
 use super::paging::{Limit, cursor};
 use super::{App, Caller, Handle, invalid, quoted};

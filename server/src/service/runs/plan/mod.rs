@@ -24,7 +24,7 @@ use super::limits::asked;
 use crate::service::{App, Caller, invalid, teams};
 use crate::store::Opening;
 
-const DEFAULT_AGENT: &str = "general-purpose";
+pub(in crate::service) const DEFAULT_AGENT: &str = "general-purpose";
 const DESCRIPTION_CHARS: usize = 80;
 
 /// Who a run is for.

@@ -32,8 +32,8 @@ impl App {
         let mut routed = Vec::new();
         if definition.nests() && depth < self.config.limits.max_depth {
             let agents = self.library.list(cwd).agents;
-            let specs =
-                nesting::specs(agents.iter().map(|agent| &**agent).filter(|agent| definition.may_spawn(&agent.name)));
+            let allowed = agents.iter().map(|agent| &**agent).filter(|agent| definition.may_spawn(&agent.name));
+            let specs = nesting::specs(allowed, nesting::Supervisor::Run);
             routed.extend(specs.into_iter().map(|spec| (spec, Route::Server)));
         }
 

@@ -1,20 +1,20 @@
-//! The tools of a team's runs. They call the same functions as the API, with the run as the caller.
+//! The tools of a team's runs, and of a leader outside. They call the same functions as the API.
 
+mod scope;
 mod specs;
 
-use agent::journal::State;
 use agent::message::ToolCall;
 use api::operations::{
     AddTask, ChangeRelation, DeleteNote, DismissMember, EndTeam, GetNote, GetTeam, ListNotes, PutNote, SendMessage,
     SpawnMember, UpdateTask,
 };
 use api::text::{head, preview};
-use api::{BoardQuery, Code, MAX_PAGE, MessageKind, NewMessage, Result, TaskStatus, Team, TeamMessage};
+use api::{BoardQuery, Code, MAX_PAGE, MessageKind, NewMessage, Result, RunId, TaskStatus, Team, TeamMessage};
 use serde::Serialize;
 use serde_json::json;
 
 use self::specs::Tool;
-pub(in crate::service) use self::specs::{is_team_tool, offer_team_tools};
+pub(in crate::service) use self::specs::{is_leader_tool, is_team_tool, leader_specs, offer_team_tools, only_reads};
 use super::rules::LEADER;
 use crate::service::nesting::arguments;
 use crate::service::{App, Caller};
@@ -22,22 +22,19 @@ use crate::service::{App, Caller};
 /// As much as any tool may put in a model's context.
 const MAX_OUTPUT_BYTES: usize = 50 << 10;
 const MESSAGE_PREVIEW_CHARS: usize = 200;
+/// A leader outside the server may have no other way to read its mail.
+const LEADER_MAIL_BYTES: usize = 16 << 10;
 
 impl App {
     /// What to tell the model.
     pub(in crate::service) async fn use_team_tool(
         &self,
         caller: &Caller,
-        run: &State,
+        team: RunId,
         call: &ToolCall,
     ) -> Result<String> {
-        // A fork has the tools of the run that it copies, and no parent.
-        let (Some(team), Some(tool)) = (run.head.parent_id, Tool::named(&call.name)) else {
-            return Err(Code::NoTeam.because("you are not in a team"));
-        };
-        let mut call = call.clone();
-        call.args.retain(|name, value| tool.takes(name) && !value.is_null() && *value != "");
-        call.args.insert("team".into(), json!(team));
+        let tool = Tool::named(&call.name).ok_or_else(|| Code::NotFound.because("a team has no such tool"))?;
+        let mut call = within_team(call, tool, team);
         let has = |name| call.args.contains_key(name);
         Ok(match tool {
             Tool::Spawn => shown(&self.call::<SpawnMember>(caller, arguments(&call)?).await?),
@@ -47,7 +44,7 @@ impl App {
             }
             Tool::Dismiss => {
                 self.call::<EndTeam>(caller, arguments(&call)?).await?;
-                "The team has ended. Give your final answer.".into()
+                format!("The team has ended.{}", if caller.run().is_some() { " Give your final answer." } else { "" })
             }
             Tool::Task if has("task_id") => shown(&self.call::<UpdateTask>(caller, arguments(&call)?).await?),
             Tool::Task => shown(&self.call::<AddTask>(caller, arguments(&call)?).await?),
@@ -56,7 +53,7 @@ impl App {
                 call.args.insert("to".into(), LEADER.into());
                 sent(&self.send_message(caller, arguments::<NewMessage>(&call)?, MessageKind::Report).await?)
             }
-            Tool::List => overview(self.call::<GetTeam>(caller, arguments(&call)?).await?, run)?,
+            Tool::List => overview(self.call::<GetTeam>(caller, arguments(&call)?).await?, caller.run())?,
             Tool::Note if has("text") => shown(&self.call::<PutNote>(caller, arguments(&call)?).await?.summary),
             Tool::Note => {
                 format!("{} has been deleted.", self.call::<DeleteNote>(caller, arguments(&call)?).await?.summary.key)
@@ -74,21 +71,38 @@ fn sent(message: &TeamMessage) -> String {
     format!("Sent to {}, at hop {}.", message.to, message.hop)
 }
 
-/// The view, with what matters least last, where it may be cut.
+/// The call's arguments, as the tool's operation takes them.
+fn within_team(call: &ToolCall, tool: Tool, team: RunId) -> ToolCall {
+    let mut call = call.clone();
+    call.args.retain(|name, value| tool.takes(name) && !value.is_null() && *value != "");
+    call.args.insert("team".into(), json!(team));
+    call
+}
+
+/// The view, with what matters least last, where it may be cut. `run` is the reader, unless that is outside.
 fn overview(
     Team { active, paused, members, mut tasks, board, messages, leader_run_id, .. }: Team,
-    run: &State,
+    run: Option<RunId>,
 ) -> Result<String> {
-    let id = run.head.id;
-    if !active || !(leader_run_id == Some(id) || members.iter().any(|member| member.run_id == id)) {
+    let is_in = |id| leader_run_id == Some(id) || members.iter().any(|member| member.run_id == id);
+    if !active || !run.is_none_or(is_in) {
         return Err(Code::NoTeam.because("you are no longer in a team"));
     }
     tasks.sort_by_key(|task| task.status == TaskStatus::Done);
-    let line = |it: &TeamMessage| {
-        format!("{} to {} ({}): {}", it.from, it.to, it.kind, preview(&it.text, MESSAGE_PREVIEW_CHARS))
-    };
-    let messages: Vec<_> = messages.iter().map(line).collect();
+    let messages = lines(&messages, if run.is_none() { LEADER_MAIL_BYTES } else { 0 });
     Ok(shown(&json!({ "paused": paused, "members": members, "board": board, "tasks": tasks, "messages": messages })))
+}
+
+/// Previews, but for the latest messages to the leader, which get `room` between them.
+fn lines(messages: &[TeamMessage], mut room: usize) -> Vec<String> {
+    let line = |TeamMessage { from, to, kind, text, .. }: &TeamMessage| {
+        let granted = head(text, if to == LEADER { room } else { 0 });
+        room -= granted.len();
+        format!("{from} to {to} ({kind}): {}", preview(text, granted.chars().count().max(MESSAGE_PREVIEW_CHARS)))
+    };
+    let mut lines: Vec<_> = messages.iter().rev().map(line).collect();
+    lines.reverse();
+    lines
 }
 
 fn shown(value: &impl Serialize) -> String {

@@ -37,6 +37,18 @@ pub(in crate::service) fn is_team_tool(name: &str) -> bool {
     Tool::named(name).is_some()
 }
 
+pub(in crate::service) fn is_leader_tool(name: &str) -> bool {
+    Tool::named(name).is_some_and(|tool| tool != Tool::Report)
+}
+
+pub(in crate::service) fn only_reads(name: &str) -> bool {
+    matches!(Tool::named(name), Some(Tool::List | Tool::Board))
+}
+
+pub(in crate::service) fn leader_specs() -> impl Iterator<Item = ToolSpec> {
+    TOOLS.into_iter().filter(|(_, name)| is_leader_tool(name)).map(|(tool, name)| tool.spec(name))
+}
+
 /// A teammate is not offered the leader's tools. They are routed all the same, so that a call to one is told why not.
 pub(in crate::service) fn offer_team_tools(setup: &mut Setup, leads: bool) -> Result<()> {
     for (tool, name) in TOOLS.into_iter().filter(|(tool, _)| !(leads && *tool == Tool::Report)) {

@@ -1,0 +1,105 @@
+//! `Agent`, called from outside: it starts, resumes or schedules a top-level run.
+
+use std::sync::Arc;
+
+use agent::definition::Definition;
+use agent::message::ToolCall;
+use api::operations::CreateSchedule;
+use api::{NewSchedule, Outcome, Result, Run, Spawn, ToolAnswer, ToolUse};
+use serde::Deserialize;
+
+use super::{about, said};
+use crate::service::nesting::{Delegate, Reading, arguments, spawn_of};
+use crate::service::output::{MIN_BUDGET, mention};
+use crate::service::runs::{DEFAULT_AGENT, Origin, Wait};
+use crate::service::{App, Caller, invalid};
+
+/// The arguments that a run's `Agent` tool lacks.
+#[derive(Deserialize)]
+struct Extras {
+    name: Option<String>,
+    schedule: Option<String>,
+    timezone: Option<String>,
+    max_bytes: Option<u64>,
+}
+
+impl App {
+    pub(super) async fn delegate_for_client(
+        &self,
+        caller: &Caller,
+        call: &ToolCall,
+        asked: ToolUse,
+        wait: Option<Wait>,
+    ) -> Result<ToolAnswer> {
+        let Delegate { run_in_background, resume } = arguments(call)?;
+        let Extras { name, schedule, timezone, max_bytes } = arguments(call)?;
+        let notified = asked.background.unwrap_or_default();
+        let background = run_in_background.unwrap_or(notified);
+        let run = match (resume, schedule) {
+            (Some(_), Some(_)) => return Err(invalid("`schedule` starts new agents, so it cannot go with `resume`")),
+            (Some(id), None) => {
+                let id = self.find_run(caller, &id).await?.run.head.id;
+                self.resume_by_tool(caller, id, call, background, wait).await?
+            }
+            (None, schedule) => {
+                let spawn = Spawn { name: name.clone(), cwd: asked.cwd.clone(), ..spawn_of(call)? };
+                let file = self.agent_file(caller, &spawn).await;
+                let spawn = with_additions(spawn, asked, file.as_deref());
+                if let Some(schedule) = schedule {
+                    let new = NewSchedule { schedule, spawn: Some(spawn), name, timezone, ..NewSchedule::default() };
+                    return self.schedule_by_tool(caller, new).await.map(said);
+                }
+                let background = file.and_then(|file| file.run_in_background).unwrap_or(background);
+                self.spawn(caller, spawn, Origin::Client { background }, wait.filter(|_| !background)).await?.run
+            }
+        };
+        if run.status.background {
+            return Ok(about(&run, in_background(&run, notified)));
+        }
+        // The work is done, and a refusal now would have the model do it again.
+        let max_bytes = max_bytes.map(|asked| asked.max(MIN_BUDGET as u64));
+        let reading = Reading { wait: true, max_bytes, ..Reading::default() };
+        let is_error = run.status.outcome.is_some_and(|outcome| outcome != Outcome::Completed);
+        Ok(ToolAnswer { is_error, ..self.answer_with_output(caller, &run, &reading).await? })
+    }
+
+    /// Faults are left for the spawn to report, since its repeat must succeed even when the file is gone.
+    async fn agent_file(&self, caller: &Caller, spawn: &Spawn) -> Option<Arc<Definition>> {
+        let (caller, cwd, agent) = (caller.clone(), spawn.cwd.clone(), spawn.agent.clone());
+        self.blocking(move |app| {
+            let project = app.project(&caller, cwd.as_deref()).ok()?;
+            app.library.find(&project, agent.as_deref().unwrap_or(DEFAULT_AGENT)).ok()
+        })
+        .await
+    }
+
+    async fn schedule_by_tool(&self, caller: &Caller, new: NewSchedule) -> Result<String> {
+        let made = self.call::<CreateSchedule>(caller, new).await?;
+        let next = made.next_run.map(|time| format!(" It next fires at {time}.")).unwrap_or_default();
+        Ok(format!(
+            "Schedule {} ({:?}) is set.{next} Its agents work in the background, and list_subagents shows them.",
+            made.id, made.name
+        ))
+    }
+}
+
+fn with_additions(spawn: Spawn, asked: ToolUse, file: Option<&Definition>) -> Spawn {
+    let inherits = file.and_then(|file| file.inherit_context).or(spawn.inherit_context).unwrap_or_default();
+    Spawn {
+        model: spawn.model.filter(|model| !model.trim().eq_ignore_ascii_case("inherit")).or(asked.model),
+        context: asked.context.filter(|_| inherits),
+        parent_prompt: asked.parent_prompt,
+        ask_tools: asked.ask_tools,
+        ..spawn
+    }
+}
+
+fn in_background(Run { head, status }: &Run, notified: bool) -> String {
+    let name = mention(head);
+    let advice = match notified {
+        true => "You will be told when it ends, so do not poll.",
+        false => "When you need its answer, call get_subagent_result with wait: true.",
+    };
+    let warnings = status.warnings.iter().take(3).map(|it| format!("\nWarning: {}", api::text::one_line(it, 100)));
+    format!("Agent {}{name} is working in the background. {advice}{}", head.id, warnings.collect::<String>())
+}

@@ -1,0 +1,103 @@
+//! The tools of nesting and of a team's leader, for a model outside the server. They reach the caller's whole scope.
+
+mod delegate;
+
+use agent::message::{ToolCall, ToolSpec};
+use api::operations::{CallTool, ListTools, Operation};
+use api::{Code, MAX_WAIT, OfferedTool, Page, Phase, Result, Role, Run, ToolAnswer, ToolQuery, ToolUse};
+
+use super::nesting::specs::{self, AGENT, GET_RESULT, LIST, Supervisor};
+use super::nesting::{Addressed, Reading, arguments, refusal_text};
+use super::runs::Wait;
+use super::{App, Caller, Handle, quoted, teams};
+
+impl Handle<ListTools> for App {
+    async fn handle(&self, caller: &Caller, ToolQuery { cwd, background }: ToolQuery) -> Result<Page<OfferedTool>> {
+        let asker = caller.clone();
+        let listing = self.blocking(move |app| app.project(&asker, cwd.as_deref()).map(|cwd| app.library.list(&cwd)));
+        let supervisor = Supervisor::Client { notified: background.unwrap_or_default() };
+        let specs = specs::specs(listing.await?.agents.iter().map(|agent| &**agent), supervisor);
+        let tools = specs.into_iter().chain(teams::leader_specs()).map(offered);
+        Ok(Page::whole(tools.filter(|tool| tool.read_only || caller.role >= Role::Member).collect()))
+    }
+}
+
+impl Handle<CallTool> for App {
+    async fn handle(&self, caller: &Caller, mut asked: ToolUse) -> Result<ToolAnswer> {
+        if !specs::NAMES.contains(&&*asked.name) && !teams::is_leader_tool(&asked.name) {
+            return Err(Code::NotFound.because(format!("there is no tool {}; list the tools", quoted(&asked.name))));
+        }
+        let wait = Wait::new(asked.wait_s.or(Some(MAX_WAIT)))?;
+        let (name, args) = (asked.name.clone(), asked.arguments.take().unwrap_or_default());
+        // The client's additions may differ in a repeat: its conversation grows, and its user changes the model.
+        let once = caller.once(CallTool::SPEC.method, asked.idempotency_key.take(), &(&name, &args, &asked.cwd))?;
+        let call = ToolCall { id: String::new(), provider_id: None, name, args, malformed: None };
+        // Unboxed, the futures of all the tools make one so large that a debug build overflows its stack.
+        match Box::pin(self.use_tool(&caller.in_tool_call(once), call, asked, wait)).await {
+            Err(error) if is_for_the_model(error.code) => {
+                Ok(ToolAnswer { is_error: true, code: Some(error.code), ..said(refusal_text(&error)) })
+            }
+            answered => answered,
+        }
+    }
+}
+
+impl App {
+    async fn use_tool(
+        &self,
+        caller: &Caller,
+        call: ToolCall,
+        asked: ToolUse,
+        wait: Option<Wait>,
+    ) -> Result<ToolAnswer> {
+        if !is_read_only(&call.name) {
+            caller.require_role(Role::Member, &call.name)?;
+        }
+        if teams::is_leader_tool(&call.name) {
+            return Box::pin(self.lead_scope_team(caller, call, asked.cwd, asked.model)).await.map(said);
+        }
+        if call.name == AGENT {
+            return Box::pin(self.delegate_for_client(caller, &call, asked, wait)).await;
+        }
+        let reading: Reading = arguments(&call)?;
+        if call.name == LIST {
+            let Reading { phase, max_bytes, cursor, .. } = reading;
+            return self.scope_output(caller, phase, max_bytes, cursor.as_deref()).await.map(said);
+        }
+        let mut run = self.find_run(caller, &arguments::<Addressed>(&call)?.agent_id).await?.run;
+        if call.name != GET_RESULT {
+            return Ok(about(&run, self.command(caller, &run, &call).await?));
+        }
+        if reading.wait {
+            run = self.result(caller, run.head.id, None, wait).await?.run;
+        }
+        self.answer_with_output(caller, &run, &reading).await
+    }
+
+    async fn answer_with_output(&self, caller: &Caller, run: &Run, reading: &Reading) -> Result<ToolAnswer> {
+        let pending = reading.wait && run.status.phase != Phase::Terminal;
+        Ok(ToolAnswer { pending, ..about(run, self.read_out(caller, run, reading).await?) })
+    }
+}
+
+/// The other errors are the client's to deal with.
+fn is_for_the_model(code: Code) -> bool {
+    !matches!(code, Code::Unavailable | Code::Unauthenticated | Code::IdempotencyConflict | Code::Internal)
+}
+
+fn is_read_only(tool: &str) -> bool {
+    matches!(tool, GET_RESULT | LIST) || teams::only_reads(tool)
+}
+
+fn offered(ToolSpec { name, description, parameters }: ToolSpec) -> OfferedTool {
+    let parameters = serde_json::from_str(parameters.get()).expect("a tool's schema is an object");
+    OfferedTool { read_only: is_read_only(&name), name, description, parameters }
+}
+
+fn said(text: String) -> ToolAnswer {
+    ToolAnswer { text, ..ToolAnswer::default() }
+}
+
+fn about(run: &Run, text: String) -> ToolAnswer {
+    ToolAnswer { run_id: Some(run.head.id), ..said(text) }
+}
