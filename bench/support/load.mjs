@@ -6,6 +6,9 @@ import { times, until } from '../../tests/support/wait.mjs';
 
 export const CLIENTS = 32;
 
+/** How many runs that are to be held start at once. */
+const WAVE = 500;
+
 /** How long the largest loads may take before they count as stuck. */
 export const PATIENCE_S = 900;
 
@@ -37,20 +40,23 @@ export async function sustain(seconds, job, clients = CLIENTS) {
 }
 
 /**
- * Starts `count` runs at once, calls `look` while they all wait for the model's answer, and lets them end.
+ * Starts `count` runs, calls `look` while they all wait for the model's answer, and lets them end.
  * @template T
  * @param {{ model: Model, count: number, run: () => Promise<unknown> }} load
  * @param {() => T} look
  */
 export async function whileHeld({ model, count, run }, look) {
   const release = model.hold();
-  const runs = times(count, run);
-  let over = false;
-  const held = until(`${count} runs to reach the model`, () => over || model.held >= count, PATIENCE_S);
-  await Promise.race([runs, held]).finally(() => (over = true));
+  const runs = [];
+  while (runs.length < count) {
+    for (let n = 0; n < WAVE && runs.length < count; n += 1) runs.push(run());
+    let over = false;
+    const held = until(`${runs.length} runs to reach the model`, () => over || model.held >= runs.length, PATIENCE_S);
+    await Promise.race([Promise.all(runs), held]).finally(() => (over = true));
+  }
   await delay(500);
   const seen = look();
   release();
-  await runs;
+  await Promise.all(runs);
   return seen;
 }
