@@ -253,6 +253,15 @@ CREATE TABLE tokens (
     revoked_at timestamptz
 );
 
+-- A browser's sign-in: a one-time code at first, and then the session that it was traded for.
+CREATE TABLE sessions (
+    sha256 bytea PRIMARY KEY,
+    -- The token that it acts as. It is no reference, since the first token is not stored.
+    token_sha256 bytea NOT NULL,
+    is_code boolean NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
 -- What model calls have used. These totals outlive the runs.
 CREATE TABLE usage (
     scope_id uuid NOT NULL,

@@ -41,6 +41,7 @@ test('the list has live runs, ended runs, tombstones and then free agents, in pa
   for (const limit of [500, 5, 1]) assert.deepEqual(await rows({}, limit), [...expected, 'code-reviewer spawn']);
   assertHas((await server.get(`/mentions?prefix=explore-&cwd=${cwd}`)).items[0], {
     label: 'Explore: Find it',
+    agent: 'Explore',
     run_id: ended.id,
   });
   assert.deepEqual(await rows({ scope: 'new' }, 1), [

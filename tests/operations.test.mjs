@@ -18,9 +18,9 @@ test('health and the description of the API need no token', async () => {
   assert.deepEqual(await (await fetch(`${server.url}/openapi.json`)).json(), committed);
 });
 
-test('the root leads to the API page, all of whose files the server has itself', async () => {
+test('the server has all the files of the API page itself', async () => {
   const { server } = await world(never);
-  for (const start of ['/', '/docs/']) assert.equal((await fetch(server.url + start)).url, `${server.url}/docs`);
+  assert.equal((await fetch(`${server.url}/docs/`)).url, `${server.url}/docs`);
   const page = await (await fetch(`${server.url}/docs`)).text();
   const files = [...page.matchAll(/(?:src|href)="(.+?)"/g)].map(([, file]) => file);
   assert.ok(files.some((file) => file.endsWith('.js')));

@@ -1,4 +1,4 @@
-//! Tokens and nodes.
+//! Tokens, sign-ins and nodes.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -64,4 +64,26 @@ pub struct Node {
     /// The number of runs that it drives.
     pub running: u64,
     pub seen_at: DateTime<Utc>,
+}
+
+/// A sign-in has no parameters of its own.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSignIn {}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct SignIn {
+    /// The dashboard signs in with it, once, at `/#code=CODE`.
+    pub code: String,
+    pub expires_at: DateTime<Utc>,
+}
+
+/// What a sign-in code is traded for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Session {
+    /// It acts as the token that asked for the code, and ends with that token at the latest.
+    pub token: String,
+    pub owner: String,
+    pub role: Role,
+    pub expires_at: DateTime<Utc>,
 }

@@ -135,6 +135,8 @@ pub struct Mention {
     pub handle: String,
     pub action: MentionAction,
     pub label: String,
+    /// The name of its agent.
+    pub agent: String,
     /// `null` for an agent that has not been started.
     pub run_id: Option<RunId>,
 }

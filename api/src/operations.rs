@@ -222,6 +222,10 @@ operations! {
     ListTokens: "tokens.list", Get "/tokens", Admin, Paging => 200 Page<Token>;
     /// Revokes a token, ends its streams, stops its runs and disables its schedules.
     RevokeToken: "tokens.revoke", Delete "/tokens/{token_id}", Admin, TokenRef => 200 Token;
+    /// Makes a code that signs a browser in to the dashboard as the caller, once and within five minutes.
+    CreateSignIn: "sign_ins.create", Post "/sign_ins", Viewer, NewSignIn => 201 SignIn;
+    /// Parses Markdown, such as an agent's answer, into nodes that are safe to show.
+    ParseMarkdown: "markdown.parse", Post "/markdown", Viewer, MarkdownTexts => 200 ParsedMarkdown;
     /// Lists the nodes that hold a lease.
     ListNodes: "nodes.list", Get "/nodes", Viewer, Paging => 200 Page<Node>;
 }

@@ -75,6 +75,7 @@ words! {
         Agent = "agent",
         Model = "model",
         Day = "day",
+        Hour = "hour",
         Scope = "scope",
     }
 }

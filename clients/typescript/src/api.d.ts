@@ -190,12 +190,38 @@ export type AgentSource = 'builtin' | 'user' | 'project';
 /**
  * What the rows of a usage report stand for.
  */
-export type UsageGroup = 'agent' | 'model' | 'day' | 'scope';
+export type UsageGroup = 'agent' | 'model' | 'day' | 'hour' | 'scope';
 /**
  * What a token may do. A `viewer` reads its owner's objects, a `member` also works under its roots, and an
  * `admin` sees everything and manages tokens.
  */
 export type Role = 'viewer' | 'member' | 'admin';
+/**
+ * `text`, or the HTML element that fits. HTML in the source is `text`, and an image is a link to it.
+ */
+export type MarkdownKind =
+  | 'text'
+  | 'p'
+  | 'h1'
+  | 'h2'
+  | 'h3'
+  | 'blockquote'
+  | 'pre'
+  | 'code'
+  | 'ul'
+  | 'ol'
+  | 'li'
+  | 'table'
+  | 'tr'
+  | 'th'
+  | 'td'
+  | 'em'
+  | 'strong'
+  | 'del'
+  | 'a'
+  | 'span'
+  | 'br'
+  | 'hr';
 
 export interface Api {
   methods: Methods;
@@ -1479,6 +1505,20 @@ export interface Methods {
     result: Token;
   };
   /**
+   * Makes a code that signs a browser in to the dashboard as the caller, once and within five minutes. Least role: `viewer`.
+   */
+  'sign_ins.create': {
+    params: SignInsCreateRequest;
+    result: SignIn;
+  };
+  /**
+   * Parses Markdown, such as an agent's answer, into nodes that are safe to show. Least role: `viewer`.
+   */
+  'markdown.parse': {
+    params: MarkdownParseRequest;
+    result: ParsedMarkdown;
+  };
+  /**
    * Lists the nodes that hold a lease. Least role: `viewer`.
    */
   'nodes.list': {
@@ -2511,6 +2551,10 @@ export interface Mention {
   handle: string;
   action: MentionAction;
   label: string;
+  /**
+   * The name of its agent.
+   */
+  agent: string;
   run_id?: RunId | null;
 }
 export interface MentionsSendRequest {
@@ -4044,6 +4088,70 @@ export interface Token {
   max_cost_usd_per_day?: number | null;
   created_at: string;
   revoked_at?: string | null;
+}
+export interface SignInsCreateRequest {
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface SignIn {
+  /**
+   * The dashboard signs in with it, once, at `/#code=CODE`.
+   */
+  code: string;
+  expires_at: string;
+}
+export interface MarkdownParseRequest {
+  /**
+   * At most 500, of 1 MiB together.
+   */
+  texts: string[];
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface ParsedMarkdown {
+  /**
+   * The nodes of each text, in reading order.
+   */
+  documents: MarkdownNode[][];
+}
+export interface MarkdownNode {
+  kind: MarkdownKind;
+  /**
+   * From 0. A node is inside the latest one before it that is less deep.
+   */
+  depth: number;
+  /**
+   * Of `text` and `code`.
+   */
+  text?: string | null;
+  /**
+   * Of a link: an `http`, `https` or `mailto` address.
+   */
+  href?: string | null;
+  /**
+   * The first number of a numbered list.
+   */
+  start?: number | null;
 }
 /**
  * One page of a list.

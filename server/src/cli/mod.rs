@@ -4,6 +4,7 @@ mod activity;
 mod approvals;
 mod client;
 mod connect;
+mod dashboard;
 mod follow;
 mod mcp;
 mod run;
@@ -26,6 +27,8 @@ pub enum Command {
     Start,
     /// Offer agents to an MCP client, such as Claude Code, over stdin and stdout
     Mcp(mcp::Mcp),
+    /// Open the dashboard in a browser, signed in
+    Dashboard(dashboard::Dashboard),
 }
 
 impl Command {
@@ -34,6 +37,7 @@ impl Command {
             Self::Run(run) => run.execute(home, output).await,
             Self::Start => start::execute(home, output).await.map(|()| ExitCode::SUCCESS),
             Self::Mcp(mcp) => mcp.execute(home).await,
+            Self::Dashboard(dashboard) => dashboard.execute(home, output).await,
         }
     }
 }

@@ -34,7 +34,7 @@ pub struct Caller {
 }
 
 pub(super) struct Access {
-    first_token: Vec<u8>,
+    pub first_token: Vec<u8>,
     /// The stored tokens that have a call or a stream open on this node.
     in_use: Mutex<HashMap<Uuid, Weak<CancellationToken>>>,
 }
@@ -69,7 +69,7 @@ impl App {
     /// A stored token is looked up for every call, so that its revocation counts at once on every node.
     pub async fn authenticate(&self, bearer: &str) -> Result<Caller> {
         // Hashes are compared, so the time that it takes says nothing about the token.
-        let hash = hash(bearer);
+        let hash = self.acting_hash(bearer).await?;
         let token = match hash == self.access.first_token {
             true => None,
             false => match self.store.token_with_hash(&hash).await? {

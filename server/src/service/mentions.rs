@@ -180,12 +180,13 @@ fn done(action: MentionAction, run: Option<Run>) -> Mentioned {
 fn run_row(run: Run) -> Mention {
     let (action, head) = (action_on(&run), run.head);
     let label = label(&head.display_name, Some(&head.description));
-    Mention { handle: head.alias.or(head.handle).unwrap_or_default(), action, label, run_id: Some(head.id) }
+    let handle = head.alias.or(head.handle).unwrap_or_default();
+    Mention { handle, action, label, agent: head.agent, run_id: Some(head.id) }
 }
 
 fn agent_row(handle: String, agent: &Definition) -> Mention {
     let label = label(agent.display_name.as_ref().unwrap_or(&agent.name), agent.description.as_deref());
-    Mention { handle, action: MentionAction::Spawn, label, run_id: None }
+    Mention { handle, action: MentionAction::Spawn, label, agent: agent.name.clone(), run_id: None }
 }
 
 fn label(name: &str, description: Option<&str>) -> String {

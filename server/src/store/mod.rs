@@ -19,6 +19,7 @@ mod output;
 mod peers;
 pub mod private;
 mod runs;
+mod sessions;
 pub mod survey;
 mod tokens;
 mod usage;

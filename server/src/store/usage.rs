@@ -30,13 +30,14 @@ impl Store {
         self.outbox.submit(write).await.map(drop)
     }
 
-    /// Days come newest first, and other keys in their own order.
+    /// Days and hours come newest first, and other keys in their own order.
     pub async fn usage(&self, scopes: &Scopes, wanted: &UsageQuery) -> api::Result<Vec<UsageRow>> {
         let (key, order) = match wanted.group_by.unwrap_or(UsageGroup::Day) {
             UsageGroup::Agent => ("agent", "ASC"),
             UsageGroup::Model => ("model", "ASC"),
             UsageGroup::Scope => ("(SELECT name FROM scopes WHERE id = scope_id)", "ASC"),
             UsageGroup::Day => ("to_char(minute AT TIME ZONE 'UTC', 'YYYY-MM-DD')", "DESC"),
+            UsageGroup::Hour => (r#"to_char(minute AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24":00:00Z"')"#, "DESC"),
         };
         let mut query = QueryBuilder::new(format!(
             "SELECT {key} AS key, sum(input)::bigint AS input, sum(output)::bigint AS output,

@@ -1,6 +1,7 @@
 //! REST, JSON-RPC, MCP and Server-Sent Events: decode a request, call the service, encode its answer.
 
 mod cors;
+mod dashboard;
 mod endpoint;
 mod listener;
 pub mod mcp;
@@ -31,6 +32,7 @@ pub fn router(app: App, telemetry: Telemetry) -> Router {
         .merge(rpc::routes(&app, &endpoints))
         .merge(mcp::routes())
         .merge(pages::routes(telemetry))
+        .merge(dashboard::routes())
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::wrong_method)
         .layer(CatchPanicLayer::custom(problem::panicked));

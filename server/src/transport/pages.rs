@@ -21,9 +21,8 @@ pub const PROBES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
 const JSON: [(&str, &str); 1] = [("content-type", "application/json")];
 
 pub fn routes(telemetry: Telemetry) -> Router<App> {
-    // The redirects are relative, so that they hold behind a proxy that adds a prefix.
+    // The redirect is relative, so that it holds behind a proxy that adds a prefix.
     Router::new()
-        .route("/", get(async || Redirect::temporary("docs")))
         .route("/docs", get(async || Html(include_str!("docs.html"))))
         .route("/docs/", get(async || Redirect::temporary("../docs")))
         .route("/docs/{file}", get(docs_file))

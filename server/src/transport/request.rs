@@ -18,9 +18,13 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Caller> {
+    app.authenticate(bearer(headers)?).await
+}
+
+pub fn bearer(headers: &HeaderMap) -> Result<&str> {
     let credentials = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
     match credentials {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => app.authenticate(token.trim()).await,
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
         _ => Err(Code::Unauthenticated.because(
             "send the header `Authorization: Bearer TOKEN`; the first token is SUBAGENTD_TOKEN, or else in the file \
              `token` in the server's home",

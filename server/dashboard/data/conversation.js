@@ -1,0 +1,96 @@
+// One run's conversation. The transcript is the record, and events only say when to read on, so nothing shows twice.
+import { redrawSoon } from '../lib/screen.js';
+import { get } from './api.js';
+import { listen } from './fleet.js';
+import { resource } from './resource.js';
+import { follow } from './stream.js';
+import { Timeline } from './timeline.js';
+
+/** @import { DeltaKind, Event, RunDeltaEvent, TranscriptItem } from '../types.js' */
+
+/** Of a command's output that is still arriving, only the end is kept. */
+const LIVE_OUTPUT_CHARS = 20_000;
+
+export class Conversation {
+  /** @type {TranscriptItem[]} */
+  items = [];
+  timeline = new Timeline();
+  /** @type {string | undefined} */
+  #cursor;
+  /** @type {Map<DeltaKind, { turn: number, text: string, length: number }>} */
+  #drafts = new Map();
+  /** @type {string[]} */
+  #steers = [];
+  #hasEnded = false;
+
+  constructor(/** @type {string} */ id, /** @type {AbortSignal} */ signal) {
+    this.transcript = resource(signal, () => this.#readOn(id), undefined, 50);
+    // The run's stream closes at its end, and the fleet's tells when there is more.
+    let wake = () => {};
+    const nextNews = () => new Promise((resolve) => (wake = () => resolve(undefined)));
+    let news = nextNews();
+    listen((event) => event?.run_id === id && wake(), signal);
+    const onEvent = (/** @type {Event} */ event) => this.#hear(event);
+    const onClose = async (/** @type {unknown} */ error) => {
+      if (!error && this.#hasEnded) await news;
+      news = nextNews();
+    };
+    follow(`/runs/${id}/events`, {}, { signal, onEvent, onClose });
+  }
+
+  /**
+   * What has arrived of a reply, or of a command's output, that the transcript does not have yet.
+   * @param {DeltaKind} kind
+   */
+  draft(kind) {
+    const draft = this.#drafts.get(kind);
+    const replied = this.items.findLast(({ role }) => role === 'assistant')?.turn ?? 0;
+    return draft && (kind === 'tool_output' || draft.turn > replied) ? draft.text : '';
+  }
+
+  /** The messages that were accepted, and that the model has yet to be given. */
+  get waitingSteers() {
+    const told = this.items.filter(({ role }) => role === 'user').slice(1);
+    let next = 0;
+    return this.#steers.filter((message) => {
+      const at = told.findIndex(({ text }, index) => index >= next && text === message);
+      if (at >= 0) next = at + 1;
+      return at < 0;
+    });
+  }
+
+  /** @param {string} id */
+  async #readOn(id) {
+    for (let hasMore = true; hasMore;) {
+      const page = await get(`/runs/${id}/transcript`, { limit: 500, cursor: this.#cursor });
+      this.items.push(...page.items);
+      this.#cursor = page.next_cursor ?? page.event_cursor;
+      hasMore = Boolean(page.next_cursor);
+    }
+    return this.items;
+  }
+
+  /** @param {Event} event */
+  #hear(event) {
+    redrawSoon();
+    if (event.type === 'run.delta') return this.#extendDraft(event);
+    this.timeline.hear(event);
+    if ('run' in event) this.#hasEnded = event.run.phase === 'terminal';
+    if (event.type === 'run.steered') this.#steers.push(event.message);
+    if (event.type === 'run.tool_finished') this.#drafts.delete('tool_output');
+    if (['run.retrying', 'run.recovered', 'run.finished'].includes(event.type)) this.#drafts.clear();
+    if (this.transcript.error?.status !== 403) this.transcript.reload();
+  }
+
+  /** @param {RunDeltaEvent} delta */
+  #extendDraft({ kind, turn, text, offset }) {
+    const before = this.#drafts.get(kind);
+    const kept = before?.turn === turn && offset > 0 && offset >= before.length ? before : { text: '', length: 0 };
+    // Deltas are never sent again, so the start of a turn that was joined late is missing until the turn is whole.
+    const joined = `${kept.text}${offset > kept.length ? '…' : ''}${text}`;
+    const shown = kind === 'tool_output' ? joined.slice(-LIVE_OUTPUT_CHARS) : joined;
+    this.#drafts.set(kind, { turn, text: shown, length: offset + [...text].length });
+    // A message that the model was given has no event of its own.
+    if (!kept.length) this.transcript.reload();
+  }
+}

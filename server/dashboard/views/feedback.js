@@ -1,0 +1,98 @@
+// What the page says back: notices, questions, and the state of a button whose call is on its way.
+import { h } from '../lib/dom.js';
+import { redraw, redrawNow } from '../lib/screen.js';
+import { icon } from './icons.js';
+
+/** @import { Child } from '../types.js' */
+
+const NOTICE_MS = 5000;
+
+/** @type {{ text: string, isError: boolean } | undefined} */
+let notice;
+/** @type {{ title: string, body: Child, verb?: string, submit?: (form: FormData) => Promise<unknown>, error?: string } | undefined} */
+let question;
+/** @type {WeakSet<Element>} */
+const busy = new WeakSet();
+
+/** An error stays until it is dismissed or the next action begins. @param {string} text */
+export function notify(text, isError = false) {
+  const shown = (notice = { text, isError });
+  if (!isError) setTimeout(() => notice === shown && dismiss(), NOTICE_MS);
+  redraw();
+}
+
+function dismiss() {
+  notice = undefined;
+  redraw();
+}
+
+/**
+ * A handler for a button or a form that does `work` once at a time, and reports its failure.
+ * @param {(element: any) => Promise<unknown>} work
+ * @param {(message: string) => void} [report]
+ */
+export function action(work, report = (message) => notify(message, true)) {
+  return async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    const element = /** @type {Element} */ (event.currentTarget);
+    if (busy.has(element)) return;
+    busy.add(element);
+    element.ariaBusy = 'true';
+    dismiss();
+    await work(element).catch((error) => report(error.message));
+    busy.delete(element);
+    element.ariaBusy = null;
+    redrawNow();
+  };
+}
+
+/** Opens a dialog. With a `verb` it has a button for `submit`, and stays open if that fails. @param {typeof question} asked */
+export function ask(asked) {
+  question = asked;
+  redraw();
+}
+
+/** @param {NonNullable<typeof question>} asked */
+function dialog(asked) {
+  const close = () => document.querySelector('dialog')?.close();
+  const onsubmit = action(
+    async (form) => asked.submit?.(new FormData(form)).then(close),
+    (message) => (asked.error = message),
+  );
+  return h(
+    'dialog',
+    {
+      'aria-label': asked.title,
+      mounted: (/** @type {HTMLDialogElement} */ element) => element.showModal(),
+      onclose: () => ask(undefined),
+    },
+    h(
+      'form.stack',
+      { onsubmit },
+      h('h2', asked.title),
+      asked.body,
+      asked.error && h('p.callout.bad', { role: 'alert' }, asked.error),
+      h(
+        'div.buttons',
+        h('button', { type: 'button', onclick: close }, asked.verb ? 'Cancel' : 'Close'),
+        asked.verb && h('button.primary', asked.verb),
+      ),
+    ),
+  );
+}
+
+export const overlays = () => [
+  question && dialog(question),
+  h(
+    'div.notices',
+    { role: 'status' },
+    notice &&
+      h(
+        'div.notice',
+        { class: notice.isError ? 'bad' : 'good' },
+        icon(notice.isError ? 'failed' : 'done'),
+        h('span', notice.text),
+        h('button.bare', { 'aria-label': 'Dismiss', onclick: dismiss }, icon('close')),
+      ),
+  ),
+];

@@ -1,0 +1,146 @@
+// One run: what it is, what it says and does, and the means to direct it.
+import { get, mayAct } from '../../data/api.js';
+import { Conversation } from '../../data/conversation.js';
+import { adopt, fleet } from '../../data/fleet.js';
+import { resource } from '../../data/resource.js';
+import { forest } from '../../data/tree.js';
+import { h } from '../../lib/dom.js';
+import { cost, dateAndTime, spelled, tokens } from '../../lib/format.js';
+import { keepingQuery, route } from '../../lib/route.js';
+import { slot } from '../../lib/screen.js';
+import { context } from '../fleet/list.js';
+import { icon } from '../icons.js';
+import { onKey } from '../keys.js';
+import { callout, facts, loaded } from '../parts.js';
+import { badge, elapsed, linkTo, nameOf, statusOf } from '../status.js';
+
+import { approval, forkButton, messageBox, stopButton } from './controls.js';
+import { diffTab } from './diff.js';
+import { timeline } from './timeline.js';
+import { markdownSwitch, transcript } from './transcript.js';
+
+/** @import { Child, IncidentPage, Render, Run } from '../../types.js' */
+
+/**
+ * @param {string} reference An id or a handle.
+ * @param {AbortSignal} signal
+ * @returns {Render}
+ */
+export function runPanel(reference, signal) {
+  const found = resource(signal, async () => {
+    /** @type {Run} */
+    const run = fleet.runs.get(reference) ?? (await get(`/runs/${encodeURIComponent(reference)}`));
+    adopt([run]);
+    if (run.kind !== 'agent') location.replace(linkTo(run));
+    return run;
+  });
+  const body = slot(signal);
+  onKey({ Escape: () => (location.hash = keepingQuery('/')) }, signal);
+  return () => {
+    const run = fleet.runs.get(reference) ?? found.value;
+    const content = run
+      ? body(run.id, (signal) => runView(run, signal))
+      : [h('header.bar', closeLink()), loaded(found, () => '')];
+    return h('section.run', { key: reference, 'aria-label': 'Run' }, content);
+  };
+}
+
+const closeLink = () => h('a.button.bare', { href: keepingQuery('/'), 'aria-label': 'Close the run' }, icon('close'));
+
+/** @type {(first: Run, signal: AbortSignal) => Render} */
+function runView(first, signal) {
+  const { id } = first;
+  const conversation = new Conversation(id, signal);
+  const [talk, box, diff] = [transcript(conversation), messageBox(id), slot(signal)];
+  /** @type {() => Promise<IncidentPage>} */
+  const read = () => get(`/runs/${id}/incidents`);
+  const incidents = resource(signal, read, ({ type, run_id }) => type === 'run.incident' && run_id === id);
+  return () => {
+    const run = fleet.runs.get(id) ?? first;
+    const all = incidents.value?.items ?? [];
+    /** @type {Record<string, () => Child>} */
+    const tabs = {
+      transcript: () => talk(run),
+      timeline: () => timeline(conversation.timeline),
+      ...(run.worktree && { diff: () => diff(id, (signal) => diffTab(first, signal)) }),
+      details: () => details(run, all),
+    };
+    const tab = Object.keys(tabs).find((name) => name === route().tab) ?? 'transcript';
+    if (tab !== 'diff') diff();
+    const links = Object.keys(tabs).map((name) =>
+      h('a', { href: keepingQuery(`/runs/${id}/${name}`), 'aria-current': name === tab }, spelled(name)),
+    );
+    return [
+      h('header.bar', h('h2', run.description), mayAct() && [forkButton(run), stopButton(run)], closeLink()),
+      overview(run),
+      h('div.tabs', h('nav', { 'aria-label': 'Views of the run' }, links), tab === 'transcript' && markdownSwitch()),
+      all
+        .filter((one) => one.active && one.action_required)
+        .slice(0, 2)
+        .map(incident),
+      h('div.tab', { key: tab, class: `tab-${tab}`, tabindex: 0 }, tabs[tab]()),
+      h(
+        'footer',
+        run.pending_calls.length > 0 &&
+          h(
+            'div.approvals',
+            run.pending_calls.map((call) => approval(run, call)),
+          ),
+        mayAct() && box(run),
+      ),
+    ];
+  };
+}
+
+/** @param {Run} run */
+function overview(run) {
+  const [branch, parent] = [forest().branches.get(run.id), fleet.runs.get(run.parent_id ?? '')];
+  return h(
+    'div.overview',
+    h(
+      'p',
+      badge(statusOf(run)),
+      h('b', nameOf(run)),
+      h('span', run.model),
+      parent && h('span', 'under ', h('a', { href: linkTo(parent) }, nameOf(parent))),
+    ),
+    facts([
+      ['Turns', `${run.turns}/${run.limits.max_turns}`],
+      ['Context', context(run)],
+      ['Tokens', tokens(branch?.tokens ?? 0)],
+      ['Cost', cost(branch?.cost)],
+      ['Time', elapsed(run)],
+    ]),
+  );
+}
+
+/** @param {IncidentPage['items'][number]} incident */
+const incident = ({ kind, count, detail, active }) =>
+  callout('warn', h('b', `${spelled(kind)}${count > 1 ? ` ×${count}` : ''}${active ? '' : ', cleared'}: `), detail);
+
+/** @type {(run: Run, incidents: IncidentPage['items']) => Child} */
+function details(run, incidents) {
+  const { usage, limits } = run;
+  return h(
+    'div.details.stack',
+    facts([
+      ['Id', h('code', run.id)],
+      ['Agent', run.agent],
+      ['Folder', h('code', run.cwd)],
+      ['Branch', run.worktree?.branch && h('code', run.worktree.branch)],
+      ['Scope', `${run.scope}, of ${run.owner}`],
+      ['Mode', run.background ? 'Background' : 'Foreground'],
+      ['Thinking', run.thinking],
+      ['Created', dateAndTime(run.created_at)],
+      ['Invocation', run.invocation],
+      ['Tool calls', run.tool_uses],
+      ['Compactions', run.compactions],
+      ['Own tokens', `${tokens(usage.input)} in, ${tokens(usage.output)} out${usage.estimated ? ', estimated' : ''}`],
+      ['Cache', `${tokens(usage.cache_read)} read, ${tokens(usage.cache_write)} written`],
+      ['Own cost', cost(usage.cost_usd)],
+      ['Budget', `${tokens(limits.max_tokens)} tokens${limits.max_cost_usd ? `, ${cost(limits.max_cost_usd)}` : ''}`],
+    ]),
+    run.warnings.map((warning) => callout('warn', warning)),
+    incidents.map(incident),
+  );
+}

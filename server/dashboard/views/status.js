@@ -1,0 +1,60 @@
+// How a run is named, and how its state is put in a word, a colour and a sign.
+import { awaitsApproval } from '../data/tree.js';
+import { h } from '../lib/dom.js';
+import { duration, oneLine, spelled, subjectOf } from '../lib/format.js';
+import { keepingQuery } from '../lib/route.js';
+import { icon } from './icons.js';
+
+/** @import { Outcome, Run, Tone } from '../types.js' */
+/** @typedef {{ label: string, tone: Tone, sign: import('./icons.js').IconName }} Status */
+
+/** @type {(label: string, tone: Tone, sign: Status['sign']) => Status} */
+export const status = (label, tone, sign) => ({ label, tone, sign });
+
+export const RUNNING = status('Running', 'busy', 'running');
+
+/** @param {Outcome} outcome */
+export function outcomeStatus(outcome) {
+  if (outcome === 'completed') return status('Completed', 'good', 'done');
+  if (outcome === 'cancelled') return status('Cancelled', 'idle', 'stopped');
+  return status(spelled(outcome), 'bad', 'failed');
+}
+
+/** @param {Run} run */
+export function statusOf(run) {
+  if (run.outcome) return outcomeStatus(run.outcome);
+  if (awaitsApproval(run)) return status('Needs approval', 'warn', 'asking');
+  if (run.health !== 'ok') return status(spelled(run.health), run.health === 'quiet' ? 'warn' : 'bad', 'warning');
+  if (run.phase === 'queued') return status('Queued', 'idle', 'queued');
+  if (run.activity?.startsWith('retrying')) return status('Retrying', 'warn', 'retrying');
+  return run.phase === 'waiting' && run.kind === 'agent' ? status('Waiting', 'idle', 'waiting') : RUNNING;
+}
+
+/** @param {Status} status */
+export const sign = ({ label, tone, sign }) =>
+  h('span.sign', { class: tone, role: 'img', 'aria-label': label, title: label }, icon(sign));
+
+/** @param {Status} status */
+export const badge = ({ label, tone, sign }) => h('span.badge', { class: tone }, icon(sign), label);
+
+/** @param {Run} run */
+export function nameOf({ kind, alias, handle, display_name }) {
+  if (kind !== 'agent') return kind;
+  return (alias ?? handle) ? `@${alias ?? handle}` : display_name;
+}
+
+/** @param {Run} run */
+export const linkTo = ({ kind, id }) => (kind === 'agent' ? keepingQuery(`/runs/${id}`) : `#/${kind}s/${id}`);
+
+/** What it is doing, or what came of it. @param {Run} run */
+export function activityOf(run) {
+  const [pending] = run.pending_calls;
+  if (run.outcome) return oneLine(run.error?.message ?? run.result_preview ?? '');
+  return pending
+    ? oneLine(`${pending.tool} ${subjectOf(pending.args)}`)
+    : (run.activity ?? '').replace(/^retrying: /, '');
+}
+
+/** How long its latest invocation has taken. @param {Run} run */
+export const elapsed = ({ started_at, ended_at }) =>
+  started_at ? duration((ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at)) : '';

@@ -1,0 +1,95 @@
+// Tokens and cost over a period, and by agent, model and scope.
+import { getAll } from '../data/api.js';
+import { resource } from '../data/resource.js';
+import { sum } from '../data/tree.js';
+import { h } from '../lib/dom.js';
+import { cost, spelled, tokens } from '../lib/format.js';
+import { route } from '../lib/route.js';
+import { slot } from '../lib/screen.js';
+import { chart, measure, since, totalCost } from './chart.js';
+import { figure } from './fleet/summary.js';
+import { empty, loaded, meter, page, table } from './parts.js';
+
+/** @import { Child, Page, Render, UsageRow } from '../types.js' */
+/** @import { Period } from './chart.js' */
+
+/** @type {(Period & { id: string, label: string })[]} */
+const PERIODS = [
+  { id: 'day', label: '24 hours', unit: 'hour', count: 24 },
+  { id: 'week', label: '7 days', unit: 'day', count: 7 },
+  { id: 'month', label: '30 days', unit: 'day', count: 30 },
+];
+const GROUPS = ['agent', 'model', 'scope'];
+const KINDS = /** @type {const} */ (['input', 'output', 'cache_read', 'cache_write']);
+
+/** @type {Page} */
+export function usagePage(signal) {
+  const body = slot(signal);
+  return () => {
+    const period = PERIODS.find(({ id }) => id === route().id) ?? PERIODS[0];
+    const links = PERIODS.map(({ id, label }) =>
+      h('a', { href: `#/usage/${id}`, 'aria-current': id === period.id }, label),
+    );
+    return page(
+      'Usage',
+      h('nav.segments', { 'aria-label': 'Period' }, links),
+      body(period.id, (signal) => report(period, signal)),
+    );
+  };
+}
+
+/** @type {(period: Period, signal: AbortSignal) => Render} */
+function report(period, signal) {
+  /** @type {() => Promise<UsageRow[][]>} */
+  const read = () =>
+    Promise.all([period.unit, ...GROUPS].map((group_by) => getAll('/usage', { group_by, since: since(period) })));
+  const usage = resource(signal, read, ({ type }) => type === 'run.usage', 3000);
+  return () =>
+    loaded(usage, ([overTime, ...groups]) => {
+      if (!overTime.length)
+        return empty(
+          'usage',
+          'Nothing was used in this period',
+          h('p', 'Every model call counts here, also after its run is deleted.'),
+        );
+      const totals = KINDS.map((kind) =>
+        figure(
+          spelled(kind),
+          tokens(sum(overTime.map(({ usage }) => usage[kind]))),
+          kind.startsWith('cache') ? 'optional' : '',
+        ),
+      );
+      return [
+        h(
+          'div.card',
+          h('div.summary', figure('Spend', totalCost(groups[1])), totals),
+          h('div.card-body', chart(overTime, period)),
+        ),
+        groups.map((rows, index) => breakdown(GROUPS[index], rows)),
+      ];
+    });
+}
+
+/** @type {(group: string, rows: UsageRow[]) => Child} */
+function breakdown(group, rows) {
+  const { of } = measure(rows);
+  const whole = sum(rows.map(of)) || 1;
+  const columns = [
+    `${spelled(group)}.main`,
+    'Share.share.optional',
+    ...KINDS.map((kind) => `${spelled(kind)}.number.optional`),
+    'Tokens.number',
+    'Cost.number',
+  ];
+  const cells = (/** @type {UsageRow} */ { key, usage }) => [
+    key,
+    meter(of({ key, usage }) / whole),
+    ...KINDS.map((kind) => tokens(usage[kind])),
+    `${usage.estimated ? '≈' : ''}${tokens(usage.total)}`,
+    cost(usage.cost_usd),
+  ];
+  return table(
+    columns,
+    rows.toSorted((a, b) => of(b) - of(a)).map((row) => ({ key: row.key, cells: cells(row) })),
+  );
+}

@@ -1,0 +1,49 @@
+//! `subagentd dashboard`: a link that signs a browser in.
+
+use std::process::ExitCode;
+
+use agent::model::is_loopback;
+use anyhow::Result;
+use api::NewSignIn;
+use api::operations::CreateSignIn;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Url;
+use serde_json::json;
+
+use super::connect;
+use super::terminal::{Output, note, warn};
+use crate::home::Home;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  subagentd dashboard              Open it, signed in
+  subagentd dashboard --no-open    Only print the link, as over SSH")]
+pub struct Dashboard {
+    /// Print the link without opening a browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+impl Dashboard {
+    pub async fn execute(self, home: &Home, output: Output) -> Result<ExitCode> {
+        let client = connect::or_start(home).await?;
+        let sign_in = client.call::<CreateSignIn>(&NewSignIn {}).await?;
+        let link = link(client.url(), &sign_in.code);
+        output.print(&json!({ "url": link, "expires_at": sign_in.expires_at }), &link)?;
+        if !output.json {
+            note("The link signs in once, within five minutes.");
+        }
+        if !self.no_open && open::that_detached(&link).is_err() {
+            warn("found no browser to open; paste the link into one");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A browser sends no fragment to any server. The folder is where the composer starts agents, if the server is here.
+fn link(server: &str, code: &str) -> String {
+    let folder = std::env::current_dir().ok().filter(|_| Url::parse(server).is_ok_and(|url| is_loopback(&url)));
+    let folder = folder.as_deref().and_then(|folder| folder.to_str());
+    let folder = folder.map(|folder| format!("&cwd={}", utf8_percent_encode(folder, NON_ALPHANUMERIC)));
+    format!("{server}/#code={code}{}", folder.unwrap_or_default())
+}
