@@ -20,7 +20,7 @@ const STOPWATCH = `
       document.querySelector('.run h2')?.textContent === title
         ? scheduler.postTask(() => took.push(performance.now() - timeStamp), { priority: 'user-blocking' })
         : requestAnimationFrame(look);
-    addEventListener('hashchange', () => requestAnimationFrame(look), { once: true });
+    requestAnimationFrame(look);
   });`;
 
 /** A turn streams for five to fifteen seconds, and then calls a tool. */
@@ -37,7 +37,7 @@ for (let made = 0; made < runs; made += BATCH) {
 }
 await until('the runs to be under way', () => model.requests.length >= 2 * runs, 300);
 
-const page = await dashboard(server, { reducedMotion: 'no-preference' });
+const page = await dashboard(server);
 await page.evaluate(STOPWATCH);
 const [began, turnsBefore] = [performance.now(), model.requests.length];
 for (let click = 0; click < clicks; click++) {

@@ -159,6 +159,29 @@ test('the page carries on through a restart of the server, with nothing missing 
   await reads(page.locator('.spans b'), ['Model', 'bash', 'Model']);
 });
 
+test("a command's output shows as it comes, and a hidden tab lets go of its streams and catches up", async () => {
+  const start = gate();
+  const { server, spawn, write } = await world(script(start.hold(bash(`echo so far; ${AWAIT_GO}`)), say('Done.')));
+  const run = await spawn();
+  const page = await dashboard(server);
+  await Promise.all([streaming(page), visit(page, `/runs/${run.id}`)]);
+  start.open();
+  await reads(said(page), ['Go.', 'so far']);
+
+  const setHidden = (value) =>
+    page.evaluate(`Object.defineProperty(document, 'hidden', { value: ${value}, configurable: true });
+      document.dispatchEvent(new Event('visibilitychange'))`);
+  const closings = [/v1\/events/, /runs\/.+\/events/].map((url) =>
+    page.waitForEvent('requestfailed', (request) => url.test(request.url())),
+  );
+  await Promise.all([...closings, setHidden(true)]);
+  write({ go: '' });
+  await server.result(run);
+  await setHidden(false);
+  await reads(said(page), ['Go.', 'so far\n', 'Done.']);
+  await reads(listed(page), ['Ended', 'Go.']);
+});
+
 test('hostile text stays text wherever it shows, and loads nothing', async () => {
   const markup = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>';
   const answer = `${markup}\n\n[click](javascript:window.hacked=1) ![pixel](http://127.0.0.1:9/p.png) <b>b</b>\n\n${'>'.repeat(5000)} deep`;

@@ -43,7 +43,7 @@ export const closeBrowser = async () => (await browser)?.close();
  */
 export async function newTab(server, options) {
   const defaults = { viewport: { width: 1360, height: 850 }, locale: 'en-GB', timezoneId: 'UTC' };
-  const context = await (await (browser ??= launch())).newContext({ ...defaults, reducedMotion: 'reduce', ...options });
+  const context = await (await (browser ??= launch())).newContext({ ...defaults, ...options });
   afterTest(() => void context.close().catch(() => {}));
   context.setDefaultTimeout(PATIENCE_S * 1000);
   const page = await context.newPage();

@@ -8,7 +8,7 @@ import { h } from '../../lib/dom.js';
 import { cost, dateAndTime, spelled, tokens } from '../../lib/format.js';
 import { keepingQuery, route } from '../../lib/route.js';
 import { slot } from '../../lib/screen.js';
-import { context } from '../fleet/list.js';
+import { context } from '../fleet/row.js';
 import { icon } from '../icons.js';
 import { onKey } from '../keys.js';
 import { callout, facts, loaded } from '../parts.js';

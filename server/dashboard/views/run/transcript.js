@@ -95,7 +95,7 @@ export function transcript(conversation) {
         h('code', subjectOf(args).slice(0, PREVIEW_CHARS)),
         h('time', time),
       ),
-      expanded.has(key) && h('div.output', h('pre', JSON.stringify(args, null, 2))),
+      expanded.has(key) && h('div.output', h('pre', spellOut(args))),
       child && h('a.child', { href: linkTo(child) }, badge(statusOf(child)), child.description),
       result
         ? result.text && h('div.output', folded(call_id, result.text, output))
@@ -136,6 +136,12 @@ export function transcript(conversation) {
     );
   };
 }
+
+/** Text stays as it is, since a file's content is unreadable as JSON. @param {Call['args']} args */
+const spellOut = (args) =>
+  Object.entries(args)
+    .map(([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value, null, 2)}`)
+    .join('\n');
 
 /** @type {(result: TranscriptItem | undefined, isRunning: boolean) => import('../status.js').Status} */
 function callStatus(result, isRunning) {

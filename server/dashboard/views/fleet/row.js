@@ -1,0 +1,85 @@
+// One run's line in the list.
+import { h } from '../../lib/dom.js';
+import { cost, counted, dateAndTime, relative, tokens } from '../../lib/format.js';
+import { memoized } from '../../lib/pace.js';
+import { icon } from '../icons.js';
+import { meter } from '../parts.js';
+import { activityOf, elapsed, linkTo, nameOf, sign, statusOf } from '../status.js';
+
+/** @import { RunRow } from '../../data/tree.js' */
+/** @import { Child, Run } from '../../types.js' */
+
+const FULL_PERCENT = 80;
+
+export const HEADINGS = h(
+  'div.columns',
+  { 'aria-hidden': true },
+  h('span', 'Run'),
+  h('span.activity', h('span', 'Agent'), h('span', 'Status'), h('span', 'Activity')),
+  ['Turns', 'Context', 'Tokens', 'Cost', 'Time'].map((name) => h('span.number', name)),
+);
+
+/** A run is replaced when it changes, and its line with it. */
+const lastLine = memoized(() => ({ inputs: '', content: /** @type {Child} */ ([]) }));
+
+/**
+ * A line that would come out the same is reused, and drawing then skips it.
+ * @type {(row: RunRow, isSelected: boolean, opened: Map<string, boolean>) => Child}
+ */
+export function runRow({ branch, depth, isOpen }, isSelected, opened) {
+  const { run, children } = branch;
+  const [last, href, time] = [lastLine(run), linkTo(run), run.ended_at ? relative(run.ended_at) : elapsed(run)];
+  const inputs = [href, time, depth, isOpen, isSelected, branch.tokens, branch.cost, children.length].join();
+  if (inputs === last.inputs) return last.content;
+
+  const style = { '--depth': String(depth) };
+  const label = `${counted(children.length, 'run')} under ${run.description}`;
+  const toggle = { style, 'aria-label': label, 'aria-expanded': isOpen, onclick: () => opened.set(run.id, !isOpen) };
+  last.inputs = inputs;
+  return (last.content = [
+    children.length > 0 && h('button.bare.fold', toggle, icon('chevron')),
+    h(
+      'a',
+      { href, style, 'data-run': run.id, 'aria-current': isSelected, class: run.outcome ? 'ended' : '' },
+      ownCells(run),
+      h('span.number.tokens', { title: 'Tokens, with all runs under it' }, branch.tokens > 0 && tokens(branch.tokens)),
+      h('span.number.cost', { title: 'Cost, with all runs under it' }, branch.tokens > 0 && cost(branch.cost)),
+      h('span.number.time', { title: run.ended_at && dateAndTime(run.ended_at) }, time),
+    ),
+  ]);
+}
+
+const ownCells = memoized((/** @type {Run} */ run) => {
+  const status = statusOf(run);
+  const isNotable = status.tone === 'warn' || status.tone === 'bad' || run.outcome === 'cancelled';
+  return [
+    h('span.title', sign(status), h('span.description', run.description), marks(run)),
+    h(
+      'span.activity',
+      h('span.handle', nameOf(run)),
+      h('b', { class: isNotable ? status.tone : 'usual' }, status.label),
+      h('span.doing', activityOf(run)),
+    ),
+    h(
+      'span.number.turns',
+      { title: 'Turns' },
+      run.kind === 'agent' && [run.turns, h('span.faint', `/${run.limits.max_turns}`)],
+    ),
+    h('span.number.context', { title: 'Context used' }, context(run)),
+  ];
+});
+
+/** @param {Run} run */
+export const context = ({ context_percent: percent }) =>
+  typeof percent === 'number' && [meter(percent / 100, percent >= FULL_PERCENT), `${Math.round(percent)}%`];
+
+/** @param {Run} run */
+function marks({ worktree, incidents }) {
+  /** @type {(label: string, tone: string, ...content: Child[]) => Child} */
+  const mark = (label, tone, ...content) =>
+    h('span.mark', { class: tone, role: 'img', 'aria-label': label, title: label }, content);
+  return [
+    worktree?.branch && worktree.has_changes && mark('Has changes to merge', 'busy', icon('branch')),
+    incidents > 0 && mark(counted(incidents, 'incident'), 'warn', icon('warning'), incidents),
+  ];
+}
