@@ -14,17 +14,16 @@ let question;
 /** @type {WeakSet<Element>} */
 const busy = new WeakSet();
 
-/** An error stays until it is dismissed or the next action begins. @param {string} text */
+/** An error stays until it is dismissed, or the user goes on. @param {string} text */
 export function notify(text, isError = false) {
   const shown = (notice = { text, isError });
   if (!isError) setTimeout(() => notice === shown && dismiss(), NOTICE_MS);
   redraw();
 }
 
-function dismiss() {
-  notice = undefined;
-  redraw();
-}
+function dismiss() { notice = undefined; redraw(); }
+
+addEventListener('hashchange', dismiss);
 
 /**
  * A handler for a button or a form that does `work` once at a time, and reports its failure.

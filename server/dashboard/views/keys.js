@@ -8,7 +8,7 @@ const HELP = [
   ['Esc', 'Leave a field, or close the run'],
   ['/', 'Search'],
   ['c', 'Write to the open run, or to a new one'],
-  ['1 6', 'First to last page'],
+  ['1–6', 'Go to a page'],
   ['?', 'This list'],
 ];
 
