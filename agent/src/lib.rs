@@ -5,6 +5,7 @@
 pub mod compaction;
 pub mod definition;
 pub mod driver;
+pub mod encoding;
 #[cfg(test)]
 mod fixture;
 pub mod journal;

@@ -82,17 +82,8 @@ pub fn read_line(path: &Path) -> Result<String> {
 
 /// Reads text as editors save it: UTF-8 or UTF-16, with or without a byte-order mark.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
-    let bytes = fs::read(path)?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes[..] {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    let text = text.ok_or_else(|| std::io::Error::new(ErrorKind::InvalidData, "it is not UTF-8: save it as that"))?;
-    Ok(text.trim_start_matches('\u{FEFF}').to_owned())
+    let text = agent::encoding::exact(fs::read(path)?);
+    text.map_err(|fault| std::io::Error::new(ErrorKind::InvalidData, format!("it is {fault}: save it as UTF-8")))
 }
 
 /// Opens a file for writing and locking, without emptying it. A new one gets mode 0600.

@@ -2,7 +2,6 @@
 
 mod access;
 mod builtin;
-mod decode;
 mod header;
 mod library;
 mod parse;
@@ -13,7 +12,6 @@ mod tests;
 use std::path::PathBuf;
 
 use api::{AgentSource, Isolation, SandboxMode, Seconds, ServiceTier, Thinking};
-pub(crate) use decode::decode;
 pub(crate) use header::Document;
 pub use library::{Library, Listing, Project};
 pub use parse::MAX_FILE_BYTES;

@@ -7,7 +7,8 @@ use api::{AgentSource, Code, Isolation, SandboxMode, Seconds, ServiceTier, Think
 
 use super::access::Restrictions;
 use super::header::{Document, Entry, Key, Problem, Value, squash};
-use super::{Definition, Memory, PromptMode, Skills, decode};
+use super::{Definition, Memory, PromptMode, Skills};
+use crate::encoding;
 
 pub const INLINE_NAME: &str = "agent";
 pub const MAX_FILE_BYTES: usize = 1 << 20;
@@ -27,7 +28,7 @@ pub fn sent(text: &str, default_name: &str, servers: Option<&[String]>) -> api::
     if text.len() > MAX_FILE_BYTES {
         return Err(invalid("it is larger than 1 MiB"));
     }
-    let text = decode::tidy(text);
+    let text = encoding::tidy(text);
     let document = Document::split(&text);
     let document = document.ok_or_else(|| invalid("it has no header; start it with one between two lines of `---`"))?;
     parse(&document, default_name, AgentSource::User, servers).map_err(|broken| invalid(&broken.problem.to_string()))

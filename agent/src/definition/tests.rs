@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::encoding::decode;
 
 pub(super) fn agent(header: &str) -> Definition {
     Definition::parse_inline(&format!("---\n{header}\n---\nBody.\n"))

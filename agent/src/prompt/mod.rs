@@ -11,7 +11,8 @@ use std::path::Path;
 use api::text::one_line;
 
 use crate::definition::places::{SKILLS, project_folders};
-use crate::definition::{Definition, PromptMode, Skills, decode};
+use crate::definition::{Definition, PromptMode, Skills};
+use crate::encoding::decode;
 use crate::repository::{Head, Repository};
 use crate::sandbox::{Grants, Policy};
 

@@ -12,7 +12,8 @@ use api::{AgentProblem, AgentSource, Code};
 use super::cache::Sources;
 use super::key;
 use crate::definition::parse::{self, MAX_FILE_BYTES};
-use crate::definition::{Definition, Document, builtin, decode};
+use crate::definition::{Definition, Document, builtin};
+use crate::encoding::decode;
 use crate::sandbox::{Kind, Policy};
 
 const MAX_DEPTH: usize = 16;

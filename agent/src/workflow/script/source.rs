@@ -8,6 +8,7 @@ use api::{Code, Result};
 use rquickjs::context::EvalOptions;
 use rquickjs::{Ctx, Function};
 
+use crate::encoding::decode;
 use crate::sandbox::Policy;
 
 pub const MAX_SOURCE_BYTES: usize = 512 << 10;
@@ -32,7 +33,7 @@ pub fn read_saved(policy: &Policy, name: &str) -> Result<String> {
         let mut bytes = Vec::new();
         let read = policy.open_read(&path).and_then(|it| it.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes));
         match read {
-            Ok(size) => return check_size(size).map(|()| String::from_utf8_lossy(&bytes).into_owned()),
+            Ok(size) => return check_size(size).map(|()| decode(&bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(Code::InvalidScript.because(format!("cannot read {}: {error}", path.display()))),
         }

@@ -6,24 +6,8 @@ use super::Params;
 
 /// Decodes a body. Windows tools add a byte order mark, and PowerShell writes files as UTF-16.
 pub fn utf8(body: Vec<u8>) -> Result<String> {
-    let text = match body[..] {
-        // JSON starts with an ASCII character, so a zero byte gives UTF-16 away even without a mark.
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(&body, u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(&body, u16::from_be_bytes),
-        _ => String::from_utf8(body).map_err(|error| format!("UTF-8 at byte {}", error.utf8_error().valid_up_to())),
-    };
-    let mut text =
-        text.map_err(|fault| Code::InvalidRequest.because(format!("the body is not valid {fault}; send it as UTF-8")))?;
-    if text.starts_with('\u{FEFF}') {
-        text.remove(0);
-    }
-    Ok(text)
-}
-
-fn utf16(body: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd) = body.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
-    text.ok().filter(|_| odd.is_empty()).ok_or_else(|| "UTF-16".into())
+    let text = agent::encoding::exact(body);
+    text.map_err(|fault| Code::InvalidRequest.because(format!("the body is {fault}; send it as UTF-8")))
 }
 
 impl Params {
