@@ -98,6 +98,9 @@ pub struct ToolOutput {
 }
 
 impl ToolOutput {
+    /// As much text as any tool may put in a model's context.
+    pub const MAX_BYTES: usize = 50 << 10;
+
     pub fn ok(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }

@@ -2,8 +2,10 @@
 
 use api::text;
 
+use crate::message::ToolOutput;
+
 pub const MAX_LINES: usize = 2000;
-pub const MAX_BYTES: usize = 50 * 1024;
+pub const MAX_BYTES: usize = ToolOutput::MAX_BYTES;
 /// In base64 this is 5 MB, the most that every provider takes.
 pub const MAX_IMAGE_BYTES: u64 = 3_750_000;
 

@@ -8,9 +8,6 @@ use api::{Approve, ClientResult, Code, PendingKind, Result, Run};
 use crate::service::{App, Caller, Handle, quoted};
 use crate::store::Stored;
 
-/// As much as any tool may put in a model's context.
-const MAX_RESULT_BYTES: usize = 50 << 10;
-
 impl Handle<ApproveCall> for App {
     async fn handle(&self, caller: &Caller, approve: Approve) -> Result<Run> {
         let Approve { run, call_id, allow, reason, remember, idempotency_key } = approve;
@@ -41,8 +38,8 @@ struct Answer {
 }
 
 fn result(mut text: String, is_error: bool) -> Verdict {
-    if text.len() > MAX_RESULT_BYTES {
-        let (kept, whole) = (api::text::head(&text, MAX_RESULT_BYTES), text.len());
+    if text.len() > ToolOutput::MAX_BYTES {
+        let (kept, whole) = (api::text::head(&text, ToolOutput::MAX_BYTES), text.len());
         text = format!("{kept}\n\n[Cut here: the whole was {whole} bytes. Ask for less at a time.]");
     }
     Verdict::Result(ToolOutput { is_error, ..ToolOutput::ok(text) })

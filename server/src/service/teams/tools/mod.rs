@@ -3,7 +3,7 @@
 mod scope;
 mod specs;
 
-use agent::message::ToolCall;
+use agent::message::{ToolCall, ToolOutput};
 use api::operations::{
     AddTask, ChangeRelation, DeleteNote, DismissMember, EndTeam, GetNote, GetTeam, ListNotes, PutNote, SendMessage,
     SpawnMember, UpdateTask,
@@ -19,8 +19,6 @@ use super::rules::LEADER;
 use crate::service::nesting::arguments;
 use crate::service::{App, Caller};
 
-/// As much as any tool may put in a model's context.
-const MAX_OUTPUT_BYTES: usize = 50 << 10;
 const MESSAGE_PREVIEW_CHARS: usize = 200;
 /// A leader outside the server may have no other way to read its mail.
 const LEADER_MAIL_BYTES: usize = 16 << 10;
@@ -107,5 +105,9 @@ fn lines(messages: &[TeamMessage], mut room: usize) -> Vec<String> {
 
 fn shown(value: &impl Serialize) -> String {
     let text = json!(value).to_string();
-    if text.len() > MAX_OUTPUT_BYTES { format!("{}\n[Cut here.]", head(&text, MAX_OUTPUT_BYTES)) } else { text }
+    if text.len() > ToolOutput::MAX_BYTES {
+        format!("{}\n[Cut here.]", head(&text, ToolOutput::MAX_BYTES))
+    } else {
+        text
+    }
 }
