@@ -110,10 +110,11 @@ test("a token cannot resume its owner's run outside its own roots", async () => 
   await refused(narrow.resume(await wide.result(await wide.spawn())), 'forbidden');
 });
 
-test('a member with no roots can do no work', async () => {
-  const { issue } = await withTokens();
-  const attempt = issue('ada', 'member', []).then((ada) => ada.spawn());
-  await assert.rejects(attempt, ({ status, detail }) => status < 500 && /roots/.test(detail));
+test("a member's token needs roots and an owner, and any other is by default its maker's", async () => {
+  const { issue, server, cwd } = await withTokens();
+  await refused(server.post('/tokens', { roots: [cwd] }), 'invalid_request', /owner/);
+  assertHas(await server.post('/tokens', { role: 'viewer' }), { owner: 'admin' });
+  await refused(issue('ada', 'member', []), 'forbidden', /roots/);
 });
 
 test("the server's roots bind admins too", async () => {

@@ -16,13 +16,15 @@ const MAX_ROOTS: usize = 100;
 impl Handle<CreateToken> for App {
     async fn handle(&self, caller: &Caller, new: NewToken) -> Result<CreatedToken> {
         let (role, roots) = (new.role.unwrap_or(Role::Member), new.roots.unwrap_or_default());
-        if !caller.named_owner {
+        // A member that shared the admin's runs by default would be a surprise.
+        if role == Role::Member && !caller.named_owner {
             return Err(invalid("`owner` is missing: name whose runs the token is for"));
         }
-        if (role == Role::Member && roots.is_empty()) || roots.len() > MAX_ROOTS {
-            return Err(invalid(format!(
-                "`roots` must list the folders that a member may work under, at most {MAX_ROOTS}"
-            )));
+        if role == Role::Member && roots.is_empty() {
+            return Err(Code::Forbidden.because("a member may not work everywhere; list its folders in `roots`"));
+        }
+        if roots.len() > MAX_ROOTS {
+            return Err(invalid(format!("`roots` may list at most {MAX_ROOTS} folders")));
         }
         if new.max_cost_usd_per_day.is_some_and(|cap| cap <= 0.0) {
             return Err(invalid("`max_cost_usd_per_day` must be more than 0"));
