@@ -189,6 +189,20 @@ test('setup runs once in each new folder, and its failure fails the run before a
   assert.deepEqual(branches(), ['main']);
 });
 
+test('a steer does not cut setup short, and after a crash setup starts over in a new folder', async () => {
+  const { spawn, server, model } = await project(script(say('ok')), { config: SHORT_LEASE });
+  const marks = scratch({ starts: '' });
+  const starts = () => fs.readFileSync(path.join(marks, 'starts'), 'utf8');
+  const run = await spawn({ setup: `mkdir ignored && cd ${marks} && printf x >> starts && ${AWAIT_GO}` });
+  await until('the setup', () => starts() === 'x');
+  await server.restart();
+  await until('the second setup', () => starts() === 'xx');
+  await server.steer(run, 'Hurry.', { interrupt: true });
+  fs.writeFileSync(path.join(marks, 'go'), '');
+  assertHas(await server.result(run), { outcome: 'completed' });
+  assert.deepEqual([starts(), model.last.prompts], ['xx', ['Go.', 'Hurry.']]);
+});
+
 test('a run never falls back to the checkout unless its agent says so, and is warned of what it will not see', async () => {
   const { run, cwd, read, changed } = await project(editing);
   const bare = scratch();

@@ -72,6 +72,15 @@ impl<H: Host> Ledger<'_, H> {
         }
     }
 
+    /// Treats the steers that have come as if they did not interrupt.
+    pub(super) fn calm_steers(&mut self) {
+        for letter in &mut self.inbox {
+            if let Mail::Steer { interrupt, .. } = &mut letter.mail {
+                *interrupt = false;
+            }
+        }
+    }
+
     async fn watch(&mut self, live: &Live, yields_to: Order) -> Result<Interruption, Halt> {
         let commit_at = Instant::now() + COMMIT_DELAY;
         loop {

@@ -8,11 +8,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::kit::Kit;
 use super::next::Work;
-use super::{Halt, Host, Ledger, Live, Next, Order};
+use super::{Halt, Host, Interruption, Ledger, Live, Next, Order};
 use crate::journal::{End, Gate, State, Step};
 use crate::tools::Tool;
 
 const OUTPUT_BYTES: usize = 2000;
+
+/// What a steer with `interrupt` does while a command runs that is not the model's.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Steers {
+    Interrupt,
+    /// The model could not hear it any sooner, since the command would have to start again first.
+    Wait,
+}
 
 /// What an agent does once it has its answer.
 pub(super) fn complete(state: &State) -> Next<Work> {
@@ -34,7 +42,7 @@ impl Kit {
     ) -> Result<Option<End>, Halt> {
         ledger.record(Step::Gate(Gate::Started));
         ledger.commit().await?;
-        match self.run_command(ledger, command).await? {
+        match self.run_command(ledger, command, Steers::Interrupt).await? {
             Some(Ok(())) => ledger.record(Step::Gate(Gate::Passed)),
             Some(Err(failure)) => return Ok(Some(End::error("gate_failed", format!("the gate {failure}")))),
             None => {}
@@ -47,15 +55,22 @@ impl Kit {
         &self,
         ledger: &mut Ledger<'_, H>,
         command: &str,
+        steers: Steers,
     ) -> Result<Option<Result<(), String>>, Halt> {
         let (live, cancel) = (Live::new(ledger.state.status.lifetime_turns), CancellationToken::new());
         let args = Object::from_iter([("command".into(), command.into())]);
         let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
         let mut run = std::pin::pin!(self.workspace.run(Tool::Bash, &args, &cancel, &on_output));
-        let Ok(output) = ledger.attend(&live, Order::Leave, &mut run).await? else {
-            cancel.cancel();
-            run.await;
-            return Ok(None);
+        let output = loop {
+            match ledger.attend(&live, Order::Leave, &mut run).await? {
+                Ok(output) => break output,
+                Err(Interruption::Steer) if steers == Steers::Wait => ledger.calm_steers(),
+                Err(_) => {
+                    cancel.cancel();
+                    run.await;
+                    return Ok(None);
+                }
+            }
         };
         Ok(Some(match output.is_error {
             true => Err(format!("{:?} failed:\n{}", preview(command, 200), tail(&output.text, OUTPUT_BYTES))),

@@ -2,6 +2,7 @@
 
 use api::Outcome;
 
+use super::gate::Steers;
 use super::kit::Kit;
 use super::ledger::Ledger;
 use super::{Halt, Host};
@@ -24,8 +25,15 @@ impl Kit {
         };
         let setup = ledger.state.setup.clone();
         if worktree.needs_setup() {
+            // A command that was cut off might trip over what it has done already. Before a turn, nothing else is there.
+            if !setup.prepare.is_empty()
+                && ledger.state.status.turns == 0
+                && let Err(fault) = worktree.renew(head_sha(&ledger.state)).await
+            {
+                return Ok(Err(End::error("worktree_failed", fault)));
+            }
             for command in &setup.prepare {
-                let failure = match self.run_command(ledger, command).await? {
+                let failure = match self.run_command(ledger, command, Steers::Wait).await? {
                     Some(Ok(())) => continue,
                     Some(Err(failure)) => Err(End::error("setup_failed", format!("the setup command {failure}"))),
                     None => Ok(None),

@@ -29,6 +29,8 @@ pub struct Worktree {
     git: Git,
     plan: Plan,
     is_set_up: bool,
+    /// The folder was made when it was opened.
+    is_new: bool,
 }
 
 impl Worktree {
@@ -51,12 +53,21 @@ impl Worktree {
             plan.create(&git, fallback.unwrap_or(&plan.start)).await?;
         }
         disk::make_folder(&plan.workspace())?;
-        Ok(Self { git, plan: plan.clone(), is_set_up })
+        Ok(Self { git, plan: plan.clone(), is_set_up, is_new: !is_there })
     }
 
     /// Whether this folder has yet to get through its `setup` command.
     pub fn needs_setup(&self) -> bool {
         !self.is_set_up
+    }
+
+    /// Replaces a folder that was there before with a new one, as [`Self::open`] makes it. Its files are lost.
+    pub async fn renew(&self, fallback: Option<&str>) -> Result<()> {
+        let Self { git, plan, is_new: false, .. } = self else { return Ok(()) };
+        let _lock = Locked::take(plan).await?;
+        plan.take_down().await?;
+        plan.create(git, fallback.unwrap_or(&plan.start)).await?;
+        disk::make_folder(&plan.workspace())
     }
 
     pub async fn mark_set_up(&mut self) -> Result<()> {
