@@ -82,6 +82,8 @@ CREATE TABLE runs (
     batch_id uuid,
     -- The node where a caller waits for its end, which then needs no notification.
     attendant uuid,
+    -- Its end is then the client's news, even while it has a parent.
+    resumed_by_client boolean,
     -- The webhook that is told of each of its ends, and the delivery that waits for the first ends of its whole batch.
     webhook text,
     delivery_id uuid,
@@ -184,6 +186,14 @@ CREATE TABLE notices (
 );
 CREATE INDEX notices_by_run ON notices (run_id);
 
+-- The runs that the entry of a notification is about, so that it can be purged with the last of them.
+CREATE TABLE announcements (
+    run_id uuid NOT NULL,
+    position bigint NOT NULL,
+    PRIMARY KEY (run_id, position)
+);
+CREATE INDEX announcements_by_entry ON announcements (position);
+
 -- The groups of runs whose ends are reported together.
 CREATE TABLE batches (
     id uuid PRIMARY KEY,
@@ -236,7 +246,7 @@ CREATE TABLE idempotency_keys (
     fingerprint uuid NOT NULL,
     -- What a repeat needs to give the same answer.
     memo jsonb NOT NULL,
-    -- The run whose tool call it stands for. It is kept for as long as that run is live.
+    -- The run whose tool call it stands for, or the team that it changed. It is kept for as long as that run is live.
     caller_id uuid,
     created_at timestamptz NOT NULL DEFAULT now()
 );

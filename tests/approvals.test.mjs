@@ -8,6 +8,7 @@ import {
   byPrompt,
   call,
   delegate,
+  LEAD,
   never,
   PATIENCE_S,
   pendingCall,
@@ -245,4 +246,22 @@ test('client tools that no provider would take are refused at the spawn', async 
     [{ name: 'a', parameters: { required: 7 } }],
   ];
   for (const client_tools of lists) await refused(spawn({ client_tools }), 'invalid_request', /client_tools/);
+});
+
+test('the time that a run waits for approval does not count against the runs above it', async () => {
+  const { spawn, run, server } = await world(
+    byPrompt({
+      Top: script(delegate('Middle.', { subagent_type: 'lead' }), say('done')),
+      Middle: script(delegate('Leaf.'), say('done')),
+      Leaf: script(bash('true'), say('done')),
+      Hang: never,
+    }),
+    { files: LEAD, config: { limits: { max_depth: 3, max_duration_s: 8 } } },
+  );
+  const top = await spawn({ agent: 'lead', prompt: 'Top.', ...ASK });
+  const [leaf] = (await server.get(`/notifications?wait_s=${PATIENCE_S}`)).items[0].runs;
+  assertHas(await run({ prompt: 'Hang.' }), { outcome: 'timeout' });
+  await decide(server, leaf);
+  assertHas(await server.result(top), { outcome: 'completed' });
+  assertHas(await server.result(leaf), { outcome: 'completed' });
 });

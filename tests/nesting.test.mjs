@@ -318,17 +318,23 @@ test('a parent resumes a child with its history, but not one that is at work', a
   );
 });
 
-test('the end of a child that a client resumed in the background is reported to the client', async () => {
-  const { run, server } = await family({ Go: script(delegate('Child.'), say('done')) });
-  const [child] = await childrenOf(server, await run());
-  await server.resume(child, { wait_s: null });
-  await server.result(child);
-  const { items } = await server.get('/notifications');
-  assert.deepEqual(
-    items.map(({ runs }) => runs.map(({ id }) => id)),
-    [[child.id]],
-  );
-});
+for (const [state, last] of Object.entries({ ended: say('done'), live: never })) {
+  test(`the end of a child that a client resumed is reported to the client, under a parent that is ${state}`, async () => {
+    const { server, cwd, model } = await family({ Go: script(delegate('Child.'), last) });
+    const parent = await server.post('/runs', { agent: 'lead', prompt: 'Go.', cwd });
+    await server.post(`/runs/${parent.id}/consume`);
+    await (state === 'ended' ? server.result(parent) : model.asked(3));
+    const [child] = await childrenOf(server, parent);
+    await server.resume(child);
+    await server.resume(child, { wait_s: null });
+    await server.result(child);
+    const { items } = await server.get('/notifications');
+    assert.deepEqual(
+      items.map(({ runs }) => runs.map(({ id, invocation }) => [id, invocation])),
+      [[[child.id, 3]]],
+    );
+  });
+}
 
 for (const api of APIS) {
   test(`with inherit_context a child starts from its parent's conversation, unless its file says no (${api})`, async () => {
@@ -389,7 +395,11 @@ test("a child has its parent's model and prompt, unless the call or its file say
   assertHas(twin, { model: 'local/parents' });
   assert.match(latest('Twin.').system, /Mind the gap[^]*And hurry/);
   assertHas(asked, { model: 'local/asked', limits: { max_turns: 7, max_tokens: 9000 } });
-  assertHas(set, { model: 'local/own', background: false, requested: { model: 'local/asked' } });
+  assertHas(set, {
+    model: 'local/own',
+    background: false,
+    requested: { model: 'local/asked', run_in_background: true },
+  });
 });
 
 test("a child works in its parent's workspace and variables, and no more freely than its parent", async () => {
@@ -570,3 +580,18 @@ for (const [cause, cut] of Object.entries({
     assert.deepEqual([count(latest().userText + latest().results, `ended: ${only.outcome}`), others], [1, []]);
   });
 }
+
+test('the time with no server up does not count against a parent that waits', async () => {
+  const restarted = gate();
+  const { server, spawn, model } = await world(
+    byPrompt({ Go: script(delegate('Child.'), say('done')), Child: restarted.hold(say('ok')) }),
+    { files: LEAD, config: SHORT_LEASE },
+  );
+  const parent = await spawn({ agent: 'lead', max_duration_s: 10 });
+  await Promise.all([parked(server, parent), model.asked(2)]);
+  await server.kill();
+  await until('its limit to pass', () => Date.now() > Date.parse(parent.created_at) + 11_000);
+  restarted.open();
+  await server.start();
+  assertHas(await server.result(parent), { outcome: 'completed' });
+});

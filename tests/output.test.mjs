@@ -48,7 +48,7 @@ async function reading(replies, options) {
   }
 
   async function incidents(run) {
-    const { items } = await base.server.get(`/runs/${run.id}/incidents`);
+    const items = await base.server.all(`/runs/${run.id}/incidents`, 1);
     return items.map(({ kind, count, active, action_required }) => [kind, count, active, action_required]);
   }
   const reach = (run, activity) =>

@@ -8,6 +8,7 @@ import {
   chunk,
   commitAll,
   count,
+  httpError,
   namedSse,
   never,
   PATIENCE_S,
@@ -112,6 +113,18 @@ for (const api of APIS) {
     );
     assert.ok(!model.last.results.join().includes(PNG));
   });
+
+  test(`a tool's image that the provider refuses is left out, but the prompt's fails the run (${api})`, async () => {
+    const reading = script(call('read', { path: 'dot.png' }), say('blind'));
+    const refusing = (request) =>
+      JSON.stringify(request.body).includes(PNG)
+        ? httpError(400, { message: 'The image is too wide' })
+        : reading(request);
+    const { run, model } = await world(refusing, { api, files: { 'dot.png': Buffer.from(PNG, 'base64') } });
+    assertHas(await run(), { outcome: 'completed', result: 'blind', turns: 2 });
+    assert.match(model.last.results[0], /left out/);
+    assertHas(await run({ images: [{ media_type: 'image/png', data: PNG }] }), { error: { code: 'provider_error' } });
+  });
 }
 
 test('Messages requests mark the system prompt and the newest block for caching', async () => {
@@ -187,10 +200,8 @@ for (const [vendor, api] of Object.entries(VENDORS)) {
     const done = await run();
     assertHas(done, { result: 'ok' });
     assert.deepEqual([model.last.api, done.model], [api, `${vendor.toLowerCase()}/${model.last.body.model}`]);
-    assert.deepEqual(
-      (await server.all('/models')).filter((listed) => listed.default).map(({ id }) => id),
-      [done.model],
-    );
+    const [first, ...others] = await server.all('/models');
+    assert.deepEqual([first.id, first.default, others.some((listed) => listed.default)], [done.model, true, false]);
   });
 }
 

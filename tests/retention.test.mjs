@@ -77,6 +77,7 @@ test('a purge deletes all that is stored of a tree and frees its names, while us
   assert.ok(await database.holds('quince'));
   await server.delete(`/runs/${fork.id}?purge=true`);
   assert.ok(!(await database.holds('quince')));
+  assert.ok(!(await database.holds('"notification"')));
   assertHas(await run({ agent: 'lead', name: 'scout' }), { handle: 'lead', alias: 'scout' });
 });
 

@@ -47,8 +47,8 @@ test('a schedule is made, found by id or name, listed, changed and deleted, with
   assertHas(await change(made, { enabled: false }), { next_run: null });
   assertHas(await change(made, { enabled: true }), { next_run: made.next_run });
   const moved = await change(made, { schedule: '2090-01-01T09:00', timezone: 'asia/tokyo' });
-  assertHas(moved, { kind: 'once', timezone: 'Asia/Tokyo', next_run: '2090-01-01T00:00:00Z' });
-  assertHas(await change(made, { timezone: 'UTC' }), { next_run: '2090-01-01T09:00:00Z' });
+  assertHas(moved, { kind: 'once', timezone: 'Asia/Tokyo', next_run: '2090-01-01T00:00:00.000Z' });
+  assertHas(await change(made, { timezone: 'UTC' }), { next_run: '2090-01-01T09:00:00.000Z' });
 
   await server.rpc('schedules.delete', { schedule_id: 'tidy' });
   await refused(server.get(`/schedules/${made.id}`), 'not_found');
@@ -207,6 +207,27 @@ test('a schedule belongs to its owner, acts with the token that last changed it,
   await second.revoke();
   assertHas(await get(handedOver), { enabled: false, next_run: null });
   assertHas(await server.result(run), { outcome: 'cancelled' });
+});
+
+test("an admin who changes or triggers a member's schedule lends it no rights, until its token is revoked", async () => {
+  const { server, create, change, trigger, get, work, cwd } = await withSchedules();
+  const { id, token } = await server.post('/tokens', { owner: 'ada', roots: [cwd] });
+  const made = await create('1h', work('Hang.'), server.as(token));
+  await refused(change(made, work('Go.', { cwd: '/' })), 'forbidden');
+  await change(made, { name: 'renamed' });
+  const run = await trigger(made);
+  await server.delete(`/tokens/${id}`);
+  assertHas(await get(made), { name: 'renamed', enabled: false });
+  assertHas(await server.result(run), { outcome: 'cancelled' });
+  assertHas(await change(made, { enabled: true, ...work('Go.', { cwd: '/' }) }), { enabled: true });
+});
+
+test('a time has three decimals, even when it is a whole second', async () => {
+  const { server, create } = await withSchedules();
+  const time = '2099-01-01T00:00:00';
+  assertHas(await create(time), { next_run: `${time}.000Z` });
+  assertHas(await server.get(`/schedules/preview?schedule=${time}`), { times: [`${time}.000Z`] });
+  assert.match((await server.get('/nodes')).items[0].seen_at, /:\d\d\.\d{3}Z$/);
 });
 
 test('a schedule starts a workflow, which is checked when it is given', async () => {

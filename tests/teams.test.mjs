@@ -7,6 +7,7 @@ import {
   assertHas,
   call,
   gate,
+  httpError,
   never,
   refused,
   say,
@@ -358,6 +359,47 @@ test("a hosted leader's mail goes to the caller when the leader cannot be woken"
   const team = { leader: { prompt: 'Lead.', max_tokens: 50 } };
   const { notified } = await teamWorld({ Ada: 'peer' }, { script, team });
   assertHas(await until('the message', async () => (await notified())[0]), { from: 'Ada', kind: 'settled' });
+});
+
+test('the caller is told when a hosted leader fails', async () => {
+  const script = () => httpError(401, { message: 'bad key' });
+  const { notified } = await teamWorld({}, { script, team: { leader: { prompt: 'Lead.' } } });
+  const message = await until('the notification', async () => (await notified())[0]);
+  assertHas(message, { from: 'leader', kind: 'settled' });
+  assert.match(message.text, /bad key/);
+});
+
+test('what a busy hosted leader has no room for goes to the caller', async () => {
+  const script = (request) =>
+    leads(request)
+      ? never(request)
+      : afterTool(request)
+        ? say('ok')
+        : together(...Array(17).fill(send('leader', 'x'.repeat(256 << 10))));
+  const { notified } = await teamWorld(
+    { Ada: 'peer' },
+    {
+      script,
+      team: { leader: { prompt: 'Lead.' } },
+      config: { models: { 'local/scripted': { context_window: 1e8 } } },
+    },
+  );
+  assert.deepEqual(
+    (await notified()).map(({ kind }) => kind),
+    ['message', 'settled'],
+  );
+});
+
+test("a stream of the team's folder has its notifications, and a purge leaves no word of them", async () => {
+  const { server, database, cwd, team, route, have, tell, rest, notified } = await teamWorld({ Ada: 'peer' });
+  const stream = await server.events(`/events?types=notification&cwd=${cwd}`);
+  await have('Ada', call('report', { message: 'quince' }));
+  await stream.first('notification', ({ notification }) => notification.message.text === 'quince');
+  await tell('Ada', 'more quince', { idempotency_key: 'k' });
+  await rest();
+  await server.delete(route);
+  await server.delete(`/runs/${team.id}?purge=true`);
+  assert.deepEqual([await notified(), await database.holds('quince')], [[], false]);
 });
 
 test('a member that has long been idle is evicted, and mail brings it back', async () => {

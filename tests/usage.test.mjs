@@ -6,6 +6,7 @@ import {
   byPrompt,
   call,
   gate,
+  never,
   PATIENCE_S,
   PRICED,
   refused,
@@ -117,4 +118,10 @@ test('a queued run makes no model call when the cap was spent while it waited', 
   first.open();
   assertHas(await server.result(queued), { outcome: 'budget_limit', turns: 0 });
   assert.equal(model.requests.length, 3);
+});
+
+test('the cost of a run on a model with no price is unknown before its first reply too', async () => {
+  const { spawn } = await world(never, { config: PRICED });
+  assertHas(await spawn(), { usage: { cost_usd: 0 } });
+  assertHas(await spawn({ model: 'local/other' }), { usage: { cost_usd: null }, tree_usage: { cost_usd: null } });
 });

@@ -1,16 +1,21 @@
 // Scripts that orchestrate agents: what they can call, their limits, and their crashes and retries.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
+import http from 'node:http';
 import {
+  afterTest,
   assertHas,
   bash,
   byPrompt,
   call,
+  childrenOf,
   commitAll,
+  count,
   gate,
   git,
   httpError,
   inOrder,
+  listen,
   never,
   PATIENCE_S,
   PRICED,
@@ -94,6 +99,7 @@ test('a start that cannot work is refused, and says why', async () => {
   const files = { '.pi/workflows/broken.js': '\n\nlet let;', 'outside.js': 'return 1' };
   const { start, server } = await stage({}, { files });
   await refused(start('const a = 1;\nconst = 2;\nreturn a;'), 'invalid_script', /line 2/);
+  await assert.rejects(start('return ('), { status: 400 });
   await refused(start(null, { name: 'broken' }), 'invalid_script', /broken.*line 3/);
   await refused(start(`//${'x'.repeat(512 * 1024)}`), 'too_large', /512 KiB/);
   await refused(start(null, { name: 'absent' }), 'not_found', /\.pi\/workflows\/absent\.js/);
@@ -251,6 +257,23 @@ test('a stop ends the steps and their gates, and a retry takes up from there', a
   write({ go: '' });
   assert.deepEqual((await retry(flow)).result, ['free', 'B']);
   assert.equal(asked().filter((prompt) => prompt === 'a').length, 1);
+});
+
+test('a step that completed is not run again, even if a crash and a stop came before its start was recorded', async () => {
+  // The second step waits for the tools of an MCP server that never answers, which keeps the first unrecorded.
+  const mute = http.createServer(() => {});
+  const hangUp = () => mute.close().closeAllConnections();
+  afterTest(hangUp);
+  const config = { ...SHORT_LEASE, mcp: { mute: { url: `http://127.0.0.1:${await listen(mute)}` } } };
+  const { start, server, addNode, asked } = await stage({}, { config });
+  const workflow = await start("return parallel([agent('one', { isolated: true }), agent('two')])");
+  await until('the first step', async () => (await childrenOf(server, workflow))[0]?.outcome);
+  const other = await addNode();
+  await server.kill();
+  await other.stop(workflow);
+  hangUp();
+  assertHas(await other.post(`/workflows/${workflow.id}/retry`, { wait_s: PATIENCE_S }), { result: ['ONE', 'TWO'] });
+  assert.equal(count(asked().join(), 'one'), 1);
 });
 
 test('a script that returns leaves no step running', async () => {

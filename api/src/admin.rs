@@ -17,7 +17,7 @@ words! {
     }
 }
 
-/// The token is made for the call's `owner`.
+/// The token is made for the call's `owner`, which only a member's must name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
@@ -36,7 +36,9 @@ pub struct Token {
     pub role: Role,
     pub roots: Vec<String>,
     pub max_cost_usd_per_day: Option<f64>,
+    #[serde(serialize_with = "crate::time::write")]
     pub created_at: DateTime<Utc>,
+    #[serde(serialize_with = "crate::time::write")]
     pub revoked_at: Option<DateTime<Utc>>,
 }
 
@@ -63,6 +65,7 @@ pub struct Node {
     pub version: String,
     /// The number of runs that it drives.
     pub running: u64,
+    #[serde(serialize_with = "crate::time::write")]
     pub seen_at: DateTime<Utc>,
 }
 
@@ -75,6 +78,7 @@ pub struct NewSignIn {}
 pub struct SignIn {
     /// The dashboard signs in with it, once, at `/#code=CODE`.
     pub code: String,
+    #[serde(serialize_with = "crate::time::write")]
     pub expires_at: DateTime<Utc>,
 }
 
@@ -85,5 +89,6 @@ pub struct Session {
     pub token: String,
     pub owner: String,
     pub role: Role,
+    #[serde(serialize_with = "crate::time::write")]
     pub expires_at: DateTime<Utc>,
 }

@@ -56,6 +56,7 @@ pub struct Notification {
     pub partial: bool,
     /// Of a `team_message`.
     pub message: Option<serde_json::Value>,
+    #[serde(serialize_with = "crate::time::write")]
     pub at: DateTime<Utc>,
 }
 
@@ -102,6 +103,7 @@ pub struct Tombstone {
     pub alias: Option<String>,
     pub agent: String,
     pub description: String,
+    #[serde(serialize_with = "crate::time::write")]
     pub ended_at: Option<DateTime<Utc>>,
 }
 

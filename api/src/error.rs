@@ -33,6 +33,7 @@ codes! {
     InvalidRequest = "invalid_request", 400, "Invalid request";
     InvalidCursor = "invalid_cursor", 400, "Invalid cursor";
     InvalidSchedule = "invalid_schedule", 400, "Invalid schedule";
+    InvalidScript = "invalid_script", 400, "The script cannot be understood";
     Unauthenticated = "unauthenticated", 401, "A valid token is needed";
     Forbidden = "forbidden", 403, "The token may not do this";
     ForeignScope = "foreign_scope", 403, "It belongs to another scope";
@@ -53,7 +54,6 @@ codes! {
     TooLarge = "too_large", 413, "Too large";
     UnknownAgent = "unknown_agent", 422, "Unknown agent";
     InvalidAgent = "invalid_agent", 422, "The agent file cannot be understood";
-    InvalidScript = "invalid_script", 422, "The script cannot be understood";
     UnknownModel = "unknown_model", 422, "Unknown model";
     NoModel = "no_model", 422, "No model is configured";
     InvalidCwd = "invalid_cwd", 422, "Invalid working folder";

@@ -16,6 +16,7 @@ pub struct Event {
     pub id: Option<String>,
     #[serde(flatten)]
     pub body: EventBody,
+    #[serde(serialize_with = "crate::time::write")]
     pub at: DateTime<Utc>,
     pub scope: String,
     pub run_id: Option<RunId>,

@@ -18,6 +18,7 @@ mod schedule;
 mod spawn;
 mod team;
 pub mod text;
+mod time;
 mod tool;
 mod transcript;
 mod usage;

@@ -124,7 +124,7 @@ operations! {
     /// Returns a page of a run's answer, status, log or journal, as text for a model within a budget of bytes.
     GetOutput: "runs.output", Get "/runs/{run}/output", Viewer, OutputQuery => 200 Output;
     /// Lists what went wrong in a run, newest first, whatever its answer claims.
-    ListIncidents: "runs.incidents", Get "/runs/{run}/incidents", Viewer, RunRef => 200 Page<Incident>;
+    ListIncidents: "runs.incidents", Get "/runs/{run}/incidents", Viewer, RunPaging => 200 Page<Incident>;
     /// Returns what a run has changed in its worktree, also while it runs.
     GetDiff: "runs.diff", Get "/runs/{run}/diff", Viewer, RunRef => 200 Diff;
     /// Merges an ended run's branch into the checkout and deletes it. On a conflict it changes nothing.
@@ -196,7 +196,7 @@ operations! {
     PutAgent: "agents.put", Put "/agents/{name}", Member, AgentFile => 200 AgentDetail;
     /// Removes an agent's file, from a project or from the server's own agents.
     DeleteAgent: "agents.delete", Delete "/agents/{name}", Member, AgentRef => 200 DeletedAgent;
-    /// Lists the known models of the configured providers.
+    /// Lists the known models of the configured providers, the default first.
     ListModels: "models.list", Get "/models", Viewer, Paging => 200 Page<Model>;
     /// Sums tokens and cost.
     GetUsage: "usage.get", Get "/usage", Viewer, UsageQuery => 200 Page<UsageRow>;
@@ -209,7 +209,7 @@ operations! {
     PreviewSchedule: "schedules.preview", Get "/schedules/preview", Viewer, PreviewQuery => 200 SchedulePreview;
     /// Returns a schedule.
     GetSchedule: "schedules.get", Get "/schedules/{schedule_id}", Viewer, ScheduleRef => 200 Schedule;
-    /// Changes a schedule, which from then on acts with the caller's token.
+    /// Changes a schedule, which from then on acts with the caller's token, but keeps a member's if an admin calls.
     UpdateSchedule: "schedules.update", Patch "/schedules/{schedule_id}", Member, ScheduleChange => 200 Schedule;
     /// Deletes a schedule. Its runs stay, and live ones go on.
     DeleteSchedule: "schedules.delete", Delete "/schedules/{schedule_id}", Member, ScheduleRef => 200 Schedule;

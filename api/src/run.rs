@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{Isolation, Object, PendingCall, Seconds, ServiceTier, Thinking, Usage, Worktree, words};
+use crate::{Isolation, Object, PendingCall, PendingKind, Seconds, ServiceTier, Thinking, Usage, Worktree, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct RunId(pub Uuid);
@@ -97,6 +97,9 @@ pub struct Requested {
     pub isolation: Option<Isolation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherit_context: Option<bool>,
+    /// Of a parent's `Agent` call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_in_background: Option<bool>,
 }
 
 /// What is settled about a run when it is spawned.
@@ -133,6 +136,7 @@ pub struct RunHead {
     pub notify: Option<String>,
     /// Only nodes of this site drive it.
     pub site: String,
+    #[serde(serialize_with = "crate::time::write")]
     pub created_at: DateTime<Utc>,
 }
 
@@ -177,8 +181,16 @@ pub struct RunStatus {
     pub consumed: bool,
     /// It is left out of lists.
     pub evicted: bool,
+    #[serde(serialize_with = "crate::time::write")]
     pub started_at: Option<DateTime<Utc>>,
+    #[serde(serialize_with = "crate::time::write")]
     pub ended_at: Option<DateTime<Utc>>,
+}
+
+impl RunStatus {
+    pub fn awaits_approval(&self) -> bool {
+        self.pending_calls.iter().any(|call| call.kind == PendingKind::Approval)
+    }
 }
 
 /// One agent's conversation.

@@ -49,8 +49,10 @@ pub struct Schedule {
     /// The webhook that is told of each run's end.
     pub notify: Option<String>,
     /// `null` while it is disabled, and when no time is left.
+    #[serde(serialize_with = "crate::time::write")]
     pub next_run: Option<DateTime<Utc>>,
     /// When it last started a run, or tried to.
+    #[serde(serialize_with = "crate::time::write")]
     pub last_run: Option<DateTime<Utc>>,
     /// `null` if that run could not be started.
     pub last_run_id: Option<RunId>,
@@ -61,6 +63,7 @@ pub struct Schedule {
     pub run_count: u64,
     /// Only nodes of this site fire it.
     pub site: String,
+    #[serde(serialize_with = "crate::time::write")]
     pub created_at: DateTime<Utc>,
 }
 
@@ -141,5 +144,6 @@ pub struct PreviewQuery {
 pub struct SchedulePreview {
     pub kind: ScheduleKind,
     /// Earliest first.
+    #[serde(serialize_with = "crate::time::write")]
     pub times: Vec<DateTime<Utc>>,
 }

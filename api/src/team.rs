@@ -63,6 +63,7 @@ pub struct Team {
     pub board: Vec<NoteSummary>,
     /// Of all its runs.
     pub usage: Usage,
+    #[serde(serialize_with = "crate::time::write")]
     pub created_at: DateTime<Utc>,
 }
 
@@ -74,6 +75,7 @@ pub struct Member {
     pub relation: Relation,
     pub model: String,
     pub status: MemberStatus,
+    #[serde(serialize_with = "crate::time::write")]
     pub joined_at: DateTime<Utc>,
 }
 
@@ -88,6 +90,7 @@ pub struct TeamMessage {
     pub text: String,
     /// How many messages of its chain led to it.
     pub hop: u32,
+    #[serde(serialize_with = "crate::time::write")]
     pub at: DateTime<Utc>,
 }
 
@@ -107,6 +110,7 @@ pub struct NoteSummary {
     pub key: String,
     /// Who wrote it last.
     pub author: String,
+    #[serde(serialize_with = "crate::time::write")]
     pub updated_at: DateTime<Utc>,
     /// The start of its first line that is not blank.
     pub preview: String,

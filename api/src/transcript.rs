@@ -37,6 +37,7 @@ pub struct TranscriptItem {
     /// The call that a tool result answers.
     pub call_id: Option<String>,
     pub is_error: bool,
+    #[serde(serialize_with = "crate::time::write")]
     pub at: DateTime<Utc>,
 }
 

@@ -79,7 +79,9 @@ pub struct Workflow {
     pub usage: Usage,
     /// 1 at the start, and one more for each retry.
     pub invocation: u32,
+    #[serde(serialize_with = "crate::time::write")]
     pub created_at: DateTime<Utc>,
+    #[serde(serialize_with = "crate::time::write")]
     pub ended_at: Option<DateTime<Utc>>,
 }
 

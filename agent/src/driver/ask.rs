@@ -12,7 +12,7 @@ use super::live::Live;
 use super::{Halt, Host, Order};
 use crate::compaction::{self, Job};
 use crate::journal::{End, Retry, State, Step};
-use crate::message::Reply;
+use crate::message::{Message, Reply};
 use crate::model::{Failure, FailureKind, Model, Session, SessionOptions};
 
 /// Backoff stops doubling here. A provider may still ask for longer.
@@ -63,6 +63,12 @@ impl Kit {
                 return Ok(None);
             }
             FailureKind::Overflow => End::error("context_overflow", message),
+            // Too many pixels, a damaged file or a blind model would otherwise fail every later call of the run too.
+            FailureKind::Permanent | FailureKind::Transient { .. } if blames_a_tools_image(state, &message) => {
+                self.session = None;
+                ledger.record(Step::ImagesDropped);
+                return Ok(None);
+            }
             FailureKind::Refused => End::error("refused", message),
             FailureKind::Permanent => End::error("provider_error", message),
             FailureKind::Transient { .. } => End::error(
@@ -94,6 +100,11 @@ impl Kit {
         }
         Ok(())
     }
+}
+
+fn blames_a_tools_image(state: &State, complaint: &str) -> bool {
+    let has_image = |message: &Message| matches!(message, Message::Tool(result) if !result.output.images.is_empty());
+    complaint.to_lowercase().contains("image") && state.history.iter().any(has_image)
 }
 
 fn open_session(state: &State, model: &Model, idle: Duration) -> Session {

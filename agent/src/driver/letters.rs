@@ -12,6 +12,16 @@ use crate::journal::{
 };
 use crate::message::ToolOutput;
 
+/// The letters that move the deadline, which are therefore taken before any other.
+pub(super) fn respites(inbox: &[Letter]) -> Move {
+    let news = inbox.iter().filter_map(|letter| match letter.mail {
+        Mail::Respite(news) => Some((letter.id, Step::Respite(news))),
+        _ => None,
+    });
+    let (taken, steps) = news.unzip();
+    Move { taken, steps }
+}
+
 /// Ends the wait of an open call, if a letter or the time does.
 pub(super) fn settle_a_call(state: &State, inbox: &[Letter], now: DateTime<Utc>) -> Option<Move> {
     let steers = inbox.iter().filter_map(|letter| match letter.mail {
@@ -94,8 +104,8 @@ pub(super) fn deliver(
                 earliest = earliest.into_iter().chain([due_at]).min();
                 continue;
             }
-            // A report that has been read, or an answer that came too late.
-            Mail::ChildEnded(_) | Mail::Answer { .. } | Mail::Nudge => Vec::new(),
+            // A report that has been read, or news that came too late.
+            Mail::ChildEnded(_) | Mail::Answer { .. } | Mail::Respite(_) | Mail::Nudge => Vec::new(),
             // It leaves the inbox only with the end, so that no crash can lose it.
             Mail::Stop(_) => continue,
         };

@@ -81,6 +81,7 @@ pub async fn drive<H: Host>(
     }
     loop {
         ledger.read_mail().await?;
+        ledger.make(letters::respites(&ledger.inbox));
         let mut next = forced_end(&ledger.state, &ledger.inbox).map_or_else(|| mind.next(ledger), Next::End);
         if ledger.order() == Order::Work
             && let Next::Work(work) = next

@@ -6,11 +6,8 @@ use api::{Outcome, RunResult};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Child, End};
+use super::{Child, End, Respite};
 use crate::message::ToolOutput;
-
-/// As much of a child's answer as any tool may put in a model's context.
-const MAX_ANSWER_BYTES: usize = 50 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,6 +23,7 @@ pub enum Mail {
         verdict: Verdict,
     },
     ChildEnded(Report),
+    Respite(Respite),
     Compact,
     /// Something that the run looks after has changed.
     Nudge,
@@ -65,8 +63,8 @@ impl Report {
             let _ = write!(text, "\nIts changes are on the branch {branch}");
         }
         if let Some(answer) = result {
-            let _ = write!(text, "\n\n{}", api::text::head(answer, MAX_ANSWER_BYTES));
-            if answer.len() > MAX_ANSWER_BYTES {
+            let _ = write!(text, "\n\n{}", api::text::head(answer, ToolOutput::MAX_BYTES));
+            if answer.len() > ToolOutput::MAX_BYTES {
                 text.push_str("\n\n[The answer is cut here. get_subagent_result pages through all of it.]");
             }
         }

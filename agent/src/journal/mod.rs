@@ -64,9 +64,7 @@ impl Record {
 
 /// The time, to the millisecond, which every client can hold exactly.
 pub fn now() -> DateTime<Utc> {
-    let now = Utc::now().trunc_subsecs(3);
-    // A whole second would be written without a fraction, and as text would then sort after the rest of that second.
-    if now.timestamp_subsec_millis() == 0 { now + std::time::Duration::from_millis(1) } else { now }
+    Utc::now().trunc_subsecs(3)
 }
 
 /// Records as JSON Lines.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use api::{Health, PendingKind, Phase, RunStatus};
+use api::{Health, Phase, RunId, RunStatus};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::{Gate, Source, Step};
+use super::{Gate, Respite, Source, Step};
 use crate::message::{Finish, Reply};
 
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,8 @@ pub struct Progress {
     pub gate_stage: Option<Gate>,
     /// The next reply goes on with `answer`.
     continuing: bool,
+    /// The descendants that wait for approval.
+    approvals_below: Vec<RunId>,
     invoked_at: DateTime<Utc>,
     worked: Duration,
     /// The time of the latest step, while time counts as work.
@@ -43,6 +45,10 @@ pub struct Progress {
 impl Progress {
     /// `status` is the run after the step.
     pub(super) fn apply(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {
+        if let Step::Respite(Respite::Approval { run, is_pending }) = *step {
+            self.approvals_below.retain(|other| *other != run);
+            self.approvals_below.extend(is_pending.then_some(run));
+        }
         self.count_time(at, step, status);
         self.last_word = self.last_word.filter(|_| !matches!(step, Step::Told { .. }));
         match step {
@@ -88,15 +94,17 @@ impl Progress {
     }
 
     fn count_time(&mut self, at: DateTime<Utc>, step: &Step, status: &RunStatus) {
-        let since = match step {
+        let until = match step {
             // Another node's clock wrote it.
             Step::Steered { .. } | Step::Announced(_) => return,
             // Nobody knows when the old owner stopped, so the time since its last step is not counted.
             Step::Recovered { .. } | Step::Health(Health::Orphaned) => None,
-            _ => self.working_at,
+            Step::Respite(Respite::Outage { since }) => Some(*since),
+            _ => Some(at),
         };
-        self.worked += since.and_then(|since| (at - since).to_std().ok()).unwrap_or_default();
-        let awaits_approval = status.pending_calls.iter().any(|call| call.kind == PendingKind::Approval);
+        self.worked +=
+            self.working_at.zip(until).and_then(|(from, until)| (until - from).to_std().ok()).unwrap_or_default();
+        let awaits_approval = status.awaits_approval() || !self.approvals_below.is_empty();
         let counts = status.node.is_some() || (status.phase == Phase::Waiting && !awaits_approval);
         self.working_at = counts.then_some(at);
     }

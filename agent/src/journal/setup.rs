@@ -23,6 +23,9 @@ pub struct Setup {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub routes: BTreeMap<String, Route>,
     pub context_window: u64,
+    /// Its model has no known price, so its cost is unknown from the start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpriced: bool,
     pub sandbox: SandboxMode,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
@@ -69,6 +72,7 @@ impl Setup {
             tools: Vec::new(),
             routes: BTreeMap::new(),
             context_window: u64::MAX,
+            unpriced: false,
             sandbox,
             env: BTreeMap::new(),
             secrets: Vec::new(),

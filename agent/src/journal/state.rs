@@ -195,6 +195,7 @@ impl State {
             Step::CompactionAsked(reason) => self.compaction_asked = Some(*reason),
             Step::CompactionSkipped => self.compaction_asked = None,
             Step::Compacted(compaction) => self.apply_compaction(compaction),
+            Step::ImagesDropped => self.drop_images(),
             _ => {}
         }
     }
@@ -260,12 +261,30 @@ impl State {
             history.splice(..kept_from, [summary]);
             self.prompt_at -= kept_from - 1;
         }
-        for message in history {
+        self.compaction_asked = None;
+        self.note_rewrite();
+    }
+
+    fn drop_images(&mut self) {
+        for message in Arc::make_mut(&mut self.history) {
+            if let Message::Tool(ToolResult { output, .. }) = message
+                && !output.images.is_empty()
+            {
+                output.images.clear();
+                output.text.push_str("\n[The image is left out: the provider refused it or another one.]");
+            }
+        }
+        self.note_rewrite();
+    }
+
+    /// What the provider has signed or counted does not hold for a history that was changed.
+    fn note_rewrite(&mut self) {
+        for message in Arc::make_mut(&mut self.history) {
             if let Message::Assistant(reply) = message {
                 forget_bound_replay(reply);
             }
         }
-        (self.counted, self.compaction_asked) = (None, None);
+        self.counted = None;
         self.measure_context();
     }
 

@@ -12,6 +12,7 @@ const THINKING: &str = "thinking";
 
 /// The status of a run that is yet to be invoked.
 pub(super) fn initial(setup: &Setup) -> RunStatus {
+    let usage = Usage { cost_usd: (!setup.unpriced).then_some(0.0), ..Usage::default() };
     RunStatus {
         phase: Phase::Queued,
         outcome: None,
@@ -26,8 +27,8 @@ pub(super) fn initial(setup: &Setup) -> RunStatus {
         tool_uses: 0,
         compactions: 0,
         context_percent: None,
-        usage: Usage::default(),
-        tree_usage: Usage::default(),
+        usage,
+        tree_usage: usage,
         limits: Limits::default(),
         wrapped_up: false,
         node: None,

@@ -95,12 +95,15 @@ pub enum Step {
     },
     /// The model has been told of a child's end, in this commit.
     Heard(Child),
+    Respite(Respite),
 
     /// The history is to be compacted before the next turn.
     CompactionAsked(CompactionReason),
     Compacted(Box<Compaction>),
     /// It could not be, and the run goes on without.
     CompactionSkipped,
+    /// The provider refused an image, so those that tools have returned leave the history.
+    ImagesDropped,
 
     /// The run's worktree was opened, checkpointed, saved, merged or discarded.
     Worktree(Box<Worktree>),
@@ -184,6 +187,16 @@ pub struct Retry {
 pub struct Child {
     pub run: RunId,
     pub invocation: u32,
+}
+
+/// Why some of the time that a run waits for its children does not count against its limit.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Respite {
+    /// A descendant has begun or ceased to wait for approval.
+    Approval { run: RunId, is_pending: bool },
+    /// No node of its site has been at work since then.
+    Outage { since: DateTime<Utc> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

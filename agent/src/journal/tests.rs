@@ -70,15 +70,19 @@ fn only_work_counts_against_the_time_limit() {
         args: Default::default(),
         patch: None,
     };
+    let below = |is_pending| Step::Respite(Respite::Approval { run: head().id, is_pending });
     let story = [
         (40, Step::Started { node }, Some(140)),
         (50, Step::Asked { call: Box::new(call), until: at(9999) }, Some(140)),
         (50, Step::Waiting, None),
         (1000, Step::Woke { node }, Some(1090)),
         (1010, Step::Answered { call_id: "c".into(), remember: false }, Some(1090)),
-        // Waiting for children counts.
+        // Waiting for children counts, unless one of them waits for approval.
         (1010, Step::Waiting, Some(1090)),
-        (1030, Step::Woke { node }, Some(1090)),
+        (1020, below(true), None),
+        (1520, below(false), Some(1590)),
+        (1625, Step::Respite(Respite::Outage { since: at(1525) }), Some(1690)),
+        (1630, Step::Woke { node }, Some(1690)),
         (2000, Step::Recovered { node }, Some(2060)),
         (2010, Step::Parked, None),
         (3000, Step::Woke { node }, Some(3050)),

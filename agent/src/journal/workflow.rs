@@ -1,6 +1,6 @@
 //! What a workflow adds to its journal, and the fold of that. This is stored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use api::{EventBody, WorkflowStep};
@@ -13,6 +13,8 @@ use super::Child;
 pub enum Happening {
     /// Follows a workflow's first invocation.
     Given(Arc<Program>),
+    /// Stored before the step's run is, so that a crash cannot hide that run. Only a resume knows its `run_id` yet.
+    StepAsked(WorkflowStep),
     StepStarted {
         step: WorkflowStep,
         child: Child,
@@ -60,7 +62,7 @@ impl Happening {
             Self::StepEnded { step, .. } => Some(EventBody::WorkflowStepFinished { step: step.into() }),
             Self::Noted(Note::Phase(title)) => Some(EventBody::WorkflowPhase { title }),
             Self::Noted(Note::Log(text)) => Some(EventBody::WorkflowLog { text }),
-            Self::Given(_) | Self::Answered(_) => None,
+            Self::Given(_) | Self::StepAsked(_) | Self::Answered(_) => None,
         }
     }
 }
@@ -70,6 +72,8 @@ impl Happening {
 pub struct Course {
     pub program: Arc<Program>,
     pub steps: Vec<WorkflowStep>,
+    /// The steps of this invocation that are not known to have been started or refused, oldest first.
+    pub asked: VecDeque<WorkflowStep>,
     /// In the order in which the script is to get them.
     pub answers: Vec<Answer>,
     /// Of this invocation.
@@ -97,12 +101,14 @@ impl Course {
     /// A new invocation runs the script from its start, and keeps only what went well.
     pub(super) fn reopen(&mut self) {
         self.answers.retain(|answer| !answer.failed);
+        self.asked.clear();
         self.notes.clear();
     }
 
     pub(super) fn apply(&mut self, happening: &Happening) {
         match happening {
             Happening::Given(program) => self.program = program.clone(),
+            Happening::StepAsked(step) => self.asked.push_back(step.clone()),
             Happening::StepStarted { step, child } => {
                 let at = self.put(step);
                 self.running.insert(*child, at);
@@ -117,6 +123,7 @@ impl Course {
     }
 
     fn put(&mut self, step: &WorkflowStep) -> usize {
+        self.asked.iter().position(|asked| asked.key == step.key).and_then(|at| self.asked.remove(at));
         let at = *self.places.entry(step.key.clone()).or_insert(self.steps.len());
         match self.steps.get_mut(at) {
             Some(earlier) => *earlier = step.clone(),

@@ -87,7 +87,7 @@ impl Catalog {
         }
     }
 
-    /// The known models, by id.
+    /// The known models: the default, and then the others by id.
     pub fn list(&self) -> Vec<api::Model> {
         let id_of = |name: &String| self.find(name).ok().map(|model| model.id().to_owned());
         let default = self.default.as_ref().and_then(id_of);
@@ -103,7 +103,9 @@ impl Catalog {
                 default: is_this(&default),
             }
         };
-        self.known_ids().iter().filter_map(|id| self.by_id(id)).map(describe).collect()
+        let mut models: Vec<_> = self.known_ids().iter().filter_map(|id| self.by_id(id)).map(describe).collect();
+        models.sort_by_key(|model| !model.default);
+        models
     }
 
     fn choose_default(&self, configured: Option<String>, env: Env) -> Option<String> {

@@ -8,7 +8,7 @@ mod steps;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use api::RunResult;
+use api::{RunId, RunResult};
 use serde_json::json;
 
 use self::script::{Allowance, MAX_COMPUTING, Request, Script};
@@ -31,6 +31,13 @@ pub trait Stage: Host {
 
     /// However often this is called with one `call_id`, it starts one child.
     fn start_step(&self, state: &State, call_id: &str, call: &Call) -> impl Future<Output = api::Result<Child>> + Send;
+
+    /// The child that was started under `call_id`, if any was. `resumed` is the run that such a call resumes.
+    fn find_step(
+        &self,
+        call_id: &str,
+        resumed: Option<RunId>,
+    ) -> impl Future<Output = api::Result<Option<Child>>> + Send;
 
     fn result_of(&self, child: Child) -> impl Future<Output = api::Result<RunResult>> + Send;
 
@@ -95,6 +102,7 @@ impl<H: Stage> Mind<H> for Conductor {
 
     /// A retry must know how each step ended.
     async fn conclude(&mut self, ledger: &mut Ledger<'_, H>) {
+        steps::adopt(ledger).await;
         steps::collect(ledger).await;
         for child in ledger.state.course().running().collect::<Vec<_>>() {
             steps::settle(ledger, child).await;
@@ -127,6 +135,11 @@ impl Conductor {
         let course = ledger.state.course();
         let is_under_way = |key: &str| course.step(key).is_some_and(|step| step.outcome.is_none());
         self.requests.extend(turn.requests.into_iter().filter(|(key, _)| !is_under_way(key)));
+        for (key, request) in &self.requests {
+            if let Request::Agent(call) = request {
+                steps::ask(ledger, key, call);
+            }
+        }
         // A successor must replay the answers that led to these requests, or it might make others.
         if !self.requests.is_empty() {
             ledger.commit().await?;

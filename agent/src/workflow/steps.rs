@@ -1,11 +1,28 @@
 //! A step's way through the journal, from its start to the answer that the script gets.
 
-use api::{Code, Outcome, RunError, RunResult, WorkflowStep};
+use api::{Code, Outcome, RunError, RunId, RunResult, WorkflowStep};
 use serde_json::Value;
 
 use super::{Call, Stage, Task, answer};
 use crate::driver::{Halt, Ledger, Move};
-use crate::journal::{Child, End, Happening, Mail, Step};
+use crate::journal::{Child, End, Happening, Mail, State, Step};
+
+/// Notes a step that is about to be started, unless an earlier owner has.
+pub(super) fn ask<H: Stage>(ledger: &mut Ledger<'_, H>, key: &str, call: &Call) {
+    if !ledger.state.course().asked.iter().any(|step| step.key == key) {
+        let step = WorkflowStep { run_id: resumed_run(&ledger.state, call), ..row(key.into(), call) };
+        ledger.record(Step::Workflow(Happening::StepAsked(step).into()));
+    }
+}
+
+/// Records the steps that an earlier owner started and did not live to record.
+pub(super) async fn adopt<H: Stage>(ledger: &mut Ledger<'_, H>) {
+    for step in ledger.state.course().asked.clone() {
+        if let Ok(Some(child)) = ledger.host.find_step(&call_id(&ledger.state, &step.key), step.run_id).await {
+            record_start(ledger, step, child);
+        }
+    }
+}
 
 /// Returns the workflow's end when no step can be started any more.
 pub(super) async fn start<H: Stage>(
@@ -13,20 +30,10 @@ pub(super) async fn start<H: Stage>(
     key: String,
     mut call: Call,
 ) -> Result<Option<End>, Halt> {
-    let step = WorkflowStep {
-        key,
-        label: call.label.take(),
-        phase: call.phase.take(),
-        description: call.description.clone(),
-        run_id: None,
-        outcome: None,
-        error: None,
-        result_preview: None,
-    };
+    let step = row(key, &call);
     let error = match launch(ledger, &step.key, &mut call).await {
         Ok(child) => {
-            let step = WorkflowStep { run_id: Some(child.run), ..step };
-            ledger.record(Step::Workflow(Happening::StepStarted { step, child }.into()));
+            record_start(ledger, step, child);
             return Ok(None);
         }
         Err(error) => error,
@@ -42,14 +49,32 @@ pub(super) async fn start<H: Stage>(
 }
 
 async fn launch<H: Stage>(ledger: &mut Ledger<'_, H>, key: &str, call: &mut Call) -> api::Result<Child> {
-    let state = &ledger.state;
+    let (state, run) = (&ledger.state, resumed_run(&ledger.state, call));
     if let Task::Resume(resume) = &mut call.task {
-        let run = state.course().step(&resume.run).and_then(|step| step.run_id);
         resume.run =
             run.ok_or_else(|| Code::NotResumable.because("the step that it resumes never started"))?.to_string();
     }
-    // A retry is to start a failed step anew.
-    ledger.host.start_step(state, &format!("{}/{key}", state.status.invocation), call).await
+    ledger.host.start_step(state, &call_id(state, key), call).await
+}
+
+fn row(key: String, Call { label, phase, description, .. }: &Call) -> WorkflowStep {
+    let (label, phase, description) = (label.clone(), phase.clone(), description.clone());
+    WorkflowStep { key, label, phase, description, run_id: None, outcome: None, error: None, result_preview: None }
+}
+
+fn resumed_run(state: &State, call: &Call) -> Option<RunId> {
+    let Task::Resume(resume) = &call.task else { return None };
+    state.course().step(&resume.run)?.run_id
+}
+
+/// It holds the invocation, since a retry is to start a failed step anew.
+fn call_id(state: &State, key: &str) -> String {
+    format!("{}/{key}", state.status.invocation)
+}
+
+fn record_start<H: Stage>(ledger: &mut Ledger<'_, H>, step: WorkflowStep, child: Child) {
+    let step = WorkflowStep { run_id: Some(child.run), ..step };
+    ledger.record(Step::Workflow(Happening::StepStarted { step, child }.into()));
 }
 
 /// Settles the steps whose ends are in the inbox, in the order of those ends.

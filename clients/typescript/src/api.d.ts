@@ -74,6 +74,7 @@ export type Code =
   | 'invalid_request'
   | 'invalid_cursor'
   | 'invalid_schedule'
+  | 'invalid_script'
   | 'unauthenticated'
   | 'forbidden'
   | 'foreign_scope'
@@ -94,7 +95,6 @@ export type Code =
   | 'too_large'
   | 'unknown_agent'
   | 'invalid_agent'
-  | 'invalid_script'
   | 'unknown_model'
   | 'no_model'
   | 'invalid_cwd'
@@ -549,6 +549,14 @@ export interface Methods {
        * An id, a handle or an alias.
        */
       run: string;
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
       /**
        * A namespace of the token's owner, such as one project in an editor. Default: `default`.
        */
@@ -1241,7 +1249,7 @@ export interface Methods {
     result: DeletedAgent;
   };
   /**
-   * Lists the known models of the configured providers. Least role: `viewer`.
+   * Lists the known models of the configured providers, the default first. Least role: `viewer`.
    */
   'models.list': {
     params: {
@@ -1401,7 +1409,7 @@ export interface Methods {
     result: Schedule;
   };
   /**
-   * Changes a schedule, which from then on acts with the caller's token. Least role: `member`.
+   * Changes a schedule, which from then on acts with the caller's token, but keeps a member's if an admin calls. Least role: `member`.
    */
   'schedules.update': {
     params: {
@@ -1835,6 +1843,10 @@ export interface Requested {
   service_tier?: ServiceTier | null;
   isolation?: Isolation | null;
   inherit_context?: boolean | null;
+  /**
+   * Of a parent's `Agent` call.
+   */
+  run_in_background?: boolean | null;
 }
 /**
  * Why an invocation did not complete.

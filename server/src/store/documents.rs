@@ -1,7 +1,7 @@
 //! Versioned documents, which are changed optimistically. See `sql/documents.sql`.
 
 use agent::journal::{self, Mail, Record, Step, now};
-use api::{EventBody, NotificationKind, Run, RunId};
+use api::{EventBody, NotificationKind, Run, RunHead, RunId};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -104,13 +104,20 @@ impl Revision {
     }
 
     /// With a notification that carries a team's message.
-    pub fn notifying(mut self, message: Value) -> Self {
+    pub fn notifying(mut self, team: &RunHead, message: Value) -> Self {
         let (id, kind) = (Uuid::now_v7(), NotificationKind::TeamMessage);
-        let announcement =
-            Announcement { id, kind, partial: false, at: now(), entries: Vec::new(), message: Some(message) };
+        let announcement = Announcement {
+            id,
+            kind,
+            partial: false,
+            at: now(),
+            entries: Vec::new(),
+            message: Some(message),
+            cwd: Some(team.cwd.clone()),
+        };
         self.blobs.push(blob(&StoredEvent::Notification(announcement)));
         if let Some(notifications) = self.op["notifications"].as_array_mut() {
-            notifications.push(json!({ "id": id, "announcement": self.blobs.len() }));
+            notifications.push(json!({ "id": id, "about": team.id, "announcement": self.blobs.len() }));
         }
         self
     }

@@ -27,7 +27,7 @@ impl Store {
             Mail::Stop(_) => write.op["stops"] = true.into(),
             // No other letter may have answered the call meanwhile.
             Mail::Answer { call_id, .. } => (write.op["answers"], write.op["mail"]) = (json!(call_id), json!(to.mail)),
-            Mail::Compact | Mail::Nudge | Mail::ChildEnded(_) => {}
+            Mail::Compact | Mail::Nudge | Mail::ChildEnded(_) | Mail::Respite(_) => {}
             Mail::Steer { message, .. } => {
                 write.op["queued"] = (status.phase == Phase::Queued).into();
                 let accepted = vec![Record::following(status, Step::Steered { message: message.clone() })];

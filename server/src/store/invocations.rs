@@ -49,7 +49,8 @@ struct Outcomes {
 }
 
 impl Store {
-    /// Stores all the runs or none. There must be at least one, and they must share a scope, a token and a parent.
+    /// Stores all the runs or none. There must be at least one, and they must share a scope, a token and a parent,
+    /// but a team may be followed by its leader.
     pub async fn create_runs(
         &self,
         runs: Vec<Opening>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use agent::driver::{Commit, Halt, Receipt};
-use agent::journal::{self, End, Mail, Record, Report, Step};
+use agent::journal::{self, End, Mail, Record, Report, Respite, Step};
 use api::{Outcome, PendingKind, Phase, Run, RunHead, RunId, RunStatus, Usage};
 use serde_json::json;
 
@@ -46,6 +46,11 @@ impl Appender {
             |record: &Record| matches!(&record.step, Step::Asked { call, .. } if call.kind == PendingKind::Approval);
         if !status.pending_calls.is_empty() && records.iter().any(seeks) {
             op["seeks_approval"] = true.into();
+        }
+        let changes_pending = |record: &Record| matches!(record.step, Step::Asked { .. } | Step::Answered { .. });
+        if self.head.depth > 1 && records.iter().any(changes_pending) {
+            let news = Respite::Approval { run: self.head.id, is_pending: status.awaits_approval() };
+            op["letter_above"] = json!(Mail::Respite(news));
         }
         let report = self.head.parent_id.and_then(|_| Report::of(&records.last()?.result(&self.head)?));
         write.blobs.extend(report.map(|report| blob(&Mail::ChildEnded(report))));

@@ -44,6 +44,8 @@ pub(super) struct Announcement {
     /// The entries that show its runs. A notification refers to them, so that purging a run leaves no copy.
     pub entries: Vec<Position>,
     pub message: Option<serde_json::Value>,
+    /// The folder of the team whose message it is.
+    pub cwd: Option<String>,
 }
 
 impl Logged {
@@ -61,7 +63,7 @@ impl Store {
         loop {
             let rows = self.rows(selection, after).await?;
             let mut logged: Vec<_> = self.decode_entries(&rows).await?.into_iter().map(Logged::Run).collect();
-            let (mut positions, mut announced) = (Vec::new(), Vec::new());
+            let (mut places, mut announced) = (Vec::new(), Vec::new());
             for row in rows.iter().filter(|row| row.run_id.is_none()) {
                 match StoredEvent::decode(row)? {
                     StoredEvent::Events { owner, scope, cwd, at, events } => {
@@ -75,13 +77,13 @@ impl Store {
                         }));
                     }
                     StoredEvent::Notification(announcement) => {
-                        positions.push(row.position);
+                        places.push((row.position, announcement.cwd.clone()));
                         announced.push((row.scope_id, announcement));
                     }
                 }
             }
-            let notifications = positions.into_iter().zip(self.notifications_from(announced).await?);
-            logged.extend(notifications.map(|(position, it)| Logged::Scope(announce(position, it))));
+            let notifications = places.into_iter().zip(self.notifications_from(announced).await?);
+            logged.extend(notifications.map(|((position, cwd), it)| Logged::Scope(announce(position, cwd, it))));
             logged.sort_unstable_by_key(Logged::position);
             // Otherwise the whole page has just been purged.
             if !logged.is_empty() || rows.is_empty() {
@@ -101,7 +103,7 @@ impl Store {
         let query = sqlx::query_as("SELECT id, owner, name FROM scopes WHERE id = ANY ($1)").bind(ids);
         let scopes: Vec<(ScopeId, String, String)> = read(query.fetch_all(&self.pool)).await?;
         let runs = self.runs_at(announced.iter().flat_map(|(_, it)| it.entries.iter().copied()).collect()).await?;
-        let notification = |(scope, Announcement { id, kind, partial, at, entries, message })| {
+        let notification = |(scope, Announcement { id, kind, partial, at, entries, message, .. })| {
             let (_, owner, scope) = scopes.iter().find(|known| known.0 == scope).cloned()?;
             let runs = entries.iter().filter_map(|entry| runs.get(entry).cloned()).collect();
             Some(Notification { id, kind, owner, scope, runs, partial, message, at })
@@ -135,13 +137,13 @@ impl StoredEvent {
     }
 }
 
-fn announce(position: Position, notification: Notification) -> ScopeEntry {
+fn announce(position: Position, cwd: Option<String>, notification: Notification) -> ScopeEntry {
     let says_something = !notification.runs.is_empty() || notification.message.is_some();
     ScopeEntry {
         position,
         owner: notification.owner.clone(),
         scope: notification.scope.clone(),
-        cwd: notification.runs.first().map(|run| run.head.cwd.clone()).unwrap_or_default(),
+        cwd: cwd.or_else(|| Some(notification.runs.first()?.head.cwd.clone())).unwrap_or_default(),
         at: notification.at,
         events: Vec::from_iter(
             says_something.then(|| EventBody::Notification { notification: Box::new(notification) }),

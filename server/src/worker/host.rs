@@ -9,7 +9,7 @@ use agent::message::ToolCall;
 use agent::process::Lease;
 use agent::workflow::{Call, Conductor, Stage};
 use agent::worktree::Git;
-use api::{Code, Outcome, RunHead, RunKind, RunResult, RunStatus, Usage};
+use api::{Code, Outcome, RunHead, RunId, RunKind, RunResult, RunStatus, Usage};
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use uuid::Uuid;
@@ -160,6 +160,10 @@ impl Stage for Claimed<'_> {
 
     async fn start_step(&self, state: &State, call_id: &str, call: &Call) -> api::Result<Child> {
         patiently(|| self.app().start_step(state, self.appender.epoch(), call_id, call)).await
+    }
+
+    async fn find_step(&self, call_id: &str, resumed: Option<RunId>) -> api::Result<Option<Child>> {
+        patiently(|| self.app().find_step(self.head.id, self.appender.epoch(), call_id, resumed)).await
     }
 
     async fn result_of(&self, child: Child) -> api::Result<RunResult> {

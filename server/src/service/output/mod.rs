@@ -11,7 +11,9 @@ mod tests;
 
 use agent::journal::{Record, Step};
 use api::operations::{GetOutput, ListIncidents};
-use api::{Change, Code, Incident, Outcome, Output, OutputQuery, Page, Phase, Result, Run, RunHead, RunRef, View};
+use api::{
+    Change, Code, Incident, Outcome, Output, OutputQuery, Page, Paging, Phase, Result, Run, RunHead, RunPaging, View,
+};
 
 use self::cursor::{Binding, Cursor, Place};
 use self::excerpt::Excerpt;
@@ -19,6 +21,7 @@ pub(super) use self::layout::MIN_BUDGET;
 use self::layout::{Budgets, Cut, Note, Sheet};
 use self::notes::Incidents;
 pub(super) use self::notes::mention;
+use super::paging::page_of;
 use super::{App, Caller, Handle};
 use crate::store::{Position, Selection};
 
@@ -30,10 +33,13 @@ impl Handle<GetOutput> for App {
 }
 
 impl Handle<ListIncidents> for App {
-    async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Page<Incident>> {
-        let mut incidents = self.incidents(&self.find_run(caller, &run).await?.run.head).await?;
-        incidents.reverse();
-        Ok(Page::whole(incidents))
+    async fn handle(&self, caller: &Caller, RunPaging { run, limit, cursor }: RunPaging) -> Result<Page<Incident>> {
+        let incidents = self.incidents(&self.find_run(caller, &run).await?.run.head).await?;
+        // Numbered from the oldest, so that a new one moves no cursor.
+        let numbered = incidents.into_iter().enumerate().rev().collect();
+        let Page { items, next_cursor } =
+            page_of(numbered, Paging { limit, cursor }, |(number, _)| number.to_string())?;
+        Ok(Page { items: items.into_iter().map(|(_, incident)| incident).collect(), next_cursor })
     }
 }
 

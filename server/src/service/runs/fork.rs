@@ -52,7 +52,11 @@ impl App {
         self.require_price(caller, &limits, &model)?;
 
         let id = RunId::generate();
-        let setup = Setup { context_window: model.context_window(), ..self.setup_of_fork(source, id)? };
+        let setup = Setup {
+            context_window: model.context_window(),
+            unpriced: !model.has_price(),
+            ..self.setup_of_fork(source, id)?
+        };
         let head = RunHead {
             id,
             handle: Some(handle_of(definition)),

@@ -130,6 +130,7 @@ impl App {
 
     /// Work that stays as it is goes unchecked, so that a schedule whose folder is gone can still be disabled.
     async fn change_work(&self, caller: &Caller, kept: &mut Kept, change: &ScheduleChange) -> Result<()> {
+        let caller = &self.actor_for(caller, kept).await?;
         kept.token_id = caller.token_id();
         let schedule = &mut kept.schedule;
         schedule.overlap = change.overlap.unwrap_or(schedule.overlap);

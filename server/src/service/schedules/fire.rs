@@ -16,7 +16,7 @@ impl Handle<TriggerSchedule> for App {
                 return Ok(self.reread(run).await?.run);
             }
             let sheet = self.find_schedule(caller, &trigger.schedule_id).await?;
-            if let Stored::Done(run) = self.fire(caller, sheet, once).await? {
+            if let Stored::Done(run) = self.fire(&self.actor_for(caller, &sheet.kept).await?, sheet, once).await? {
                 return Ok(run);
             }
         }

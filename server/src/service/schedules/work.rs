@@ -15,6 +15,16 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 100;
 
 impl App {
+    /// Whose rights the work has when `caller` changes or triggers it. Nobody gains rights by that: a member uses its
+    /// own token, and an admin lends a member's work none of its rights, unless that member's token is revoked.
+    pub(super) async fn actor_for(&self, caller: &Caller, kept: &Kept) -> Result<Caller> {
+        match self.caller_with_id(kept.token_id).await {
+            Ok(author) if author.role < caller.role => Ok(author),
+            Err(error) if error.code != Code::Unauthenticated => Err(error),
+            _ => Ok(caller.clone()),
+        }
+    }
+
     /// Refuses work that could not start now, and settles its folder. Returns its description.
     pub(super) async fn check_work(&self, caller: &Caller, kept: &mut Kept) -> Result<String> {
         check_shape(&kept.schedule)?;

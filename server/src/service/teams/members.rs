@@ -67,25 +67,6 @@ impl Handle<DismissMember> for App {
 }
 
 impl App {
-    /// Gives a team its hosted leader, unless it has one.
-    pub(super) async fn host_leader(&self, caller: &Caller, id: RunId, leader: &Spawn) -> Result<()> {
-        loop {
-            let mut team = self.snapshot(id).await?;
-            if team.roster.leader.is_some() {
-                return Ok(());
-            }
-            let state = self.store.replay(Arc::new(team.run.head.clone())).await?;
-            let opening = self.plan_leader(caller, state, &team.roster, leader).await?;
-            let mut change = Change::new(id, &mut team.roster, &self.config.teams, None);
-            change.host_leader(opening.state.head.id)?;
-            let effects = change.effects;
-            let terms = Terms { once: None, revision: Some(team.revision(effects)) };
-            if let Stored::Done(_) = self.store.create_runs(vec![opening], false, terms).await? {
-                return Ok(());
-            }
-        }
-    }
-
     pub(super) async fn plan_leader(
         &self,
         caller: &Caller,

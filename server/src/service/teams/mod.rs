@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use api::operations::{CreateTeam, EndTeam, GetResult, Operation, SendMessage, StopRun};
 use api::{
-    Code, EventBody, MessageKind, NewMessage, NewTeam, Phase, Result, ResultQuery, Run, RunId, RunKind, RunRef,
-    Seconds, Team, TeamMessage, TeamRef,
+    Code, MessageKind, NewMessage, NewTeam, Phase, Result, ResultQuery, Run, RunId, RunKind, RunRef, Seconds, Team,
+    TeamMessage, TeamRef,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -52,7 +52,7 @@ impl Snapshot {
         if let Some(message) = notice {
             let mut message = serde_json::json!(message);
             message["team_id"] = head.id.to_string().into();
-            revision = revision.notifying(message);
+            revision = revision.notifying(head, message);
         }
         if wakes { revision.nudging(head.id) } else { revision }
     }
@@ -64,15 +64,7 @@ impl Handle<CreateTeam> for App {
             return Err(invalid("`leader` takes no `wait_s` or `idempotency_key` of its own"));
         }
         let once = caller.once(CreateTeam::SPEC.method, asked.idempotency_key.take(), &asked)?;
-        let created = match self.store.recall(once.as_ref()).await? {
-            Some(created) => created,
-            None => self.create_team(caller, &asked, once).await?,
-        };
-        // A child cannot be stored with its parent, so a repeat finishes what a crash between the two left undone.
-        if let Some(leader) = &asked.leader {
-            self.host_leader(caller, created[0], leader).await?;
-        }
-        self.show_team(self.snapshot(created[0]).await?).await
+        self.show_team(self.snapshot(self.create_team(caller, &asked, once).await?).await?).await
     }
 }
 
@@ -102,7 +94,11 @@ impl Handle<SendMessage> for App {
 }
 
 impl App {
-    async fn create_team(&self, caller: &Caller, asked: &NewTeam, once: Option<Once>) -> Result<[RunId; 1]> {
+    /// Stores a team with its leader, unless `once` has made one before.
+    async fn create_team(&self, caller: &Caller, asked: &NewTeam, once: Option<Once>) -> Result<RunId> {
+        if let Some(earlier) = self.store.recall::<Vec<RunId>>(once.as_ref()).await? {
+            return Ok(earlier[0]);
+        }
         self.refuse_new_work(None)?;
         let name = rules::short("name", asked.name.as_deref().unwrap_or_default(), NAME_CHARS)?.unwrap_or(KIND.into());
         let container = Container {
@@ -114,21 +110,19 @@ impl App {
             background: true,
         };
         let planner = caller.clone();
-        let opening = self.blocking(move |app| app.plan_container(&planner, container)).await?;
-        let team = Snapshot { run: opening.state.to_run(), version: 0, roster: Roster::default() };
+        let mut openings = vec![self.blocking(move |app| app.plan_container(&planner, container)).await?];
+        let mut team = Snapshot { run: openings[0].state.to_run(), version: 0, roster: Roster::default() };
+        let mut change = Change::new(team.run.head.id, &mut team.roster, &self.config.teams, None);
+        change.found(name);
         if let Some(leader) = &asked.leader {
-            // A leader that would be refused must leave no team behind.
-            self.plan_leader(caller, opening.state.clone(), &team.roster, leader).await?;
+            let leader = self.plan_leader(caller, openings[0].state.clone(), change.team, leader).await?;
+            change.host_leader(leader.state.head.id);
+            openings.push(leader);
         }
-        let team_id = team.run.head.id;
-        let effects = Effects { events: vec![EventBody::TeamCreated { team_id, name }], ..Effects::default() };
-        match self
-            .store
-            .create_runs(vec![opening], false, Terms { once, revision: Some(team.revision(effects)) })
-            .await?
-        {
-            Stored::Done(_) => Ok([team_id]),
-            Stored::Stale => self.store.recall_used(once.as_ref()).await,
+        let effects = change.effects;
+        match self.store.create_runs(openings, false, Terms { once, revision: Some(team.revision(effects)) }).await? {
+            Stored::Done(_) => Ok(team.run.head.id),
+            Stored::Stale => Ok(self.store.recall_used::<Vec<RunId>>(once.as_ref()).await?[0]),
         }
     }
 

@@ -12,8 +12,8 @@ impl App {
     /// Deals with the ends of invocations, stops those who have left, and delivers mail. Returns whether it is time
     /// for the team's run to end.
     pub async fn tend_team(&self, run: &Run, ends: &[&Report]) -> Result<bool> {
-        for Report { child, text, .. } in ends {
-            self.tidy(run, |change| change.settle(*child, text)).await?;
+        for Report { child, outcome, text, .. } in ends {
+            self.tidy(run, |change| change.settle(*child, *outcome, text)).await?;
         }
         let mut team = self.snapshot_of(run.clone()).await?;
         if !team.roster.leaving.is_empty() {

@@ -2,7 +2,7 @@
 
 use agent::journal::{Child, Gate, State, Step};
 use agent::workflow::{self, Call, Task};
-use api::{Code, Error, Result, RunResult, SandboxMode};
+use api::{Code, Error, Result, RunId, RunResult, SandboxMode};
 
 use crate::service::runs::Origin;
 use crate::service::{App, quoted};
@@ -29,6 +29,21 @@ impl App {
             }
         };
         Ok(Child { run: run.head.id, invocation: run.status.invocation })
+    }
+
+    /// The child that [`Self::start_step`] has started under `call_id`, if any. `resumed` is the run of a resume.
+    pub async fn find_step(
+        &self,
+        workflow: RunId,
+        epoch: Epoch,
+        call_id: &str,
+        resumed: Option<RunId>,
+    ) -> Result<Option<Child>> {
+        let once = Once::tool_call(workflow, epoch, call_id);
+        Ok(match resumed {
+            Some(run) => self.store.recall(Some(&once)).await?.map(|invocation| Child { run, invocation }),
+            None => self.store.recall::<[RunId; 1]>(Some(&once)).await?.map(|[run]| Child { run, invocation: 1 }),
+        })
     }
 
     pub async fn step_result(&self, Child { run, invocation }: Child) -> Result<RunResult> {

@@ -28,6 +28,9 @@ BEGIN
     ELSIF node.batch >= (ask->'batch')::bigint THEN
         RETURN node.report || '{"replayed": true}';
     END IF;
+    IF node.lease_until <= now() THEN
+        stirred := pg_temp.excuse_outage(node);
+    END IF;
     SELECT CASE WHEN is_called THEN last_value ELSE 0 END INTO before FROM positions;
 
     FOR i IN 0 .. jsonb_array_length(writes) - 1 LOOP
@@ -136,7 +139,8 @@ BEGIN
     END IF;
     IF once IS NOT NULL AND NOT receipt ? 'refused' THEN
         INSERT INTO idempotency_keys (id, fingerprint, memo, caller_id)
-        VALUES ((once->>'id')::uuid, (once->>'fingerprint')::uuid, once->'memo', (once->'caller'->>0)::uuid);
+        VALUES ((once->>'id')::uuid, (once->>'fingerprint')::uuid, once->'memo',
+            coalesce(once->'caller'->>0, revision->>'log')::uuid);
     END IF;
     RETURN receipt;
 END $$ LANGUAGE plpgsql;

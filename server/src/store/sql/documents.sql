@@ -43,6 +43,7 @@ BEGIN
     FOR i IN 0 .. jsonb_array_length(revision->'notifications') - 1 LOOP
         place := nextval('positions');
         INSERT INTO notifications VALUES ((revision->'notifications'->i->>'id')::uuid, scope, place);
+        INSERT INTO announcements VALUES ((revision->'notifications'->i->>'about')::uuid, place);
         INSERT INTO entries
         VALUES (place, scope, NULL, NULL, blobs[(revision->'notifications'->i->'announcement')::integer]);
     END LOOP;

@@ -77,6 +77,7 @@ BEGIN
 END $$ LANGUAGE plpgsql;
 
 -- Creates all of `op.runs`, which share a scope, a token and a parent, or none. Each has its head as a fifth blob.
+-- Those that follow a team are its children instead.
 CREATE FUNCTION pg_temp.create_runs(me jsonb, op jsonb, blobs bytea[], room integer) RETURNS jsonb AS $$
 DECLARE
     how_many integer := jsonb_array_length(op->'runs');
@@ -127,6 +128,11 @@ BEGIN
         run.alias := pg_temp.take_name(run.scope_id, run.alias, run.id);
         run := pg_temp.open_invocation(me, run, new, blobs[5 * i + 1 : 5 * i + 4], room - claimed);
         run.position := run.queued_as;
+        IF run.kind = 'team' THEN
+            run.descendants := how_many - 1;
+            parent := run;
+            above := ARRAY[run.id];
+        END IF;
         INSERT INTO runs SELECT run.*;
         claimed := claimed + run.admitted::integer;
         placed := placed || pg_temp.place(me, run);
@@ -157,6 +163,8 @@ BEGIN
         admitted = run.admitted, epoch = run.epoch, token_id = run.token_id, background = run.background,
         pool_id = run.pool_id, invocation = run.invocation, max_tokens = run.max_tokens,
         max_cost_usd = run.max_cost_usd, attendant = run.attendant,
+        -- A parent resumes with a tool call, and a team with a revision of its roster.
+        resumed_by_client = op->'once'->>'caller' IS NULL AND NOT op ? 'revision',
         outcome = NULL, ended_at = NULL, consumed = false, evicted = false, batch_id = NULL
     WHERE id = run.id;
     placed := pg_temp.place(me, run);

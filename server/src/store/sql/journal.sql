@@ -69,11 +69,19 @@ BEGIN
         stirs := pg_temp.adjust_pool(
             me, run.pool_id, (ends AND run.admitted)::integer, (op->'dequeues')::boolean::integer) OR stirs;
     END IF;
+    IF op ? 'letter_above' THEN
+        PERFORM pg_temp.send(id, convert_to(op->>'letter_above', 'UTF8'), false, NULL) FROM runs
+        WHERE id = ANY (run.ancestors) AND kind = 'agent';
+        stirs := true;
+    END IF;
     -- An end and its delivery are one commit.
     -- A child that a client has resumed may have no parent left to tell.
     IF ends AND run.parent_id IS NOT NULL AND EXISTS (SELECT FROM runs WHERE id = run.parent_id AND outcome IS NULL) THEN
         PERFORM pg_temp.send(run.parent_id, blobs[3], false, NULL);
         stirs := true;
+        IF run.resumed_by_client THEN
+            PERFORM pg_temp.report_end(me, run, entry);
+        END IF;
     ELSIF ends AND run.kind <> 'team' THEN
         PERFORM pg_temp.report_end(me, run, entry);
     END IF;
@@ -122,6 +130,11 @@ BEGIN
         RETURN '{"refused": "descendant_live"}';
     END IF;
     PERFORM pg_temp.withdraw_notices(tree);
+    PERFORM pg_temp.purge_announcements(run.scope_id, tree);
+    IF run.kind = 'team' THEN
+        -- Only a team's memos hold what somebody wrote.
+        DELETE FROM idempotency_keys WHERE caller_id = ANY (tree);
+    END IF;
     DELETE FROM names WHERE scope_id = run.scope_id AND name = ANY (ARRAY[run.handle, run.alias]);
     DELETE FROM documents WHERE id = ANY (tree);
     DELETE FROM entries WHERE run_id = ANY (tree);

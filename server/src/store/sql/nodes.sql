@@ -9,6 +9,18 @@ CREATE FUNCTION pg_temp.join_cluster(me jsonb, batch bigint) RETURNS nodes AS $$
     RETURNING *
 $$ LANGUAGE sql;
 
+-- For a node that is new or back. If its whole site was away, the parents that wait there have lost no time by that.
+CREATE FUNCTION pg_temp.excuse_outage(node nodes) RETURNS boolean AS $$
+DECLARE
+    since timestamptz := (SELECT max(seen_at) FROM nodes WHERE site = node.site AND (id <> node.id OR seen_at < now()));
+    letter jsonb := jsonb_build_object('respite', jsonb_build_object('outage', jsonb_build_object('since', since)));
+BEGIN
+    PERFORM pg_temp.send(id, convert_to(letter::text, 'UTF8'), false, NULL) FROM runs
+    WHERE since < now() - interval '2 s' AND site = node.site AND kind = 'agent' AND phase = 'waiting'
+        AND id = ANY (ARRAY(SELECT parent_id FROM runs WHERE outcome IS NULL));
+    RETURN FOUND;
+END $$ LANGUAGE plpgsql;
+
 -- Takes their runs from the nodes whose leases have run out. Returns whether there were any.
 CREATE FUNCTION pg_temp.reap_nodes(reaper nodes) RETURNS boolean AS $$
 DECLARE

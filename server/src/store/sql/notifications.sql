@@ -6,6 +6,7 @@ DECLARE
     place bigint := nextval('positions');
 BEGIN
     INSERT INTO notifications VALUES (which, scope, place);
+    INSERT INTO announcements SELECT run_id, place FROM notices WHERE notification_id = which;
     INSERT INTO entries VALUES (place, scope, NULL, NULL, convert_to(jsonb_build_object('notification', jsonb_build_object(
         'id', which, 'kind', kind, 'partial', partial, 'at', date_trunc('milliseconds', clock_timestamp()),
         'entries', ARRAY(SELECT entry FROM notices WHERE notification_id = which ORDER BY entry)))::text, 'UTF8'));
@@ -40,7 +41,7 @@ BEGIN
     PERFORM pg_temp.report_batch(batches) FROM batches WHERE wake_at <= now();
 END $$ LANGUAGE plpgsql;
 
--- Reports the end of a run that has no live parent, unless its result has a taker.
+-- Reports the end of a run that no parent waits for, unless its result has a taker.
 CREATE FUNCTION pg_temp.report_end(me jsonb, run runs, entry bigint) RETURNS void AS $$
 DECLARE
     batch batches;
@@ -85,6 +86,17 @@ BEGIN
     DELETE FROM notices WHERE run_id = ANY (of_runs);
     DELETE FROM notifications
     WHERE id = ANY (touched) AND NOT EXISTS (SELECT FROM notices WHERE notification_id = notifications.id);
+END $$ LANGUAGE plpgsql;
+
+-- Deletes the notifications that are about these runs alone, and their entries.
+CREATE FUNCTION pg_temp.purge_announcements(scope uuid, of_runs uuid[]) RETURNS void AS $$
+DECLARE
+    places bigint[] := ARRAY(SELECT position FROM announcements WHERE run_id = ANY (of_runs));
+BEGIN
+    DELETE FROM announcements WHERE run_id = ANY (of_runs);
+    places := ARRAY(SELECT unnest(places) EXCEPT SELECT position FROM announcements WHERE position = ANY (places));
+    DELETE FROM notifications WHERE scope_id = scope AND position = ANY (places);
+    DELETE FROM entries WHERE position = ANY (places);
 END $$ LANGUAGE plpgsql;
 
 CREATE FUNCTION pg_temp.consume_run(op jsonb) RETURNS jsonb AS $$

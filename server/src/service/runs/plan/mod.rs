@@ -84,6 +84,7 @@ impl App {
             secrets: elder
                 .map_or_else(|| spawn.secrets.take().unwrap_or_default(), |elder| elder.setup.secrets.clone()),
             context_window: model.context_window(),
+            unpriced: !model.has_price(),
             ..Setup::new(definition.clone(), self.choose_sandbox(&definition, spawn.sandbox, parent)?)
         };
         self.allow_credentials(caller, &setup)?;
@@ -119,7 +120,9 @@ impl App {
             Origin::Client { background } => *background,
             Origin::Parent { call_id, background, .. } => {
                 head.parent_call_id = Some(call_id.clone());
-                definition.run_in_background.or(*background).unwrap_or_default()
+                let granted = definition.run_in_background.or(*background).unwrap_or_default();
+                head.requested.run_in_background = background.filter(|asked| *asked != granted);
+                granted
             }
         };
         setup.warnings = notes.warnings;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use agent::journal::{Child, now};
-use api::{Code, EventBody, MessageKind, Relation, Result, RunId, TeamMessage};
+use api::{Code, EventBody, MessageKind, Outcome, Relation, Result, RunId, TeamMessage};
 use base64::Engine;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -13,7 +13,7 @@ use super::{Change, Roster, Seat};
 use crate::service::invalid;
 
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
-/// What may wait for one teammate. The leader's mail is limited only by what its teammates may spend.
+/// What may wait for one run.
 const MAX_MAILBOX_MESSAGES: usize = 1000;
 const MAX_MAILBOX_BYTES: usize = 4 << 20;
 
@@ -87,6 +87,20 @@ impl Roster {
         }
     }
 
+    fn compose(&self, from: Seat, to: Seat, kind: MessageKind, text: &str, link: Link) -> TeamMessage {
+        let kept = api::text::head(text, MAX_MESSAGE_BYTES);
+        let cut = if kept.len() < text.len() { "\n[Cut here. The sender's transcript has the rest.]" } else { "" };
+        TeamMessage {
+            id: Uuid::now_v7(),
+            from: self.name_of(from).into(),
+            to: self.name_of(to).into(),
+            kind,
+            text: format!("{kept}{cut}"),
+            hop: link.hop,
+            at: now(),
+        }
+    }
+
     pub(super) fn forget_dead_chains(&mut self) {
         let mailboxes = self.members.iter().map(|member| &member.mailbox);
         let is_live = |chain| {
@@ -123,7 +137,7 @@ impl Change<'_> {
     }
 
     /// Notes the end of an invocation, however often it is told of it. `account` is its outcome and answer.
-    pub fn settle(&mut self, Child { run, invocation }: Child, account: &str) {
+    pub fn settle(&mut self, Child { run, invocation }: Child, outcome: Outcome, account: &str) {
         let Ok(seat) = self.team.seat_of(Some(run)) else { return };
         let link = self.team.next_link(seat);
         let Some(mailbox) = self.team.mailbox(seat).filter(|mailbox| mailbox.settled < invocation) else { return };
@@ -133,6 +147,9 @@ impl Change<'_> {
                 self.post(seat, Seat::Leader, MessageKind::Settled, account, link);
             }
             self.log_member(at);
+        } else if !matches!(outcome, Outcome::Completed | Outcome::Cancelled) {
+            // Otherwise the team would just fall silent.
+            self.effects.notice = Some(self.team.compose(seat, seat, MessageKind::Settled, account, link));
         }
         self.team.forget_dead_chains();
     }
@@ -219,18 +236,9 @@ impl Change<'_> {
     }
 
     fn post(&mut self, from: Seat, to: Seat, kind: MessageKind, text: &str, link: Link) -> TeamMessage {
-        let kept = api::text::head(text, MAX_MESSAGE_BYTES);
-        let cut = if kept.len() < text.len() { "\n[Cut here. The sender's transcript has the rest.]" } else { "" };
-        let message = TeamMessage {
-            id: Uuid::now_v7(),
-            from: self.team.name_of(from).into(),
-            to: self.team.name_of(to).into(),
-            kind,
-            text: format!("{kept}{cut}"),
-            hop: link.hop,
-            at: now(),
-        };
-        match self.team.mailbox(to) {
+        let message = self.team.compose(from, to, kind, text, link);
+        // Nothing is refused to the leader, so what a hosted one has no room for goes to the caller.
+        match self.team.mailbox(to).filter(|mailbox| to != Seat::Leader || !mailbox.is_full()) {
             Some(mailbox) => {
                 mailbox.waiting.push_back((link.chain, message.clone()));
                 self.effects.wakes |= !mailbox.busy;

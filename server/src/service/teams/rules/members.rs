@@ -73,12 +73,10 @@ impl Roster {
 
 impl Change<'_> {
     /// Seats a hosted leader, whose first invocation is stored with this change.
-    pub fn host_leader(&mut self, run: RunId) -> Result<()> {
-        self.team.require_active()?;
+    pub fn host_leader(&mut self, run: RunId) {
         self.team.leader = Some(Mailbox::new(run));
         self.log(EventBody::TeamLeaderJoined { leader_run_id: run });
         self.count_invocation();
-        Ok(())
     }
 
     /// Adds a member, so that it can be briefed before its run is planned. [`Self::launch`] must follow.

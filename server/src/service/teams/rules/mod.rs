@@ -81,6 +81,10 @@ impl<'a> Change<'a> {
         Self { team, effects: Effects::default(), id, limits, by }
     }
 
+    pub fn found(&mut self, name: String) {
+        self.log(EventBody::TeamCreated { team_id: self.id, name });
+    }
+
     /// Ends the team. Only its messages stay.
     pub fn end(&mut self) -> Result<()> {
         self.require_leader("end the team")?;

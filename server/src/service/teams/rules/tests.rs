@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use agent::journal::Child;
-use api::{MessageKind, NewMember, Relation};
+use api::{MessageKind, NewMember, Outcome, Relation};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -52,7 +52,7 @@ impl Play {
         let child = Child { run, invocation: 1 + self.prompts.get(&run).map_or(0, Vec::len) as u32 };
         for _ in 0..2 {
             self.change(None, |change| {
-                change.settle(child, "done");
+                change.settle(child, Outcome::Completed, "done");
                 Ok(())
             })
             .unwrap();

@@ -62,10 +62,7 @@ impl App {
         loop {
             let key = before.map(|team| team.to_string()).unwrap_or_default();
             let once = Some(Once::new(caller.scope_id(), &format!("{} team", CallTool::SPEC.method), &key, &()));
-            let [id] = match self.store.recall(once.as_ref()).await? {
-                Some(earlier) => earlier,
-                None => self.create_team(caller, &new, once).await?,
-            };
+            let id = self.create_team(caller, &new, once).await?;
             match self.store.run(id).await? {
                 Some(team) if self.is_active(&team.run).await? => return Ok(team.run),
                 // Its key has outlived a team that lists no longer show.
