@@ -21,7 +21,10 @@ export function notify(text, isError = false) {
   redraw();
 }
 
-function dismiss() { notice = undefined; redraw(); }
+function dismiss() {
+  notice = undefined;
+  redraw();
+}
 
 addEventListener('hashchange', dismiss);
 
