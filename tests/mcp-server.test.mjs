@@ -93,6 +93,8 @@ for (const [way, transport] of Object.entries({ HTTP: overHttp, stdio: overStdio
         [['my editor', cwd]],
       );
 
+      assert.match(await use('team_spawn', { name: 'ann', task: 'Go.' }), /"name":"ann"/);
+      assert.equal(await use('team_dismiss'), 'The team has ended.');
       assert.match(await use('team_list'), /^!no_team: /);
       await assert.rejects(use('rm'), { code: -32602, message: /no tool "rm"/ });
     });

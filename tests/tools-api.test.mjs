@@ -56,7 +56,7 @@ test('Agent waits for the answer, gives it in pages, and leaves no notification'
   }
   assert.equal(read, answer);
   assert.deepEqual(await server.all('/notifications'), []);
-  assert.ok((await use('Agent', { prompt: 'Write.', max_bytes: 8192 })).text.length > 7000);
+  assert.ok(Buffer.byteLength((await use('Agent', { prompt: 'Write.', max_bytes: 8192 })).text) > 8000);
 });
 
 test('a background agent can be listed, steered, waited for, resumed and stopped', async () => {
