@@ -76,6 +76,18 @@ test('the order holds in a scope with thousands of names', async () => {
   assert.deepEqual(await rows({ prefix: 'explore-x150' }), [copies[149], copies[1499]]);
 });
 
+test("a mention gives a new agent the caller's model, and its conversation if the agent inherits that", async () => {
+  const files = { '.pi/agents/heir.md': agentFile('inherit_context: true') };
+  const { server, send, model } = await mentioning(undefined, { files });
+  const params = { model: 'local/other', context: [{ role: 'user', text: 'We spoke of tea.' }] };
+  for (const [handle, inherits] of Object.entries({ heir: true, plan: false })) {
+    const { run } = await send(`@${handle} go`, params);
+    assertHas(await server.result(run), { model: 'local/other' });
+    assert.doesNotMatch(run.warnings.join(), /context/);
+    assert.equal(model.last.userText.includes('We spoke of tea.'), inherits);
+  }
+});
+
 test('a mention starts an agent, steers it while it is live, and resumes it afterwards, evicted or not', async () => {
   const held = gate();
   const { server, send, model, cwd } = await mentioning(script(held.hold(say('first')), say('ok')));

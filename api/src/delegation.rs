@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{Run, RunId, Seconds, Spawn, words};
+use crate::{ContextMessage, Run, RunId, Seconds, Spawn, words};
 
 words! {
     /// How a batch's ends are reported: `async` one by one, `group` together, and `smart` together when there are
@@ -158,6 +158,10 @@ pub struct SendMention {
     pub text: String,
     /// Where a new agent works. Default: the server's folder.
     pub cwd: Option<String>,
+    /// A new agent's model, unless its file names one.
+    pub model: Option<String>,
+    /// The caller's conversation so far, for a new agent whose file has `inherit_context`.
+    pub context: Option<Vec<ContextMessage>>,
     /// Default: `direct`.
     pub mode: Option<MentionMode>,
     /// A repeat with the same key does nothing more.

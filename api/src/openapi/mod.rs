@@ -56,6 +56,8 @@ pub fn parameters<Input: ToSchema>() -> Object {
 struct Builder {
     paths: Value,
     schemas: Schemas,
+    /// A reference to the schema of each request body.
+    bodies: Value,
 }
 
 impl<O: Operation> Register<O> for Builder {
@@ -75,13 +77,12 @@ impl Builder {
     fn operation<Input: ToSchema>(&mut self, spec: &Spec) -> Value {
         let mut input = self.schemas.with_reach::<Input>();
         let in_path = |name: &str| spec.path.contains(&format!("{{{name}}}"));
-        let is_required = |name: &str| input["required"].as_array().is_some_and(|names| names.contains(&name.into()));
         let mut parameters = Vec::new();
         for (name, schema) in properties(&input) {
             if in_path(name) {
                 parameters.push(parameter(name, "path", true, schema));
             } else if !spec.verb.has_body() {
-                parameters.push(parameter(name, "query", is_required(name), schema));
+                parameters.push(parameter(name, "query", is_required(&input, name), schema));
             } else if name == IDEMPOTENCY_KEY {
                 parameters.push(header("Idempotency-Key", "Another way to give `idempotency_key`."));
             }
@@ -99,6 +100,7 @@ impl Builder {
             schemas::remove_properties(&mut input, in_path);
             let required = input.get("required").is_some();
             let schema = self.schemas.insert(format!("{}Request", pascal_case(spec.method)), input);
+            push(&mut self.bodies, schema.clone());
             operation["requestBody"] =
                 json!({ "required": required, "content": { "application/json": { "schema": schema } } });
         }
@@ -107,7 +109,9 @@ impl Builder {
 
     fn event_stream(&mut self, description: &str) -> Value {
         let description = format!("{description} The `data` of each Server-Sent Event is an Event.");
-        json!({ "description": description, "content": { EVENT_STREAM: { "schema": self.schemas.add::<Event>() } } })
+        // A schema is that of the whole body. Given Event there, generated clients parse the stream as one event.
+        let stream = json!({ "schema": { "type": "string" }, "x-data-schema": self.schemas.add::<Event>() });
+        json!({ "description": description, "content": { EVENT_STREAM: stream } })
     }
 
     fn insert(&mut self, spec: &Spec, mut operation: Value) {
@@ -140,7 +144,11 @@ impl Builder {
                 "responses": { "Problem": problem },
             },
         });
-        document["components"]["schemas"] = json!(self.schemas.used_by(&document));
+        let in_requests = self.schemas.clone().used_by(&self.bodies);
+        let mut schemas = self.schemas.used_by(&document);
+        let only_in_answers = schemas.iter_mut().filter(|(name, _)| !in_requests.contains_key(*name));
+        only_in_answers.for_each(|(_, schema)| schemas::require_nullable_fields(schema));
+        document["components"]["schemas"] = json!(schemas);
         document
     }
 }
@@ -157,6 +165,10 @@ impl Schemas {
 
 fn properties(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object["properties"].as_object().into_iter().flatten()
+}
+
+fn is_required(object: &Value, name: &str) -> bool {
+    object["required"].as_array().is_some_and(|names| names.contains(&name.into()))
 }
 
 fn parameter(name: &str, place: &str, required: bool, schema: &Value) -> Value {

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{properties, push};
+use super::{is_required, not_null, properties, push};
 
 const LOCATION: &str = "#/components/schemas/";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Schemas(BTreeMap<String, Value>);
 
 impl Schemas {
@@ -88,6 +88,18 @@ impl Schemas {
         if !mapping.is_null() {
             schema["discriminator"] = json!({ "propertyName": "type", "mapping": mapping });
         }
+    }
+}
+
+/// An answer spells out its `null`s. Saying so spares a generated client a second way for each field to be absent.
+pub fn require_nullable_fields(schema: &mut Value) {
+    let is_nullable = |field: &Value| not_null(field) != *field;
+    let names: Vec<Value> = properties(schema)
+        .filter(|(name, field)| is_nullable(field) || is_required(schema, name))
+        .map(|(name, _)| name.as_str().into())
+        .collect();
+    if !names.is_empty() {
+        schema["required"] = names.into();
     }
 }
 

@@ -37,6 +37,14 @@ fn flattened_fields_are_listed_in_one_object() {
 }
 
 #[test]
+fn a_field_that_may_be_null_is_required_in_an_answer_and_optional_in_a_request() {
+    let schemas = &document()["components"]["schemas"];
+    assert!(is_required(&schemas["Run"], "outcome") && is_required(&schemas["RunDeltaEvent"], "id"));
+    assert!(!is_required(&schemas["RunsSpawnRequest"], "agent") && !is_required(&schemas["ClientTool"], "timeout_s"));
+    assert!(!is_required(&schemas["Requested"], "model"), "it leaves out what was granted");
+}
+
+#[test]
 fn enum_values_are_spelled_as_on_the_wire() {
     let schemas = &document()["components"]["schemas"];
     assert_eq!(schemas["Role"]["enum"], json!(Role::ALL));

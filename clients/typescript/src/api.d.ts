@@ -1720,55 +1720,55 @@ export interface RunResult {
   scope: string;
   agent: string;
   display_name: string;
-  color?: string | null;
+  color: string | null;
   /**
    * Reaches a top-level run within its scope.
    */
-  handle?: string | null;
+  handle: string | null;
   /**
    * A second handle, from the spawn's `name`.
    */
-  alias?: string | null;
+  alias: string | null;
   description: string;
   cwd: string;
-  metadata?: {
+  metadata: {
     [k: string]: unknown;
   } | null;
   /**
    * `provider/id`.
    */
   model: string;
-  thinking?: Thinking | null;
-  service_tier?: ServiceTier | null;
+  thinking: Thinking | null;
+  service_tier: ServiceTier | null;
   requested: Requested;
   root_id: RunId;
-  parent_id?: RunId | null;
+  parent_id: RunId | null;
   /**
    * The parent's tool call that spawned it.
    */
-  parent_call_id?: string | null;
+  parent_call_id: string | null;
   /**
    * 1 for a top-level run.
    */
   depth: number;
-  schedule_id?: string | null;
+  schedule_id: string | null;
   /**
    * The webhook that is told of each of its ends.
    */
-  notify?: string | null;
+  notify: string | null;
   /**
    * Only nodes of this site drive it.
    */
   site: string;
   created_at: string;
   phase: Phase;
-  outcome?: Outcome | null;
-  error?: RunError | null;
+  outcome: Outcome | null;
+  error: RunError | null;
   health: Health;
   /**
    * What it is doing, in a few words.
    */
-  activity?: string | null;
+  activity: string | null;
   /**
    * The calls that wait for the client.
    */
@@ -1791,7 +1791,7 @@ export interface RunResult {
   /**
    * How full the model's context window is. `null` before the first reply.
    */
-  context_percent?: number | null;
+  context_percent: number | null;
   usage: Usage;
   tree_usage: Usage;
   limits: Limits;
@@ -1802,8 +1802,8 @@ export interface RunResult {
   /**
    * The node that drives it.
    */
-  node?: string | null;
-  worktree?: Worktree | null;
+  node: string | null;
+  worktree: Worktree | null;
   /**
    * The number of active incidents.
    */
@@ -1812,7 +1812,7 @@ export interface RunResult {
   /**
    * The first 500 characters of the result.
    */
-  result_preview?: string | null;
+  result_preview: string | null;
   /**
    * Its result has been taken, so no notification reports its end.
    */
@@ -1821,12 +1821,12 @@ export interface RunResult {
    * It is left out of lists.
    */
   evicted: boolean;
-  started_at?: string | null;
-  ended_at?: string | null;
+  started_at: string | null;
+  ended_at: string | null;
   /**
    * The whole answer, or the latest assistant text when it ended otherwise. `null` until it ends.
    */
-  result?: string | null;
+  result: string | null;
   /**
    * The value that fits the spawn's `output_schema`.
    */
@@ -1838,15 +1838,15 @@ export interface RunResult {
  * What the caller asked for and did not get.
  */
 export interface Requested {
-  model?: string | null;
-  thinking?: Thinking | null;
-  service_tier?: ServiceTier | null;
-  isolation?: Isolation | null;
-  inherit_context?: boolean | null;
+  model?: string;
+  thinking?: Thinking;
+  service_tier?: ServiceTier;
+  isolation?: Isolation;
+  inherit_context?: boolean;
   /**
    * Of a parent's `Agent` call.
    */
-  run_in_background?: boolean | null;
+  run_in_background?: boolean;
 }
 /**
  * Why an invocation did not complete.
@@ -1868,7 +1868,7 @@ export interface PendingCall {
   /**
    * What an `edit` or a `write` would change, as a unified diff.
    */
-  patch?: string | null;
+  patch: string | null;
 }
 /**
  * What model calls have used. The default is that of no call: nothing, at no cost.
@@ -1891,7 +1891,7 @@ export interface Usage {
   /**
    * `null` when a price is unknown.
    */
-  cost_usd?: number | null;
+  cost_usd: number | null;
   /**
    * A provider reported no usage, so some of these figures are estimates.
    */
@@ -1906,7 +1906,7 @@ export interface Limits {
   max_duration_s: Seconds;
   queue_timeout_s: Seconds;
   max_tokens: number;
-  max_cost_usd?: number | null;
+  max_cost_usd: number | null;
 }
 export interface Worktree {
   /**
@@ -1916,7 +1916,7 @@ export interface Worktree {
   /**
    * `null` once the run has ended with no changes, or they have been merged or discarded.
    */
-  branch?: string | null;
+  branch: string | null;
   /**
    * The commit that it started from.
    */
@@ -1924,7 +1924,7 @@ export interface Worktree {
   /**
    * The latest commit of its changes.
    */
-  head_sha?: string | null;
+  head_sha: string | null;
   has_changes: boolean;
   merged: boolean;
 }
@@ -1936,7 +1936,7 @@ export interface RunLivePage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   /**
    * Pass it as `after` to an event stream, to continue exactly where this page stood.
    */
@@ -1953,55 +1953,55 @@ export interface Run {
   scope: string;
   agent: string;
   display_name: string;
-  color?: string | null;
+  color: string | null;
   /**
    * Reaches a top-level run within its scope.
    */
-  handle?: string | null;
+  handle: string | null;
   /**
    * A second handle, from the spawn's `name`.
    */
-  alias?: string | null;
+  alias: string | null;
   description: string;
   cwd: string;
-  metadata?: {
+  metadata: {
     [k: string]: unknown;
   } | null;
   /**
    * `provider/id`.
    */
   model: string;
-  thinking?: Thinking | null;
-  service_tier?: ServiceTier | null;
+  thinking: Thinking | null;
+  service_tier: ServiceTier | null;
   requested: Requested;
   root_id: RunId;
-  parent_id?: RunId | null;
+  parent_id: RunId | null;
   /**
    * The parent's tool call that spawned it.
    */
-  parent_call_id?: string | null;
+  parent_call_id: string | null;
   /**
    * 1 for a top-level run.
    */
   depth: number;
-  schedule_id?: string | null;
+  schedule_id: string | null;
   /**
    * The webhook that is told of each of its ends.
    */
-  notify?: string | null;
+  notify: string | null;
   /**
    * Only nodes of this site drive it.
    */
   site: string;
   created_at: string;
   phase: Phase;
-  outcome?: Outcome | null;
-  error?: RunError | null;
+  outcome: Outcome | null;
+  error: RunError | null;
   health: Health;
   /**
    * What it is doing, in a few words.
    */
-  activity?: string | null;
+  activity: string | null;
   /**
    * The calls that wait for the client.
    */
@@ -2024,7 +2024,7 @@ export interface Run {
   /**
    * How full the model's context window is. `null` before the first reply.
    */
-  context_percent?: number | null;
+  context_percent: number | null;
   usage: Usage;
   tree_usage: Usage;
   limits: Limits;
@@ -2035,8 +2035,8 @@ export interface Run {
   /**
    * The node that drives it.
    */
-  node?: string | null;
-  worktree?: Worktree | null;
+  node: string | null;
+  worktree: Worktree | null;
   /**
    * The number of active incidents.
    */
@@ -2045,7 +2045,7 @@ export interface Run {
   /**
    * The first 500 characters of the result.
    */
-  result_preview?: string | null;
+  result_preview: string | null;
   /**
    * Its result has been taken, so no notification reports its end.
    */
@@ -2054,8 +2054,8 @@ export interface Run {
    * It is left out of lists.
    */
   evicted: boolean;
-  started_at?: string | null;
-  ended_at?: string | null;
+  started_at: string | null;
+  ended_at: string | null;
 }
 export interface RunsSpawnBatchRequest {
   /**
@@ -2392,7 +2392,7 @@ export interface TranscriptItemLivePage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   /**
    * Pass it as `after` to an event stream, to continue exactly where this page stood.
    */
@@ -2414,7 +2414,7 @@ export interface TranscriptItem {
   /**
    * The call that a tool result answers.
    */
-  call_id?: string | null;
+  call_id: string | null;
   is_error: boolean;
   at: string;
 }
@@ -2440,9 +2440,9 @@ export interface Output {
    * A verbatim slice of the view's content.
    */
   page: string;
-  next_cursor?: string | null;
+  next_cursor: string | null;
   status_cursor: string;
-  change?: Change | null;
+  change: Change | null;
 }
 /**
  * One page of a list.
@@ -2452,7 +2452,7 @@ export interface IncidentPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 /**
@@ -2484,7 +2484,7 @@ export interface FileChange {
   /**
    * Of a renamed file.
    */
-  old_path?: string | null;
+  old_path: string | null;
   status: FileStatus;
   additions: number;
   deletions: number;
@@ -2508,7 +2508,7 @@ export interface Commit {
   /**
    * After a merge, the checkout's new head. After a discard, the commit that the branch was at.
    */
-  commit?: string | null;
+  commit: string | null;
 }
 export interface RunsDiscardRequest {
   /**
@@ -2532,7 +2532,7 @@ export interface TombstonePage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 /**
@@ -2542,11 +2542,11 @@ export interface Tombstone {
   id: RunId;
   owner: string;
   scope: string;
-  handle?: string | null;
-  alias?: string | null;
+  handle: string | null;
+  alias: string | null;
   agent: string;
   description: string;
-  ended_at?: string | null;
+  ended_at: string | null;
 }
 /**
  * One page of a list.
@@ -2556,7 +2556,7 @@ export interface MentionPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface Mention {
@@ -2567,7 +2567,7 @@ export interface Mention {
    * The name of its agent.
    */
   agent: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface MentionsSendRequest {
   /**
@@ -2578,6 +2578,14 @@ export interface MentionsSendRequest {
    * Where a new agent works. Default: the server's folder.
    */
   cwd?: string | null;
+  /**
+   * A new agent's model, unless its file names one.
+   */
+  model?: string | null;
+  /**
+   * The caller's conversation so far, for a new agent whose file has `inherit_context`.
+   */
+  context?: ContextMessage[] | null;
   mode?: MentionMode | null;
   /**
    * A repeat with the same key does nothing more.
@@ -2598,11 +2606,11 @@ export interface MentionsSendRequest {
 }
 export interface Mentioned {
   action: MentionAction;
-  run?: Run | null;
+  run: Run | null;
   /**
    * With `delegate`: what to tell the caller's model.
    */
-  reminder?: string | null;
+  reminder: string | null;
 }
 /**
  * One page of a list.
@@ -2612,7 +2620,7 @@ export interface NotificationPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 /**
@@ -2668,7 +2676,7 @@ export interface OfferedToolPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 /**
@@ -2746,8 +2754,8 @@ export interface ToolAnswer {
    * The call was refused, or the agent that it ran did not complete.
    */
   is_error: boolean;
-  code?: Code | null;
-  run_id?: RunId | null;
+  code: Code | null;
+  run_id: RunId | null;
   /**
    * The wait was over before the run. A repeat with the same `idempotency_key` waits on.
    */
@@ -2814,22 +2822,22 @@ export interface Workflow {
   /**
    * The saved script's, if it was started by name.
    */
-  name?: string | null;
+  name: string | null;
   description: string;
   cwd: string;
   phase: Phase;
-  outcome?: Outcome | null;
+  outcome: Outcome | null;
   /**
    * What the script returned.
    */
   result: {
     [k: string]: unknown;
   };
-  error?: RunError | null;
+  error: RunError | null;
   /**
    * The title of the script's latest `phase()`.
    */
-  current_phase?: string | null;
+  current_phase: string | null;
   /**
    * In the order in which they were first started.
    */
@@ -2844,7 +2852,7 @@ export interface Workflow {
    */
   invocation: number;
   created_at: string;
-  ended_at?: string | null;
+  ended_at: string | null;
 }
 /**
  * One `agent` call of a script.
@@ -2854,16 +2862,16 @@ export interface WorkflowStep {
    * Stands for the call's arguments and their occurrence number, so a retry keeps it.
    */
   key: string;
-  label?: string | null;
+  label: string | null;
   /**
    * The title that the call or the latest `phase()` gave it.
    */
-  phase?: string | null;
+  phase: string | null;
   description: string;
-  run_id?: RunId | null;
-  outcome?: Outcome | null;
-  error?: RunError | null;
-  result_preview?: string | null;
+  run_id: RunId | null;
+  outcome: Outcome | null;
+  error: RunError | null;
+  result_preview: string | null;
 }
 /**
  * One page of a list that the event stream keeps current.
@@ -2873,7 +2881,7 @@ export interface WorkflowLivePage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   /**
    * Pass it as `after` to an event stream, to continue exactly where this page stood.
    */
@@ -2959,7 +2967,7 @@ export interface Team {
    * No mail is delivered until the caller sends a message.
    */
   paused: boolean;
-  leader_run_id?: RunId | null;
+  leader_run_id: RunId | null;
   members: Member[];
   tasks: Task[];
   /**
@@ -2973,7 +2981,7 @@ export interface Team {
 export interface Member {
   name: string;
   run_id: RunId;
-  role?: string | null;
+  role: string | null;
   relation: Relation;
   model: string;
   status: MemberStatus;
@@ -2988,9 +2996,9 @@ export interface Task {
   /**
    * A member's name, or `leader`.
    */
-  assignee?: string | null;
+  assignee: string | null;
   status: TaskStatus;
-  note?: string | null;
+  note: string | null;
 }
 export interface TeamMessage {
   id: string;
@@ -3030,7 +3038,7 @@ export interface TeamPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface TeamsSpawnRequest {
@@ -3176,7 +3184,7 @@ export interface NoteSummaryPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface Note {
@@ -3219,7 +3227,7 @@ export interface EventPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface RunCreatedEvent {
@@ -3228,10 +3236,10 @@ export interface RunCreatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface RunStartedEvent {
   run: Run;
@@ -3239,10 +3247,10 @@ export interface RunStartedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * A node took the run over from one that lost its lease.
@@ -3253,10 +3261,10 @@ export interface RunRecoveredEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Any other change of phase, health, pending calls or eviction.
@@ -3267,10 +3275,10 @@ export interface RunUpdatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * The last `run.*` event of an invocation.
@@ -3281,10 +3289,10 @@ export interface RunFinishedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Output as it arrives. It is not stored. `offset` counts the characters of its kind that came before it in the
@@ -3299,10 +3307,10 @@ export interface RunDeltaEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * A whole reply, which replaces its turn's deltas. Turns count over the run's lifetime.
@@ -3315,10 +3323,10 @@ export interface RunMessageEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface RunToolStartedEvent {
   call_id: string;
@@ -3330,10 +3338,10 @@ export interface RunToolStartedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface RunToolFinishedEvent {
   call_id: string;
@@ -3344,10 +3352,10 @@ export interface RunToolFinishedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Follows every model call.
@@ -3356,15 +3364,15 @@ export interface RunUsageEvent {
   usage: Usage;
   turns: number;
   tool_uses: number;
-  context_percent?: number | null;
+  context_percent: number | null;
   type: 'run.usage';
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * A message was accepted.
@@ -3375,10 +3383,10 @@ export interface RunSteeredEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Attempt number `attempt` failed, and the next comes after `delay_s`.
@@ -3391,10 +3399,10 @@ export interface RunRetryingEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface RunCompactedEvent {
   reason: CompactionReason;
@@ -3403,10 +3411,10 @@ export interface RunCompactedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * An incident was opened, repeated or cleared.
@@ -3417,10 +3425,10 @@ export interface RunIncidentEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface ScheduleCreatedEvent {
   schedule: Schedule;
@@ -3428,10 +3436,10 @@ export interface ScheduleCreatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface Schedule {
   id: string;
@@ -3444,25 +3452,25 @@ export interface Schedule {
   schedule: string;
   kind: ScheduleKind;
   timezone: string;
-  spawn?: Spawn | null;
-  workflow?: StartWorkflow | null;
+  spawn: Spawn | null;
+  workflow: StartWorkflow | null;
   overlap: Overlap;
   enabled: boolean;
   /**
    * The webhook that is told of each run's end.
    */
-  notify?: string | null;
+  notify: string | null;
   /**
    * `null` while it is disabled, and when no time is left.
    */
-  next_run?: string | null;
+  next_run: string | null;
   /**
    * When it last started a run, or tried to.
    */
-  last_run?: string | null;
-  last_run_id?: RunId | null;
-  last_status?: ScheduleStatus | null;
-  last_error?: RunError | null;
+  last_run: string | null;
+  last_run_id: RunId | null;
+  last_status: ScheduleStatus | null;
+  last_error: RunError | null;
   /**
    * The runs that it has started, triggered ones included.
    */
@@ -3523,10 +3531,10 @@ export interface ScheduleUpdatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface ScheduleDeletedEvent {
   schedule: Schedule;
@@ -3534,10 +3542,10 @@ export interface ScheduleDeletedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * It started the run `last_run_id`.
@@ -3548,10 +3556,10 @@ export interface ScheduleFiredEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * A time passed while its last run was live.
@@ -3562,10 +3570,10 @@ export interface ScheduleSkippedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Its run could not be started, and `last_error` says why.
@@ -3576,10 +3584,10 @@ export interface ScheduleFailedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Its last run ended.
@@ -3590,10 +3598,10 @@ export interface ScheduleFinishedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface WorkflowStepStartedEvent {
   step: WorkflowStep;
@@ -3601,10 +3609,10 @@ export interface WorkflowStepStartedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * A step has ended, or was refused.
@@ -3615,10 +3623,10 @@ export interface WorkflowStepFinishedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface WorkflowPhaseEvent {
   title: string;
@@ -3626,10 +3634,10 @@ export interface WorkflowPhaseEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface WorkflowLogEvent {
   text: string;
@@ -3637,10 +3645,10 @@ export interface WorkflowLogEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamCreatedEvent {
   team_id: RunId;
@@ -3649,10 +3657,10 @@ export interface TeamCreatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamLeaderJoinedEvent {
   leader_run_id: RunId;
@@ -3660,10 +3668,10 @@ export interface TeamLeaderJoinedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamMemberJoinedEvent {
   member: Member;
@@ -3671,10 +3679,10 @@ export interface TeamMemberJoinedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * Its relation changed, or an invocation of it began or ended.
@@ -3685,10 +3693,10 @@ export interface TeamMemberUpdatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamMemberDismissedEvent {
   member: Member;
@@ -3696,10 +3704,10 @@ export interface TeamMemberDismissedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamMessageEvent {
   message: TeamMessage;
@@ -3707,10 +3715,10 @@ export interface TeamMessageEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamTaskAddedEvent {
   task: Task;
@@ -3718,10 +3726,10 @@ export interface TeamTaskAddedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamTaskUpdatedEvent {
   task: Task;
@@ -3729,10 +3737,10 @@ export interface TeamTaskUpdatedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 /**
  * On the board. Pads have no events.
@@ -3743,10 +3751,10 @@ export interface TeamNoteWrittenEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamNoteDeletedEvent {
   note: NoteSummary;
@@ -3754,10 +3762,10 @@ export interface TeamNoteDeletedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamPausedEvent {
   team_id: RunId;
@@ -3765,10 +3773,10 @@ export interface TeamPausedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamResumedEvent {
   team_id: RunId;
@@ -3776,10 +3784,10 @@ export interface TeamResumedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface TeamEndedEvent {
   team_id: RunId;
@@ -3787,10 +3795,10 @@ export interface TeamEndedEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface NotificationEvent {
   notification: Notification;
@@ -3798,10 +3806,10 @@ export interface NotificationEvent {
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.
    */
-  id?: string | null;
+  id: string | null;
   at: string;
   scope: string;
-  run_id?: RunId | null;
+  run_id: RunId | null;
 }
 export interface AgentList {
   items: Agent[];
@@ -3811,18 +3819,18 @@ export interface AgentList {
 export interface Agent {
   name: string;
   display_name: string;
-  description?: string | null;
-  color?: string | null;
+  description: string | null;
+  color: string | null;
   /**
    * As written in the file.
    */
-  model?: string | null;
+  model: string | null;
   /**
    * The names that the model is offered.
    */
   tools: string[];
   source: AgentSource;
-  path?: string | null;
+  path: string | null;
   warnings: string[];
 }
 /**
@@ -3835,18 +3843,18 @@ export interface AgentProblem {
 export interface AgentDetail {
   name: string;
   display_name: string;
-  description?: string | null;
-  color?: string | null;
+  description: string | null;
+  color: string | null;
   /**
    * As written in the file.
    */
-  model?: string | null;
+  model: string | null;
   /**
    * The names that the model is offered.
    */
   tools: string[];
   source: AgentSource;
-  path?: string | null;
+  path: string | null;
   warnings: string[];
   /**
    * The file's body.
@@ -3890,7 +3898,7 @@ export interface ModelPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface Model {
@@ -3901,7 +3909,7 @@ export interface Model {
   provider: string;
   aliases: string[];
   context_window: number;
-  price?: Price | null;
+  price: Price | null;
   /**
    * Runs use it unless they ask for another.
    */
@@ -3916,11 +3924,11 @@ export interface Price {
   /**
    * Default: the price of `input`.
    */
-  cache_read?: number | null;
+  cache_read: number | null;
   /**
    * Default: the price of `input`.
    */
-  cache_write?: number | null;
+  cache_write: number | null;
 }
 /**
  * One page of a list.
@@ -3930,7 +3938,7 @@ export interface UsageRowPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface UsageRow {
@@ -3986,7 +3994,7 @@ export interface SchedulePage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface SchedulePreview {
@@ -4073,9 +4081,9 @@ export interface CreatedToken {
   owner: string;
   role: Role;
   roots: string[];
-  max_cost_usd_per_day?: number | null;
+  max_cost_usd_per_day: number | null;
   created_at: string;
-  revoked_at?: string | null;
+  revoked_at: string | null;
   /**
    * The secret. It is shown only here.
    */
@@ -4089,7 +4097,7 @@ export interface TokenPage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 export interface Token {
@@ -4097,9 +4105,9 @@ export interface Token {
   owner: string;
   role: Role;
   roots: string[];
-  max_cost_usd_per_day?: number | null;
+  max_cost_usd_per_day: number | null;
   created_at: string;
-  revoked_at?: string | null;
+  revoked_at: string | null;
 }
 export interface SignInsCreateRequest {
   /**
@@ -4155,15 +4163,15 @@ export interface MarkdownNode {
   /**
    * Of `text` and `code`.
    */
-  text?: string | null;
+  text: string | null;
   /**
    * Of a link: an `http`, `https` or `mailto` address.
    */
-  href?: string | null;
+  href: string | null;
   /**
    * The first number of a numbered list.
    */
-  start?: number | null;
+  start: number | null;
 }
 /**
  * One page of a list.
@@ -4173,7 +4181,7 @@ export interface NodePage {
   /**
    * Pass it as `cursor` to get the next page. `null` on the last.
    */
-  next_cursor?: string | null;
+  next_cursor: string | null;
   minItems?: 0;
 }
 /**

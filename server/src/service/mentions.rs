@@ -117,7 +117,7 @@ impl App {
         caller: &Caller,
         handle: &str,
         message: &str,
-        SendMention { cwd, mode, .. }: &SendMention,
+        SendMention { cwd, model, context, mode, .. }: &SendMention,
         once: Option<Once>,
     ) -> Result<Stored<Mentioned>> {
         let Some(agent) = self.agents_by_handle(caller, cwd.clone()).await?.remove(handle) else {
@@ -132,8 +132,14 @@ impl App {
             return Ok(Stored::Done(Mentioned { reminder: Some(reminder), ..done(MentionAction::Delegate, None) }));
         }
         self.refuse_new_work(None)?;
-        let spawn =
-            Spawn { prompt: message.into(), agent: Some(agent.name.clone()), cwd: cwd.clone(), ..Spawn::default() };
+        let spawn = Spawn {
+            prompt: message.into(),
+            agent: Some(agent.name.clone()),
+            cwd: cwd.clone(),
+            model: model.clone(),
+            context: context.clone().filter(|_| agent.inherit_context == Some(true)),
+            ..Spawn::default()
+        };
         let openings = self.plan_one(caller, spawn, Origin::Client { background: true }).await?;
         let runs = self.store.create_runs(openings, false, once.into()).await?;
         Ok(runs.map(|mut runs| done(MentionAction::Spawn, runs.pop())))

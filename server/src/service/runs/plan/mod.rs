@@ -255,7 +255,8 @@ fn inherited(definition: &Definition, spawn: &Spawn, parent: Option<&State>, not
     notes.requested.inherit_context = spawn.inherit_context.filter(|asked| *asked != inherits);
     let context = spawn.context.as_deref().unwrap_or_default();
     if !inherits {
-        if !context.is_empty() {
+        // With an outright `false`, the caller brought it only in case the agent's file asks for it.
+        if !context.is_empty() && spawn.inherit_context != Some(false) {
             notes.warnings.push("`context` was left out, since `inherit_context` is not true".into());
         }
         return Vec::new();
