@@ -39,9 +39,9 @@ export const closeBrowser = async () => (await browser)?.close();
 /**
  * A tab with nothing remembered. An exception, a breach of the page's policy or a request elsewhere fails the test.
  * @param {Client} server
- * @param {BrowserContextOptions} [options]
+ * @param {BrowserContextOptions & { alsoAllowed?: string }} [options] `alsoAllowed` is an origin besides the server's.
  */
-export async function newTab(server, options) {
+export async function newTab(server, { alsoAllowed, ...options } = {}) {
   const defaults = { viewport: { width: 1360, height: 850 }, locale: 'en-GB', timezoneId: 'UTC' };
   const context = await (await (browser ??= launch())).newContext({ ...defaults, ...options });
   afterTest(() => void context.close().catch(() => {}));
@@ -51,7 +51,8 @@ export async function newTab(server, options) {
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack ?? error.message));
   page.on('console', (line) => /Content.Security.Policy|Trusted/i.test(line.text()) && faults.push(line.text()));
-  page.on('request', (request) => request.url().startsWith(`${server.url}/`) || faults.push(request.url()));
+  const isAllowed = (/** @type {string} */ url) => [server.url, alsoAllowed].includes(new URL(url).origin);
+  page.on('request', (request) => isAllowed(request.url()) || faults.push(request.url()));
   witness({ faults: () => faults, evidence: () => [`The page was at ${page.url()}.`, ...faults].join('\n') });
   return page;
 }
