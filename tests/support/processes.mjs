@@ -16,12 +16,13 @@ export class Program {
   /**
    * @param {string} command
    * @param {string[]} args
-   * @param {import('node:child_process').SpawnOptionsWithoutStdio & { input?: string }} options
+   * @param {import('node:child_process').SpawnOptionsWithoutStdio & { input?: string | null }} options With `input: null`, stdin stays open.
    */
   constructor(command, args, { input, ...options } = {}, defer = afterTest) {
     this.child = spawn(command, args, { detached: true, ...options });
     this.pid = this.child.pid ?? NaN;
-    this.child.stdin.on('error', () => {}).end(input);
+    this.child.stdin.on('error', () => {});
+    if (input !== null) this.child.stdin.end(input);
     for (const name of /** @type {const} */ (['stdout', 'stderr'])) {
       this.child[name].setEncoding('utf8').on('data', (text) => {
         this[name] = (this[name] + text).slice(-LOG_CHARS);
