@@ -1,7 +1,5 @@
-// How `subagentd run` asks for approvals.
+// How `subagentd run` and `watch` ask for approvals, and `subagentd approve`.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import http from 'node:http';
 import { json } from 'node:stream/consumers';
 import {
@@ -9,41 +7,34 @@ import {
   agentFile,
   assertHas,
   bash,
-  binary,
   byPrompt,
   call,
+  childrenOf,
   count,
   delegate,
+  failureOf,
+  jsonOf,
   listen,
+  onTerminal,
+  parked,
+  pendingCall,
   say,
   script,
+  stdoutOf,
   test,
   together,
   until,
-  witness,
   world,
 } from './support/index.mjs';
 
 const CAREFUL = { '.pi/agents/careful.md': agentFile('ask_tools: bash, write\nallowed_subagents: all') };
 
-/** Runs the command on a terminal of its own, which `script` makes. */
+/** `run` on a terminal, with a person who answers its questions. */
 function atTerminal(server, cwd, args, url = server.url) {
-  const words = [binary, 'run', ...args];
-  const line = words.map((word) => `'${word}'`).join(' ');
-  const flags = process.platform === 'darwin' ? ['-q', '/dev/null', ...words] : ['-qec', line, '/dev/null'];
-  const child = spawn('script', flags, { cwd, env: { ...server.env, SUBAGENTD_URL: url, TERM: 'xterm' } });
-  afterTest(() => void child.kill('SIGKILL'));
-  let [screen, answered] = ['', 0];
-  child.stdout.setEncoding('utf8').on('data', (text) => (screen += text));
-  witness({ faults: () => [], evidence: () => screen });
-  const asked = () => until('a question', () => count(screen, 'Allow it?') > answered);
-  return {
-    asked,
-    screen: () => screen,
-    status: once(child, 'close').then(([code]) => code),
-    type: (text) => child.stdin.write(text),
-    answer: (text) => asked().then(() => ((answered += 1), child.stdin.write(`${text}\n`))),
-  };
+  const terminal = onTerminal(server, ['run', ...args], { cwd, env: { SUBAGENTD_URL: url } });
+  let answered = 0;
+  const asked = () => until('a question', () => count(terminal.screen(), 'Allow it?') > answered);
+  return { ...terminal, asked, answer: (text) => asked().then(() => ((answered += 1), terminal.type(`${text}\n`))) };
 }
 
 test("run asks before each call, a child's too, and shows all that the call would do", async () => {
@@ -78,12 +69,12 @@ test('Ctrl-C at a question stops the run', async () => {
   assertHas((await server.all('/runs'))[0], { outcome: 'cancelled' });
 });
 
-test('with no terminal, run says how to approve over the API, and waits', async () => {
+test('with no terminal, run says how to approve from another one, and waits', async () => {
   const { server, cwd, exists } = await world(script(bash('touch ran'), say('done')), { files: CAREFUL });
   const run = server.cli(['run', '--agent', 'careful', 'Go.'], { cwd, input: 'y\n' });
-  const [, route, body] = await until('the advice', () => run.stderr.match(/POST http:\S+\/v1(\S+) (.*)\n/));
+  const [, words] = await until('the advice', () => run.stderr.match(/subagentd (approve .*)\n/));
   assert.ok(run.running && !exists('ran'));
-  await server.post(route, body);
+  assert.equal(await stdoutOf(server, words.split(' ')), 'Allowed bash touch ran\n');
   assert.deepEqual([await run.finished, run.stdout, exists('ran')], [0, 'done\n', true]);
 });
 
@@ -114,4 +105,52 @@ test('where the server has no sandbox, run asks a person before each command, an
   const terminal = atTerminal(server, cwd, ['Go.'], url);
   await terminal.answer('y');
   assert.deepEqual([await terminal.status, exists('ran')], [0, true]);
+});
+
+test('watch asks for the approval that a background run already waits for', async () => {
+  const { server, spawn, exists } = await world(script(bash('touch ran'), say('done')), { files: CAREFUL });
+  await pendingCall(server, await spawn({ agent: 'careful' }));
+  const terminal = onTerminal(server, ['watch', 'careful']);
+  await terminal.shows('Allow it?');
+  terminal.type('y\n');
+  assert.deepEqual([await terminal.status, exists('ran')], [0, true]);
+});
+
+test("approve lists what waits, and refuses a child's call through its top run", async () => {
+  const { server, spawn, model, exists } = await world(
+    byPrompt({ Go: script(delegate('Child.'), say('done')), Child: script(bash('touch ran'), say('ok')) }),
+    { files: CAREFUL },
+  );
+  const run = await parked(server, await spawn({ agent: 'careful' }));
+  const child = await until('the child', async () => (await childrenOf(server, run))[0]);
+  const { call_id } = await pendingCall(server, child);
+  assert.match(
+    await stdoutOf(server, ['approve']),
+    new RegExp(`touch ran\n.*approve ${child.id.slice(-8)} ${call_id}`),
+  );
+  assertHas((await jsonOf(server, ['approve'])).items[0], { id: child.id });
+
+  await stdoutOf(server, ['approve', 'careful', '--deny', '--reason', 'Too risky.']);
+  await server.result(run);
+  assert.ok(model.requests.some(({ results }) => results.join().includes('Too risky.')) && !exists('ran'));
+  assert.match(await failureOf(server, ['approve', 'careful']), /no such call of careful waits/);
+});
+
+test('where several calls wait, approve answers none until it is told which', async () => {
+  const { server, spawn, exists } = await world(
+    byPrompt({
+      Go: script(together(delegate('One.'), delegate('Two.')), say('done')),
+      One: script(bash('touch one'), say('ok')),
+      Two: script(bash('touch two'), say('ok')),
+    }),
+    { files: CAREFUL },
+  );
+  const run = await spawn({ agent: 'careful' });
+  await until('both children', async () => (await childrenOf(server, run)).length === 2);
+  for (const child of await childrenOf(server, run)) await pendingCall(server, child);
+  assert.match(await failureOf(server, ['approve', 'careful']), /several calls wait.*--all/);
+  assert.deepEqual(['one', 'two'].map(exists), [false, false]);
+  await stdoutOf(server, ['approve', 'careful', '--all']);
+  await server.result(run);
+  assert.deepEqual(['one', 'two'].map(exists), [true, true]);
 });

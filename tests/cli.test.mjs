@@ -1,4 +1,4 @@
-// `subagentd run` and `subagentd shutdown`.
+// `subagentd run`, `start` and `shutdown`.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
@@ -90,7 +90,7 @@ test('run fails, and says why, for a run that fails and for one that is refused'
   const { server } = await world(script(httpError(401, { message: 'invalid x-api-key' })));
   /** @type {[string[], Env, RegExp][]} */
   const failures = [
-    [['Go.'], {}, /ended as error.*invalid x-api-key/],
+    [['Go.'], {}, /ended as error.*invalid x-api-key.*\n.*subagentd doctor/],
     [['--agent', 'nobody', 'Go.'], {}, /general-purpose/],
     [[' '], {}, /prompt is blank/],
     [['Go.'], { SUBAGENTD_TOKEN: 'wrong' }, /does not accept the token.*SUBAGENTD_TOKEN/],
@@ -169,6 +169,21 @@ test('start prints the URL of a server that answers, and starts it only once', a
   assert.ok(await machine.ready());
   const second = await cli(['start', '--json']);
   assert.deepEqual([JSON.parse(second.stdout), second.stderr], [{ url: machine.url, home: machine.home }, '']);
+});
+
+test('a command that only looks starts no server, and says how to', async () => {
+  const { machine, cli } = await newcomer(never);
+  const { status, stderr } = await cli(['ps']);
+  assert.deepEqual([status, fs.readdirSync(machine.home)], [1, ['config.toml']]);
+  assert.match(stderr, /no server is running.*subagentd start/);
+});
+
+test('doctor judges the key of this shell, where run would restart the server for it', async () => {
+  const { cli } = await newcomer(never);
+  assertHas(await cli(['start']), { status: 0 });
+  assert.match((await cli(['doctor'])).stdout, /^ok +server +answers/);
+  const { stdout } = await cli(['doctor'], { ANTHROPIC_API_KEY: 'second-key' });
+  assert.match(stdout, /^warn +server .*other provider variables[^]*ok +providers +anthropic answers/);
 });
 
 test('commands that start together share one server', async () => {

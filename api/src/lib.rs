@@ -4,6 +4,7 @@
 
 mod admin;
 mod agents;
+mod checks;
 mod delegation;
 mod error;
 mod event;
@@ -27,6 +28,7 @@ mod worktree;
 
 pub use admin::*;
 pub use agents::*;
+pub use checks::*;
 pub use delegation::*;
 pub use error::*;
 pub use event::*;

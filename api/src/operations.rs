@@ -228,4 +228,6 @@ operations! {
     ParseMarkdown: "markdown.parse", Post "/markdown", Viewer, MarkdownTexts => 200 ParsedMarkdown;
     /// Lists the nodes that hold a lease.
     ListNodes: "nodes.list", Get "/nodes", Viewer, Paging => 200 Page<Node>;
+    /// Checks the database, the sandbox, the providers, the agent files and git, and says how to fix each.
+    ListChecks: "checks.list", Get "/checks", Admin, CheckQuery => 200 Page<Check>;
 }

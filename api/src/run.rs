@@ -262,6 +262,8 @@ pub struct RunQuery {
     pub nested: Option<bool>,
     /// Words that the description must hold.
     pub q: Option<String>,
+    /// A piece that the id must hold, such as its last characters.
+    pub id_part: Option<String>,
     /// Items per page. Default: 50. At most 500.
     pub limit: Option<u32>,
     /// The `next_cursor` of the page before.

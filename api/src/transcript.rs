@@ -48,6 +48,6 @@ pub struct RunPaging {
     pub run: String,
     /// Items per page. Default: 50. At most 500.
     pub limit: Option<u32>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the page before, or the last page's `event_cursor` for what has been added since.
     pub cursor: Option<String>,
 }

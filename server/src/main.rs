@@ -1,6 +1,7 @@
 //! The `subagentd` binary: the server, and the commands that use it.
 
 mod backup;
+mod checkup;
 mod cli;
 mod config;
 mod feed;
@@ -18,16 +19,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::cli::examples;
 use crate::config::{Config, Override};
 use crate::home::Home;
 
 /// Runs LLM coding subagents as a durable network API.
-///
-/// With a provider's key in the environment, `subagentd run "Explain this repository"` is all that it takes.
 #[derive(Parser)]
-#[command(version, max_term_width = 100)]
+#[command(version, max_term_width = 100, after_help = examples(&[
+    "export ANTHROPIC_API_KEY=...",
+    "subagentd run \"Explain this repository\"",
+    "subagentd run --detach --worktree --name fix \"Fix the failing test\"",
+    "subagentd watch fix && subagentd diff fix && subagentd merge fix",
+    "subagentd help run",
+]))]
 struct Arguments {
     /// The folder for settings, the token and the private database [default: $SUBAGENTD_HOME, or the platform's]
     #[arg(long, global = true, value_name = "FOLDER", help_heading = "Global options")]
@@ -35,22 +41,33 @@ struct Arguments {
     /// Print the result as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// The namespace of runs, teams and schedules [default: default]
+    #[arg(long, global = true, env = "SUBAGENTD_SCOPE", hide_env_values = true, help_heading = "Global options")]
+    scope: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     #[command(flatten)]
     Client(cli::Command),
     /// Run the server in the foreground
+    #[command(after_help = examples(&["subagentd serve", "subagentd serve --listen 127.0.0.1:8000"]))]
     Serve(Serve),
     /// Stop this home's server; its runs go on at the next start
+    #[command(after_help = examples(&["subagentd shutdown"]))]
     Shutdown,
     /// Save the database, settings, agents and memory in one file
+    #[command(after_help = examples(&["subagentd backup nightly.tar"]))]
     Backup(backup::Backup),
     /// Bring back what `backup` saved
+    #[command(after_help = examples(&["subagentd shutdown && subagentd restore nightly.tar"]))]
     Restore(backup::Restore),
+    /// Print a script that completes commands in a shell
+    #[command(alias = "completion")]
+    Completions(cli::Completions),
 }
 
 #[derive(Args)]
@@ -83,13 +100,18 @@ impl Serve {
 
 fn main() -> ExitCode {
     agent::process::run_helper_if_asked();
-    execute(Arguments::parse()).unwrap_or_else(|error| {
+    execute(parse()).unwrap_or_else(|error| {
         cli::complain(&error);
         ExitCode::FAILURE
     })
 }
 
-fn execute(Arguments { home, json, command }: Arguments) -> Result<ExitCode> {
+fn parse() -> Arguments {
+    let matches = cli::grouped(Arguments::command()).get_matches();
+    Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn execute(Arguments { home, json, scope, command }: Arguments) -> Result<ExitCode> {
     let home = Home::locate(home)?;
     let output = cli::Output { json };
     let runtime = match command {
@@ -98,11 +120,12 @@ fn execute(Arguments { home, json, command }: Arguments) -> Result<ExitCode> {
     };
     let outcome = runtime.block_on(async {
         match command {
-            Command::Client(command) => return command.execute(&home, output).await,
+            Command::Client(command) => return command.execute(&home, output, scope).await,
             Command::Serve(serve) => serve.execute(home).await?,
             Command::Shutdown => output.report(&local::shutdown(&home).await?)?,
             Command::Backup(backup) => output.report(&backup.execute(&home).await?)?,
             Command::Restore(restore) => output.report(&restore.execute(&home).await?)?,
+            Command::Completions(completions) => completions.execute(Arguments::command(), output)?,
         }
         Ok(ExitCode::SUCCESS)
     });

@@ -1,5 +1,6 @@
 // Everything that a test imports.
 export { afterTest } from './cleanup.mjs';
+export * from './cli.mjs';
 export * from './client.mjs';
 export * from './delegation.mjs';
 export * from './files.mjs';

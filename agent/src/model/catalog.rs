@@ -108,6 +108,10 @@ impl Catalog {
         models
     }
 
+    pub(super) fn providers(&self) -> &[Arc<Provider>] {
+        &self.providers
+    }
+
     fn choose_default(&self, configured: Option<String>, env: Env) -> Option<String> {
         let first = self.providers.first()?;
         let chosen = configured.filter(|name| !name.trim().is_empty());

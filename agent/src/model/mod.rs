@@ -5,6 +5,7 @@
 
 mod catalog;
 mod chat;
+mod checkup;
 mod config;
 mod draft;
 mod encoder;

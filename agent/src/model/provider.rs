@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, Response, StatusCode, Url};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::config::{Protocol, ProviderConfig};
@@ -15,6 +15,7 @@ use super::http::http_client_for;
 use super::vendor::{Env, Vendor, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_IDLE_CONNECTIONS: usize = 256;
 /// Under the minute after which load balancers tend to drop a connection.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(50);
@@ -29,6 +30,7 @@ pub(super) struct Provider {
     pub endpoint: Url,
     /// The variable that should hold the key, when it is not set.
     pub missing_key: Option<String>,
+    pub key_variable: Option<String>,
     headers: HeaderMap,
     secrets: Vec<String>,
     slots: Option<Arc<Semaphore>>,
@@ -47,6 +49,7 @@ impl Provider {
             protocol: config.api,
             headers: headers(&config, key.as_deref())?,
             secrets: secrets(&config, key.as_deref(), &endpoint),
+            key_variable: config.api_key_env.clone(),
             missing_key: config.api_key_env.filter(|_| key.is_none()),
             slots: config.max_concurrent.filter(|&slots| slots > 0).map(|slots| Semaphore::new(slots as usize).into()),
             client: OnceLock::new(),
@@ -62,10 +65,22 @@ impl Provider {
 
     pub async fn post(&self, body: Bytes) -> Result<Response, Failure> {
         let pending = self.client()?.post(self.endpoint.clone()).headers(self.headers.clone()).body(body).send();
-        pending.await.map_err(|error| {
-            let server = self.endpoint.origin().ascii_serialization();
-            Failure::transient(format!("no answer from {server}: {}", causes(error)))
-        })
+        pending.await.map_err(|error| self.unanswered(error))
+    }
+
+    /// Every protocol lists its models beside its own route, to whoever has a key.
+    pub async fn ask_for_models(&self) -> Result<StatusCode, Failure> {
+        let mut url = self.endpoint.clone();
+        url.set_path(&format!("{}/models", self.endpoint.path().trim_end_matches(route(self.protocol))));
+        let mut headers = self.headers.clone();
+        headers.remove(ACCEPT);
+        let pending = self.client()?.get(url).headers(headers).timeout(CHECK_TIMEOUT).send();
+        pending.await.map(|response| response.status()).map_err(|error| self.unanswered(error))
+    }
+
+    fn unanswered(&self, error: reqwest::Error) -> Failure {
+        let server = self.endpoint.origin().ascii_serialization();
+        Failure::transient(format!("no answer from {server}: {}", causes(error)))
     }
 
     /// Makes a failure fit to show: it names the provider, and is short and free of credentials.
@@ -91,13 +106,17 @@ impl Provider {
 fn endpoint(config: &ProviderConfig) -> Result<Url, String> {
     let url = Url::parse(config.base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.ok_or("its base_url must be an http or https address, such as http://127.0.0.1:8080/v1")?;
-    let route = match config.api {
+    let route = route(config.api);
+    url.set_path(&format!("{}{route}", url.path().trim_end_matches('/').trim_end_matches(route)));
+    Ok(url)
+}
+
+fn route(protocol: Protocol) -> &'static str {
+    match protocol {
         Protocol::Chat => "/chat/completions",
         Protocol::Responses => "/responses",
         Protocol::Messages => "/messages",
-    };
-    url.set_path(&format!("{}{route}", url.path().trim_end_matches('/').trim_end_matches(route)));
-    Ok(url)
+    }
 }
 
 fn headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderMap, String> {

@@ -222,6 +222,11 @@ export type MarkdownKind =
   | 'span'
   | 'br'
   | 'hr';
+export type CheckTopic = 'server' | 'settings' | 'database' | 'sandbox' | 'providers' | 'agents' | 'git';
+/**
+ * Runs work in spite of a `warning`.
+ */
+export type CheckStatus = 'ok' | 'warning' | 'failed';
 
 export interface Api {
   methods: Methods;
@@ -268,6 +273,10 @@ export interface Methods {
        * Words that the description must hold.
        */
       q?: string;
+      /**
+       * A piece that the id must hold, such as its last characters.
+       */
+      id_part?: string;
       /**
        * Items per page. Default: 50. At most 500.
        */
@@ -489,7 +498,7 @@ export interface Methods {
        */
       limit?: number;
       /**
-       * The `next_cursor` of the page before.
+       * The `next_cursor` of the page before, or the last page's `event_cursor` for what has been added since.
        */
       cursor?: string;
       /**
@@ -554,7 +563,7 @@ export interface Methods {
        */
       limit?: number;
       /**
-       * The `next_cursor` of the page before.
+       * The `next_cursor` of the page before, or the last page's `event_cursor` for what has been added since.
        */
       cursor?: string;
       /**
@@ -1553,6 +1562,30 @@ export interface Methods {
       owner?: string;
     };
     result: NodePage;
+  };
+  /**
+   * Checks the database, the sandbox, the providers, the agent files and git, and says how to fix each. Least role: `admin`.
+   */
+  'checks.list': {
+    params: {
+      /**
+       * The folder whose project's agent files are checked. Default: the server's.
+       */
+      cwd?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: CheckPage;
   };
 }
 export interface RunsSpawnRequest {
@@ -4199,6 +4232,29 @@ export interface Node {
    */
   running: number;
   seen_at: string;
+}
+/**
+ * One page of a list.
+ */
+export interface CheckPage {
+  items: Check[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor: string | null;
+  minItems?: 0;
+}
+export interface Check {
+  topic: CheckTopic;
+  status: CheckStatus;
+  /**
+   * What was found.
+   */
+  detail: string;
+  /**
+   * What to do about it. `null` when it is `ok`.
+   */
+  fix: string | null;
 }
 /**
  * A refusal: the body of an `application/problem+json` answer, and the `data` of a JSON-RPC error.

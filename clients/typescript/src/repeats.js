@@ -28,6 +28,7 @@ export const READS = [
   'schedules.get',
   'tokens.list',
   'nodes.list',
+  'checks.list',
 ];
 
 export const KEYED = [

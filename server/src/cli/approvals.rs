@@ -7,15 +7,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use api::operations::{AckNotifications, ApproveCall, GetRun};
-use api::{Acknowledge, Approve, Code, EventBody, PendingCall, PendingKind, Run, RunId, RunRef, Subscribe};
-use console::{Style, Term};
-use indicatif::{ProgressBar, ProgressDrawTarget};
+use api::{
+    Acknowledge, Approve, Code, EventBody, NotificationKind, PendingCall, PendingKind, Run, RunId, RunRef, Subscribe,
+};
+use console::Style;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::client::{Client, is_refusal};
 use super::follow::{Follower, Update};
+use super::human::name;
+use super::input::fresh_key;
+use super::status::StatusLine;
 use super::terminal::{escape_controls, note, say};
+use super::text::diff_style;
 
 /// Long enough to read the lines that the terminal already holds.
 const TYPED_AHEAD: Duration = Duration::from_millis(50);
@@ -58,23 +63,21 @@ pub async fn serve(
     root: RunId,
     after: Option<String>,
     mut person: Option<Person>,
-    status_line: &ProgressBar,
+    status_line: &StatusLine,
 ) -> Result<Infallible> {
     let types = Some(vec!["notification".into()]);
     let mut follower = Follower::scope(client, Subscribe { after, types, ..Subscribe::default() });
     loop {
         let Update::Event(event) = follower.next().await? else { continue };
         let EventBody::Notification { notification } = event.body else { continue };
-        let Some(then) = notification.runs.first().filter(|run| run.head.root_id == root) else { continue };
+        let is_ours = |run: &&Run| [run.head.id, run.head.root_id].contains(&root);
+        let then = notification.runs.first().filter(is_ours);
+        let Some(then) = then.filter(|_| notification.kind == NotificationKind::Approval) else { continue };
         let run = client.insist::<GetRun>(&RunRef { run: then.head.id.to_string() }).await?;
         let is_open =
             |call: &&PendingCall| call.kind == PendingKind::Approval && run.status.pending_calls.contains(call);
         for call in then.status.pending_calls.iter().filter(is_open) {
-            status_line.set_draw_target(ProgressDrawTarget::hidden());
-            // Its last drawing is still on the screen.
-            let _ = person.as_ref().map(|_| Term::stderr().clear_line());
-            put(client, &run, call, person.as_mut()).await?;
-            status_line.set_draw_target(ProgressDrawTarget::stderr());
+            status_line.hidden_during(put(client, &run, call, person.as_mut())).await?;
         }
         if person.is_some() {
             client.insist::<AckNotifications>(&Acknowledge { ids: vec![notification.id] }).await?;
@@ -83,28 +86,20 @@ pub async fn serve(
 }
 
 async fn put(client: &Client, run: &Run, call: &PendingCall, person: Option<&mut Person>) -> Result<()> {
-    say(Style::new().yellow(), &format!("{} asks to use {}:", run.head.agent, call.tool));
-    for line in particulars(call).trim_end_matches('\n').split('\n') {
-        say(Style::new(), &format!("  {}", escape_controls(line)));
-    }
+    request(run, call).into_iter().for_each(|(style, line)| say(style, &line));
     let question = format!("Allow it? y: yes, a: always allow {}, n: no, or type a reason to refuse", call.tool);
     let answer = match person {
         Some(person) => person.answer(&question).await,
         None => None,
     };
     let Some(answer) = answer else {
-        let body = json!({ "call_id": call.call_id, "allow": true });
-        note(&format!(
-            "There is no terminal to ask. The run waits for: POST {}/v1/runs/{}/approve {body}",
-            client.origin(),
-            run.head.id
-        ));
+        note(&format!("There is no terminal to ask. The run waits for: {}", command(run, call)));
         return Ok(());
     };
     let approve = Approve {
         run: run.head.id.to_string(),
         call_id: call.call_id.clone(),
-        idempotency_key: Some(uuid::Uuid::now_v7().to_string()),
+        idempotency_key: fresh_key(),
         ..verdict(answer.trim())
     };
     match client.insist::<ApproveCall>(&approve).await {
@@ -116,10 +111,21 @@ async fn put(client: &Client, run: &Run, call: &PendingCall, person: Option<&mut
     Ok(())
 }
 
-/// All that the call would do: nothing is shortened, since the person answers for it.
-fn particulars(call: &PendingCall) -> String {
+/// The lines that say all that the call would do: nothing is shortened, since the person answers for it.
+pub fn request(run: &Run, call: &PendingCall) -> Vec<(Style, String)> {
     let command = call.args.get("command").and_then(|it| it.as_str()).filter(|_| call.tool == "bash");
-    call.patch.as_deref().or(command).map_or_else(|| format!("{:#}", json!(call.args)), str::to_owned)
+    let whole = call.patch.as_deref().or(command).map_or_else(|| format!("{:#}", json!(call.args)), str::to_owned);
+    let style = |line: &str| if call.patch.is_some() { diff_style(line) } else { Style::new() };
+    let lines =
+        whole.trim_end_matches('\n').split('\n').map(|line| (style(line), format!("  {}", escape_controls(line))));
+    std::iter::once((Style::new().yellow(), format!("{} asks to use {}:", run.head.agent, call.tool)))
+        .chain(lines)
+        .collect()
+}
+
+/// What allows the call from another terminal.
+pub fn command(run: &Run, call: &PendingCall) -> String {
+    format!("subagentd approve {} {}", name(run), call.call_id)
 }
 
 fn verdict(answer: &str) -> Approve {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use api::operations::{Operation, Verb};
-use api::{Code, Object, Reach};
+use api::{Code, LivePage, Object, Page, Reach, RunHead};
 use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,6 +48,21 @@ pub struct Problem {
     detail: String,
 }
 
+/// The answer of an operation that takes `limit` and `cursor`.
+pub trait Paged {
+    type Item: DeserializeOwned;
+}
+
+impl<T: DeserializeOwned> Paged for Page<T> {
+    type Item = T;
+}
+
+impl<T: DeserializeOwned> Paged for LivePage<T> {
+    type Item = T;
+}
+
+type Listed<O> = Page<<<O as Operation>::Output as Paged>::Item>;
+
 impl Client {
     pub fn new(url: Url, token: String) -> Result<Self> {
         let http = agent::model::http_client_for(&url).connect_timeout(CONNECT_TIMEOUT).build()?;
@@ -57,9 +73,48 @@ impl Client {
         Self { reach, ..self.clone() }
     }
 
+    pub fn in_scope(&self, scope: Option<String>) -> Self {
+        self.reaching(Reach { scope: scope.filter(|scope| !scope.trim().is_empty()), ..Reach::default() })
+    }
+
+    /// Acts where `run` is.
+    pub fn beside(&self, run: &RunHead) -> Self {
+        self.reaching(Reach { scope: Some(run.scope.clone()), owner: Some(run.owner.clone()), all: None })
+    }
+
+    pub fn everywhere_if(&self, all: bool) -> Self {
+        self.reaching(Reach { all: all.then_some(true), ..self.reach.clone() })
+    }
+
+    /// Reaches every scope, unless one was chosen.
+    pub fn everywhere_by_default(&self) -> Self {
+        self.everywhere_if(self.reach.scope.is_none() || self.reach.all.is_some())
+    }
+
     pub async fn call<O: Operation>(&self, input: &O::Input) -> Result<O::Output> {
-        let response = self.send(self.request(O::SPEC.verb, O::SPEC.path, input)?).await?;
-        let body = response.bytes().await.map_err(|error| self.away(error))?;
+        self.answer(self.request(O::SPEC.verb, O::SPEC.path, input)?).await
+    }
+
+    /// The first `most` items of a list, from as many pages as that takes.
+    pub async fn list<O: Operation<Output: Paged>>(&self, input: &O::Input, most: usize) -> Result<Listed<O>> {
+        let (mut params, mut items) = (given(input)?, Vec::new());
+        loop {
+            params.insert("limit".into(), (most - items.len()).min(api::MAX_PAGE as usize).into());
+            let page: Listed<O> = self.answer(self.request(O::SPEC.verb, O::SPEC.path, &params)?).await?;
+            items.extend(page.items);
+            match page.next_cursor {
+                Some(cursor) if items.len() < most => params.insert("cursor".into(), cursor.into()),
+                next_cursor => return Ok(Page { items, next_cursor }),
+            };
+        }
+    }
+
+    pub async fn all<O: Operation<Output: Paged>>(&self, input: &O::Input) -> Result<Listed<O>> {
+        self.list::<O>(input, usize::MAX).await
+    }
+
+    async fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let body = self.send(request).await?.bytes().await.map_err(|error| self.away(error))?;
         serde_json::from_slice(&body)
             .with_context(|| format!("cannot understand the answer of {}; is it another version?", self.origin()))
     }
@@ -82,6 +137,9 @@ impl Client {
             Some(name) => params.remove(name.trim_end_matches('}')).as_ref().map(as_text).unwrap_or_default(),
             None => segment.to_owned(),
         });
+        let segments: Vec<_> = segments.collect();
+        // Such a segment would drop out of the URL, and leave the address of another operation.
+        ensure!(segments.iter().all(|it| !matches!(it.trim(), "" | "." | "..")), "a name cannot be blank, `.` or `..`");
         let mut url = self.url.clone();
         url.path_segments_mut().map_err(|()| anyhow!("not a web address"))?.pop_if_empty().push("v1").extend(segments);
         let request = self.http.request(verb.as_str().parse::<Method>()?, url).bearer_auth(&self.token);
@@ -128,7 +186,10 @@ impl Client {
 
     fn away(&self, error: reqwest::Error) -> Failure {
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
-        Failure::Away(format!("no server answers at {}: {cause}. `subagentd serve` starts one", self.origin()))
+        Failure::Away(format!(
+            "no server answers at {}: {cause}. `subagentd start` or `serve` starts one",
+            self.origin()
+        ))
     }
 }
 

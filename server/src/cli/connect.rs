@@ -3,23 +3,53 @@
 use agent::model::is_loopback;
 use anyhow::{Context, Result, bail};
 use api::operations::ListRuns;
-use api::{Phase, Reach, RunQuery};
+use api::{Phase, RunQuery};
 use reqwest::Url;
 
-use super::client::Client;
+use super::client::{Client, Failure};
 use super::terminal::{note, warn};
 use crate::config::Config;
 use crate::home::{Home, read_line, variable};
 use crate::local::{self, Launcher, Presence};
 
-/// The server at `SUBAGENTD_URL`, or else this home's, which is started if need be.
-pub async fn or_start(home: &Home) -> Result<Client> {
+/// The server at `SUBAGENTD_URL`, or else this home's.
+pub async fn existing(home: &Home) -> Result<Client> {
     if let Some(url) = variable("SUBAGENTD_URL") {
         return client(home, parse_url(&url)?);
     }
+    let address = match Presence::find(home)? {
+        Some(server) => server.listen,
+        None => Config::load(home, Vec::new())?.listen,
+    };
+    if !local::is_taken(address).await {
+        bail!(Failure::Away(format!(
+            "no server is running at {address}. `subagentd start` starts one, and SUBAGENTD_URL selects another"
+        )));
+    }
+    client(home, local::url(address)?)
+}
+
+/// Whether [`or_start`] would replace this home's server, were it idle.
+pub fn would_restart(home: &Home) -> bool {
+    match (variable("SUBAGENTD_URL"), Presence::find(home), Config::load(home, Vec::new())) {
+        (None, Ok(Some(server)), Ok(config)) => is_outdated(&server, home, &config),
+        _ => false,
+    }
+}
+
+/// A shell with no provider has nothing better to offer.
+fn is_outdated(server: &Presence, home: &Home, config: &Config) -> bool {
+    server.is_outdated(home, config) && local::check_provider(config).is_ok()
+}
+
+/// Like [`existing`], but this home's server is started if need be.
+pub async fn or_start(home: &Home) -> Result<Client> {
+    if variable("SUBAGENTD_URL").is_some() {
+        return existing(home).await;
+    }
     let config = Config::load(home, Vec::new())?;
     let running = Presence::find(home)?;
-    let is_outdated = |server: &Presence| server.is_outdated(home, &config) && local::check_provider(&config).is_ok();
+    let is_outdated = |server: &Presence| is_outdated(server, home, &config);
     if !running.as_ref().is_some_and(is_outdated) {
         let address = running.as_ref().map_or(config.listen, |server| server.listen);
         if local::is_ready(address).await {
@@ -56,7 +86,7 @@ pub async fn or_start(home: &Home) -> Result<Client> {
 
 /// Stops a server that has outdated settings, unless it is at work.
 async fn retire(home: &Home, server: &Presence) -> Result<bool> {
-    let everywhere = client(home, local::url(server.listen)?)?.reaching(Reach { all: Some(true), ..Reach::default() });
+    let everywhere = client(home, local::url(server.listen)?)?.everywhere_if(true);
     for phase in [Phase::Queued, Phase::Running, Phase::Waiting] {
         let live = RunQuery { phase: Some(phase), limit: Some(1), ..RunQuery::default() };
         if !everywhere.call::<ListRuns>(&live).await?.items.is_empty() {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use api::operations::{Operation, SpawnRun, Verb};
-use api::{Event, RunId, RunRef, Spawn, Subscribe};
+use api::{Event, EventBody, RunId, RunRef, Spawn, Subscribe};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::header::ACCEPT;
@@ -12,6 +12,7 @@ use sse_stream::{Sse, SseByteStream};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::client::{Client, Failure, PAUSE, is_passing};
+use super::input::fresh_key;
 
 /// Three missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(45);
@@ -33,22 +34,37 @@ enum Source {
 pub struct Follower<'a> {
     client: &'a Client,
     source: Source,
+    /// The one whose end is waited for.
+    invocation: u32,
     last_id: Option<String>,
     frames: Option<BoxStream<'static, Sse>>,
+    has_tried: bool,
 }
 
 impl<'a> Follower<'a> {
     /// Spawns a foreground run.
     pub async fn spawn(client: &'a Client, spawn: Spawn) -> Result<Self> {
-        let spawn = Spawn { idempotency_key: Some(uuid::Uuid::now_v7().to_string()), ..spawn };
-        let mut follower = Self { client, source: Source::Spawn(spawn.into()), last_id: None, frames: None };
-        follower.frames = Some(follower.open().await?);
-        Ok(follower)
+        let follower = Self::new(client, Source::Spawn(Spawn { idempotency_key: fresh_key(), ..spawn }.into()));
+        Ok(Self { frames: Some(follower.open().await?), has_tried: true, ..follower })
+    }
+
+    /// From the run's first event, unless `after` names another.
+    pub fn run(client: &'a Client, id: RunId, invocation: u32, after: Option<String>) -> Self {
+        Self { invocation, last_id: after, ..Self::new(client, Source::Run(id)) }
+    }
+
+    pub fn scope(client: &'a Client, subscribe: Subscribe) -> Self {
+        Self::new(client, Source::Scope(subscribe))
     }
 
     /// Connects when it is first asked for an event.
-    pub fn scope(client: &'a Client, subscribe: Subscribe) -> Self {
-        Self { client, source: Source::Scope(subscribe), last_id: None, frames: None }
+    fn new(client: &'a Client, source: Source) -> Self {
+        Self { client, source, invocation: 1, last_id: None, frames: None, has_tried: false }
+    }
+
+    /// A run's stream also holds the ends of its earlier invocations.
+    pub fn is_last(&self, event: &Event) -> bool {
+        matches!(&event.body, EventBody::Finished { run } if run.run.status.invocation >= self.invocation)
     }
 
     pub async fn next(&mut self) -> Result<Update> {
@@ -78,16 +94,18 @@ impl<'a> Follower<'a> {
         }
     }
 
-    async fn reopen(&self) -> Result<BoxStream<'static, Sse>> {
+    async fn reopen(&mut self) -> Result<BoxStream<'static, Sse>> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            sleep(PAUSE).await;
-            match self.open().await {
-                Err(error) if is_passing(&error) && Instant::now() < deadline => {}
-                opened => {
-                    let run = if let Source::Run(id) = self.source { format!("run {id}") } else { "the run".into() };
-                    return opened.with_context(|| format!("lost sight of {run}, which goes on when the server does"));
+            if std::mem::replace(&mut self.has_tried, true) {
+                sleep(PAUSE).await;
+            }
+            match (self.open().await, &self.source) {
+                (Err(error), _) if is_passing(&error) && Instant::now() < deadline => {}
+                (Err(error), Source::Run(id)) if is_passing(&error) => {
+                    return Err(error.context(format!("lost sight of run {id}, which goes on when the server does")));
                 }
+                (opened, _) => return opened,
             }
         }
     }

@@ -1,34 +1,51 @@
-//! Everything that a command prints passes through here, so that no text can steer the terminal.
+//! Writes to stdout and stderr, and keeps any text from steering the terminal.
 
-use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
-use console::Style;
-use serde::Serialize;
+use console::{Style, Term, measure_text_width, truncate_str};
 
-/// How results go to stdout.
-#[derive(Clone, Copy)]
-pub struct Output {
-    pub json: bool,
+const USUAL_WIDTH: usize = 80;
+
+/// The columns of the terminal that stdout is, if it is one.
+pub fn width() -> Option<usize> {
+    let columns = || Term::stdout().size_checked().map_or(USUAL_WIDTH, |(_, columns)| columns.into());
+    std::io::stdout().is_terminal().then(columns)
 }
 
-impl Output {
-    /// Prints `value` for a program, or `text` for a person.
-    pub fn print(self, value: &impl Serialize, text: &str) -> Result<()> {
-        let mut shown = if self.json { escape_controls(&serde_json::to_string(value)?) } else { inert(text) };
-        if !shown.is_empty() && !shown.ends_with('\n') {
-            shown.push('\n');
-        }
-        match std::io::stdout().write_all(shown.as_bytes()) {
-            // The reader, such as `head`, has all that it wants.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("cannot write the result"),
-        }
+/// Writes to stdout as it is, and says whether anybody still reads it: `head` leaves when it has all that it wants.
+pub fn write(text: &str) -> Result<bool> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(false),
+        written => written.map(|()| true).context("cannot write the result"),
+    }
+}
+
+/// The terminal's other screen, without a cursor. Dropping it brings back what was there before.
+pub struct FullScreen(());
+
+impl FullScreen {
+    pub fn enter() -> Result<Self> {
+        write("\x1b[?1049h\x1b[?25l").map(|_| Self(()))
     }
 
-    pub fn report(self, value: &(impl Serialize + Display)) -> Result<()> {
-        self.print(value, &value.to_string())
+    /// Each row is overwritten and then cleared to its end, since clearing the screen first would flicker.
+    pub fn draw(&self, text: &str) -> Result<()> {
+        let (rows, columns) = Term::stdout().size();
+        let lines = text.lines().take(rows.into()).map(|line| match usize::from(columns) {
+            columns if measure_text_width(line) < columns => format!("{line}\x1b[K"),
+            columns => truncate_str(line, columns, "").into(),
+        });
+        let lines: Vec<_> = lines.collect();
+        let below = if lines.len() < rows.into() { "\n\x1b[J" } else { "" };
+        write(&format!("\x1b[H{}{below}", lines.join("\n"))).map(drop)
+    }
+}
+
+impl Drop for FullScreen {
+    fn drop(&mut self) {
+        let _ = write("\x1b[?25h\x1b[?1049l");
     }
 }
 
@@ -46,8 +63,11 @@ pub fn warn(text: &str) {
     say(Style::new().yellow(), &format!("warning: {text}"));
 }
 
-pub fn complain(error: &anyhow::Error) {
-    say(Style::new().red(), &format!("error: {error:#}"));
+/// Advice that only a person needs, so a script's log is spared it.
+pub fn hint(text: &str) {
+    if std::io::stderr().is_terminal() {
+        note(text);
+    }
 }
 
 /// `text` without escape sequences, and without control characters other than newline and tab.

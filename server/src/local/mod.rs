@@ -1,10 +1,12 @@
-//! The server of this machine, as a process: finding it, starting it in the background and stopping it.
+//! The server of this machine, as a process: finding it, examining it, starting it in the background and stopping it.
 
 mod background;
+mod examine;
 mod presence;
 mod probe;
 
 pub use background::{Launcher, check_provider, detach};
+pub use examine::{check_address, examine};
 pub use presence::{Presence, announce, shutdown};
 pub use probe::{is_ready, is_taken, url, wait_for_stranger};
 

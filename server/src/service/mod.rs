@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod agents;
+mod checks;
 mod equipment;
 mod events;
 mod folders;

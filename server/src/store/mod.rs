@@ -54,7 +54,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// The pause between attempts to reach a Postgres that is away.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const READ_CONNECTIONS: u32 = 8;
-const OLDEST_POSTGRES: u32 = 14;
+pub const OLDEST_POSTGRES: u32 = 14;
 
 static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 

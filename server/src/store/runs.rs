@@ -68,6 +68,7 @@ pub struct RunFilter {
     pub cwd: Option<String>,
     /// Words that the description must hold.
     pub words: Option<String>,
+    pub id_part: Option<String>,
     /// Only runs created before this position.
     pub before: Option<Position>,
 }
@@ -234,6 +235,9 @@ impl RunFilter {
         if let Some(words) = &self.words {
             let words: Vec<_> = column_text(words).to_lowercase().split_whitespace().map(String::from).collect();
             query.push(" AND 0 < ALL (SELECT strpos(words, word) FROM unnest(").push_bind(words).push(") word)");
+        }
+        if let Some(part) = &self.id_part {
+            query.push(" AND 0 < strpos(id::text, ").push_bind(column_text(part).to_lowercase()).push(")");
         }
         if let Some(before) = self.before {
             query.push(" AND position < ").push_bind(before);

@@ -21,12 +21,15 @@ const PREFERRED_MAJOR: u32 = 17;
 const SILENCE: Duration = Duration::from_secs(30);
 const MAX_ARCHIVE_BYTES: usize = 512 << 20;
 
-/// Programs of the version that made the folder's data, or of any supported one when there is none.
+/// Accepts the version that made the data, or any supported one when there is none.
+pub fn suits(data: Option<u32>) -> impl Fn(u32) -> bool {
+    move |found| data.map_or(found >= OLDEST_POSTGRES, |major| found == major)
+}
+
 pub async fn find_or_install(folder: &Folder, account: Option<Account>) -> Result<Binaries> {
     let home = folder.path().parent().unwrap_or(folder.path());
     let major = folder.major()?;
-    let fits = |found| major.map_or(found >= OLDEST_POSTGRES, |major| found == major);
-    let find = || binaries::find_as(account, home, "initdb", fits);
+    let find = || binaries::find_as(account, home, "initdb", suits(major));
     if let Some(found) = find().await {
         return Ok(found);
     }

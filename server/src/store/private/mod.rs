@@ -57,6 +57,12 @@ pub async fn install(home: &Path) -> Result<()> {
     install::find_or_install(&folder, account::choose(&folder.data()).await?).await.map(drop)
 }
 
+/// The programs that [`start`] would run, if they are installed already. A new home is not created.
+pub async fn installed(home: &Path) -> Result<Option<binaries::Binaries>> {
+    let major = if exists(home) { Folder::open(home)?.major()? } else { None };
+    Ok(binaries::find(home, "initdb", install::suits(major)).await)
+}
+
 /// Whether `home` has a private database.
 pub fn exists(home: &Path) -> bool {
     folder::path_in(home).join(folder::DATA).exists()

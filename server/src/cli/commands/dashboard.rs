@@ -1,7 +1,5 @@
 //! `subagentd dashboard`: a link that signs a browser in.
 
-use std::process::ExitCode;
-
 use agent::model::is_loopback;
 use anyhow::Result;
 use api::NewSignIn;
@@ -10,14 +8,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use serde_json::json;
 
-use super::connect;
-use super::terminal::{Output, note, warn};
-use crate::home::Home;
+use crate::cli::terminal::{note, warn};
+use crate::cli::{Globals, connect, examples};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  subagentd dashboard              Open it, signed in
-  subagentd dashboard --no-open    Only print the link, as over SSH")]
+#[command(after_help = examples(&["subagentd dashboard", "subagentd dashboard --no-open"]))]
 pub struct Dashboard {
     /// Print the link without opening a browser
     #[arg(long)]
@@ -25,8 +20,8 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    pub async fn execute(self, home: &Home, output: Output) -> Result<ExitCode> {
-        let client = connect::or_start(home).await?;
+    pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
+        let (client, output) = (connect::or_start(globals.home).await?, globals.output);
         let sign_in = client.call::<CreateSignIn>(&NewSignIn {}).await?;
         let link = link(client.url(), &sign_in.code);
         output.print(&json!({ "url": link, "expires_at": sign_in.expires_at }), &link)?;
@@ -36,7 +31,7 @@ impl Dashboard {
         if !self.no_open && open::that_detached(&link).is_err() {
             warn("found no browser to open; paste the link into one");
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

@@ -1,19 +1,18 @@
 //! `subagentd mcp`: an MCP server on stdin and stdout, which passes each call on to a server.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use api::operations::{CallTool, GetRun, ListNodes, ListTools};
-use api::{Code, OfferedTool, Paging, Reach, Run, RunRef, ToolAnswer, ToolQuery, ToolUse};
+use api::{Code, OfferedTool, Paging, Run, RunRef, ToolAnswer, ToolQuery, ToolUse};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::client::{Client, PAUSE, is_passing, is_refusal};
-use super::connect;
+use crate::cli::client::{Client, PAUSE, is_passing, is_refusal};
+use crate::cli::{Globals, connect, examples, input};
 use crate::home::Home;
 use crate::transport::mcp::{Backend, Server};
 
@@ -24,22 +23,17 @@ const DURING_A_CALL: Duration = Duration::from_secs(120);
 const PROBE_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
+#[command(after_help = examples(&["claude mcp add subagentd -- subagentd mcp", "subagentd mcp --scope docs --cwd ~/site"]))]
 pub struct Mcp {
     /// Where agents work [default: the current folder]
     #[arg(long, value_name = "FOLDER")]
     cwd: Option<PathBuf>,
-    /// The scope of the agents and the team [default: default]
-    #[arg(long, env = "SUBAGENTD_SCOPE")]
-    scope: Option<String>,
 }
 
 impl Mcp {
-    pub async fn execute(self, home: &Home) -> Result<ExitCode> {
-        let cwd = self.cwd.map_or_else(std::env::current_dir, std::path::absolute);
-        let cwd = cwd.context("cannot find the folder to work in; pass --cwd")?;
-        let cwd = cwd.to_str().context("the folder's path is not UTF-8")?.to_owned();
-        let reach = Reach { scope: self.scope, ..Reach::default() };
-        let backend = Remote { home: home.clone(), reach, client: Mutex::default() };
+    pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
+        let cwd = self.cwd.as_deref().map_or_else(input::cwd, input::folder)?;
+        let backend = Remote { home: globals.home.clone(), scope: globals.scope.clone(), client: Mutex::default() };
         match (Server { backend, cwd: Some(cwd) }).serve(rmcp::transport::stdio()).await {
             Ok(serving) => drop(serving.waiting().await?),
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
@@ -47,14 +41,14 @@ impl Mcp {
                 return Err(error).context("stdin must be an MCP client's; docs/mcp-server.md shows the set-up");
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 
 /// It connects at the first request, so that the handshake is quick and a fault reaches the client as an answer.
 struct Remote {
     home: Home,
-    reach: Reach,
+    scope: Option<String>,
     /// The one that answered last.
     client: Mutex<Option<Client>>,
 }
@@ -74,7 +68,7 @@ impl Remote {
         if self.probe().await.is_ok() {
             return Ok(());
         }
-        let client = connect::or_start(&self.home).await?.reaching(self.reach.clone());
+        let client = connect::or_start(&self.home).await?.in_scope(self.scope.clone());
         *self.client.lock().unwrap_or_else(PoisonError::into_inner) = Some(client);
         self.await_server(BEFORE_A_CALL).await
     }

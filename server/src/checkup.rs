@@ -1,0 +1,54 @@
+//! The checks of a set-up that are the same whether or not its server runs.
+
+use agent::definition::Listing;
+use api::CheckTopic::{Agents, Git, Sandbox};
+use api::{Check, SandboxMode};
+
+const OLDEST_GIT: [u32; 2] = [2, 38];
+const MAX_FILES_NAMED: usize = 20;
+
+pub fn sandbox(mode: SandboxMode) -> Check {
+    match (agent::sandbox::available(), mode) {
+        (_, SandboxMode::Off) => Sandbox.warning(
+            "it is off, so an agent's commands can do all that this user can",
+            "Remove `sandbox.mode = \"off\"` from the settings, unless a container confines the server",
+        ),
+        (Ok(()), mode) => Sandbox.ok(format!("Landlock confines commands, in {mode} mode")),
+        (Err(cause), _) => Sandbox.warning(
+            cause,
+            "`subagentd run` asks before each command. Other clients pass `ask_tools: [\"bash\"]`, or you set \
+             `sandbox.mode = \"off\"`",
+        ),
+    }
+}
+
+pub fn agents(Listing { agents, problems }: &Listing) -> Vec<Check> {
+    let broken = problems.iter().map(|problem| {
+        Agents.failed(format!("{}: {}", problem.path, problem.message), "Correct the file, or remove it")
+    });
+    let doubtful = agents.iter().map(|agent| agent.to_api()).filter(|agent| !agent.warnings.is_empty()).map(|agent| {
+        let file = agent.path.as_ref().unwrap_or(&agent.name);
+        Agents.warning(
+            format!("{file}: {}", agent.warnings.join("; ")),
+            "The agent runs; edit its header to be rid of this",
+        )
+    });
+    let mut checks: Vec<_> = broken.chain(doubtful).collect();
+    if let more @ 1.. = checks.len().saturating_sub(MAX_FILES_NAMED) {
+        checks.truncate(MAX_FILES_NAMED);
+        checks.push(Agents.warning(format!("and {more} more files"), "`subagentd agents --json` has them all"));
+    }
+    checks.insert(0, Agents.ok(format!("{} can be used in this folder", agents.len())));
+    checks
+}
+
+pub async fn git() -> Check {
+    let answer = tokio::process::Command::new("git").arg("--version").output().await;
+    let line = answer.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()).unwrap_or_default();
+    let version: Vec<u32> = line.split([' ', '.']).filter_map(|part| part.parse().ok()).take(2).collect();
+    if version[..] >= OLDEST_GIT[..] {
+        return Git.ok(line);
+    }
+    let ([major, minor], found) = (OLDEST_GIT, if line.is_empty() { "git is not on the PATH" } else { &line });
+    Git.warning(found, format!("For worktrees, install git {major}.{minor} or later"))
+}

@@ -1,0 +1,181 @@
+//! Stays with a run until it ends: shows its activity, asks for its approvals, and reports how it went.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use api::operations::{ConsumeRun, ListRuns, StopRun};
+use api::{EventBody, Outcome, Phase, Run, RunId, RunKind, RunQuery, RunRef, RunResult, Seconds};
+use console::Style;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
+
+use super::activity::Activity;
+use super::approvals::{self, Person};
+use super::client::Client;
+use super::follow::{Follower, Update};
+use super::human::{counted, dollars, name};
+use super::output::Output;
+use super::status::StatusLine;
+use super::terminal::{note, say, width};
+
+/// What shells report for a command that Ctrl-C ended.
+pub const INTERRUPTED: u8 = 130;
+/// As a `wait_s`, it asks for a foreground run and returns at once.
+pub const FOREGROUND: Option<Seconds> = Some(Seconds::whole(0));
+
+pub struct Ended {
+    pub result: RunResult,
+    pub was_interrupted: bool,
+}
+
+/// Attends the run that `begin` starts. The first Ctrl-C stops the run, and a second leaves.
+pub async fn own<'a>(client: &'a Client, begin: impl Future<Output = Result<Follower<'a>>>) -> Result<Ended> {
+    let mut presses = signal(SignalKind::interrupt())?;
+    let id = SetOnce::new();
+    let mut watched = std::pin::pin!(async { watch(client, begin.await?, &id).await });
+    tokio::select! {
+        ended = &mut watched => return Ok(Ended { result: ended?, was_interrupted: false }),
+        _ = presses.recv() => {}
+    }
+    tokio::select! {
+        ended = &mut watched => Ok(Ended { result: ended?, was_interrupted: true }),
+        Err(error) = stop(client, &id) => Err(error.context("cannot stop the run")),
+        _ = presses.recv() => bail!("left before the run had stopped; it may still be going"),
+    }
+}
+
+/// Like [`own`], for a call with [`FOREGROUND`] that answers with a run's id and invocation, not with a stream.
+pub async fn own_call(client: &Client, call: impl Future<Output = Result<(RunId, u32)>>) -> Result<Ended> {
+    let before = client.call::<ListRuns>(&RunQuery { limit: Some(1), ..RunQuery::default() }).await?.event_cursor;
+    let begin = async { call.await.map(|(id, invocation)| Follower::run(client, id, invocation, Some(before))) };
+    let ended = own(client, begin).await?;
+    // To the server this caller has left, so it keeps a notification. That is not worth losing the answer over.
+    let _ = client.call::<ConsumeRun>(&RunRef { run: ended.result.run.head.id.to_string() }).await;
+    Ok(ended)
+}
+
+/// Attends a run that somebody else has started. `None` when Ctrl-C is pressed, which leaves the run going.
+pub async fn look_on(client: &Client, run: &Run) -> Result<Option<Ended>> {
+    let mut presses = signal(SignalKind::interrupt())?;
+    let (follower, id) = (Follower::run(client, run.head.id, run.status.invocation, None), SetOnce::new());
+    tokio::select! {
+        ended = watch(client, follower, &id) => Ok(Some(Ended { result: ended?, was_interrupted: false })),
+        _ = presses.recv() => Ok(None),
+    }
+}
+
+async fn watch(client: &Client, follower: Follower<'_>, id: &SetOnce<RunId>) -> Result<RunResult> {
+    let (status_line, has_waited) = (StatusLine::new(), SetOnce::new());
+    // Most runs never wait, and need no second stream.
+    let approvals = async {
+        let first_event = has_waited.wait().await;
+        approvals::serve(client, *id.wait().await, Option::clone(first_event), Person::present(), &status_line).await
+    };
+    tokio::select! {
+        biased;
+        ended = show(follower, Activity::new(&status_line), id, &has_waited) => ended,
+        Err(error) = approvals => Err(error),
+        never = status_line.spin() => match never {},
+    }
+}
+
+/// Sets `has_waited`, to the id of the first event, when the run first waits.
+async fn show(
+    mut follower: Follower<'_>,
+    mut activity: Activity<'_>,
+    id: &SetOnce<RunId>,
+    has_waited: &SetOnce<Option<String>>,
+) -> Result<RunResult> {
+    let mut first_event = None;
+    loop {
+        let Update::Event(event) = follower.next().await? else {
+            activity.line(Style::new().yellow(), "The connection was lost: reconnecting");
+            continue;
+        };
+        activity.show(&event.body);
+        first_event = first_event.or_else(|| event.id.clone());
+        event.run_id.into_iter().for_each(|run| drop(id.set(run)));
+        let is_last = follower.is_last(&event);
+        match event.body {
+            EventBody::Started { run } | EventBody::Updated { run }
+                if run.status.phase == Phase::Waiting || run.head.kind != RunKind::Agent =>
+            {
+                drop(has_waited.set(first_event.clone()));
+            }
+            EventBody::Finished { run } if is_last => return Ok(*run),
+            _ => {}
+        }
+    }
+}
+
+/// The press may come before the run has an id, or while the server is away.
+async fn stop(client: &Client, id: &SetOnce<RunId>) -> Result<()> {
+    let run = RunRef { run: id.wait().await.to_string() };
+    client.insist::<StopRun>(&run).await.map(drop)
+}
+
+impl Ended {
+    /// Prints the answer, and then the last word.
+    pub fn report(&self, output: Output) -> Result<ExitCode> {
+        // Whoever has stopped the run has just read its latest text.
+        let is_seen =
+            self.was_interrupted && width().is_some() && self.result.run.status.outcome == Some(Outcome::Cancelled);
+        output.print(&self.result, &if is_seen { String::new() } else { answer(&self.result) })?;
+        Ok(self.conclude())
+    }
+
+    /// Says how the run ended, what it used, and what can be done next.
+    pub fn conclude(&self) -> ExitCode {
+        let run = &self.result.run;
+        let (status, name, facts) = (&run.status, name(run), facts(run));
+        match status.outcome {
+            Some(Outcome::Completed) | None => note(&format!("Completed: {facts}")),
+            Some(outcome) => {
+                let cause = status.error.as_ref().map_or(String::new(), |error| format!(": {}", error.message));
+                let style = if self.was_interrupted { Style::new().yellow() } else { Style::new().red() };
+                say(style, &format!("The run ended as {outcome} ({facts}){cause}"));
+                way_on(run, &name).into_iter().for_each(|advice| note(&advice));
+            }
+        }
+        match &status.worktree {
+            Some(api::Worktree { branch: Some(branch), has_changes: true, .. }) => note(&format!(
+                "The changes are on the branch {branch}\nSee them: subagentd diff {name}\nTake them: subagentd merge {name}"
+            )),
+            Some(api::Worktree { has_changes: false, .. }) => note("It changed no files"),
+            _ => {}
+        }
+        match status.outcome {
+            Some(Outcome::Completed) => ExitCode::SUCCESS,
+            _ if self.was_interrupted => INTERRUPTED.into(),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
+
+/// The text of a run's answer, or else its structured value.
+pub fn answer(result: &RunResult) -> String {
+    let text = result.result.clone().filter(|text| !text.is_empty());
+    text.or_else(|| result.structured.as_ref().map(|value| format!("{value:#}"))).unwrap_or_default()
+}
+
+fn facts(Run { head, status }: &Run) -> String {
+    let mut facts = Vec::new();
+    if head.kind == RunKind::Agent {
+        facts.extend([counted(status.turns.into(), "turn"), counted(status.tool_uses.into(), "tool call")]);
+    }
+    facts.push(counted(status.tree_usage.total, "token"));
+    facts.extend(status.tree_usage.cost_usd.filter(|&cost| cost > 0.0).map(|cost| dollars(Some(cost))));
+    facts.join(", ")
+}
+
+fn way_on(run: &Run, name: &str) -> Option<String> {
+    let raise = if run.status.outcome == Some(Outcome::BudgetLimit) { " --max-tokens N --max-cost USD" } else { "" };
+    match run.head.kind {
+        RunKind::Team => None,
+        RunKind::Workflow => Some(format!("To run its failed steps again: subagentd workflow retry {name}{raise}")),
+        RunKind::Agent if run.status.outcome == Some(Outcome::Error) && run.status.tree_usage.total == 0 => {
+            Some("The model never answered. `subagentd doctor` checks the provider and its key".into())
+        }
+        RunKind::Agent => Some(format!("To go on: subagentd resume {name}{raise}")),
+    }
+}

@@ -1,0 +1,53 @@
+//! `subagentd resume`: another invocation of an ended run.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use api::operations::ResumeRun;
+
+use super::run::detached;
+use crate::cli::input::{self, Budget};
+use crate::cli::{Globals, attend, examples, find};
+
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    "subagentd resume explore \"Now list the callers\"",
+    "subagentd resume fix --max-cost 5",
+]))]
+pub struct Resume {
+    /// A name, an id, or a piece of an id
+    run: String,
+    /// What to do next; `-` reads it from stdin
+    #[arg(default_value = "Continue.")]
+    prompt: Vec<String>,
+    /// Print the run's id and return at once
+    #[arg(long, short, alias = "background")]
+    detach: bool,
+    /// End the run after this many more model calls
+    #[arg(long, value_name = "N")]
+    max_turns: Option<u32>,
+    #[command(flatten)]
+    budget: Budget,
+}
+
+impl Resume {
+    pub async fn execute(self, globals: &Globals<'_>) -> Result<ExitCode> {
+        let prompt = input::text("prompt", &self.prompt)?;
+        let found = find::run(&globals.client_or_start().await?, &self.run).await?;
+        let resume = api::Resume {
+            run: found.id(),
+            prompt,
+            max_turns: self.max_turns,
+            max_tokens: self.budget.max_tokens,
+            max_cost_usd: self.budget.max_cost_usd,
+            wait_s: attend::FOREGROUND.filter(|_| !self.detach),
+            ..api::Resume::default()
+        };
+        let resumed = found.client.call::<ResumeRun>(&resume);
+        if self.detach {
+            return detached(&resumed.await?, globals.output);
+        }
+        let begin = async { resumed.await.map(|resumed| (resumed.run.head.id, resumed.run.status.invocation)) };
+        attend::own_call(&found.client, begin).await?.report(globals.output)
+    }
+}

@@ -1,0 +1,112 @@
+//! `subagentd diff`, `merge` and `discard`: the changes that a run made in its worktree.
+
+use anyhow::{Result, ensure};
+use api::FileChange;
+use api::operations::{DiscardRun, GetDiff, MergeRun};
+use api::text::head;
+use console::Style;
+
+use crate::cli::human::name;
+use crate::cli::table::{Cell, column, table};
+use crate::cli::terminal::{escape_controls, hint, warn, width, write};
+use crate::cli::text::{Text, diff_style};
+use crate::cli::{Globals, examples, find};
+
+const SHORT_SHA_BYTES: usize = 12;
+
+#[derive(clap::Args)]
+#[command(after_help = examples(&["subagentd diff fix", "subagentd diff fix --stat", "subagentd diff fix | git apply"]))]
+pub struct Diff {
+    /// A name, an id, or a piece of an id
+    run: String,
+    /// List the files, with the lines added and removed
+    #[arg(long)]
+    stat: bool,
+    /// In a pipe, leave the patch's control characters as they are
+    #[arg(long, conflicts_with = "stat")]
+    raw: bool,
+}
+
+impl Diff {
+    pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
+        let found = find::run(&globals.client().await?, &self.run).await?;
+        let diff = found.client.call::<GetDiff>(&found.reference()).await?;
+        if diff.files.is_empty() {
+            hint("It has changed no files");
+        }
+        if self.stat || globals.output.json {
+            return globals.output.show(&diff, &stat(&diff.files));
+        }
+        if width().is_some() {
+            let mut text = Text::default();
+            diff.patch.lines().for_each(|line| text.line(diff_style(line), &escape_controls(line)));
+            globals.output.show(&diff, &text)?;
+        } else {
+            write(&if self.raw { diff.patch } else { for_a_pipe(&diff.patch) })?;
+        }
+        ensure!(!diff.truncated, "the patch is too long to send whole; `subagentd show` names its branch for git");
+        Ok(())
+    }
+}
+
+/// A pipe may end at a terminal too, but its patch must still apply: a line keeps its ending, whichever that is.
+fn for_a_pipe(patch: &str) -> String {
+    let lines = patch.split_inclusive('\n').map(|line| {
+        let (content, ending) = line.split_at(line.lines().next().map_or(0, str::len));
+        escape_controls(content) + ending
+    });
+    let safe: String = lines.collect();
+    if safe != patch {
+        warn("the patch holds control characters, which were spelled out; pass --raw to apply it");
+    }
+    safe
+}
+
+fn stat(files: &[FileChange]) -> Text {
+    let columns = [column("STATUS"), column("ADDED").number(), column("REMOVED").number(), column("FILE").prose()];
+    let rows = files.iter().map(|file| {
+        let lines = |sign, count| if file.binary { "binary".into() } else { format!("{sign}{count}") };
+        [
+            Cell::plain(file.status.as_str()),
+            (Style::new().green(), lines('+', file.additions)).into(),
+            (Style::new().red(), lines('-', file.deletions)).into(),
+            Cell::plain(file.old_path.as_ref().map_or(file.path.clone(), |old| format!("{old} -> {}", file.path))),
+        ]
+    });
+    table(columns, rows)
+}
+
+#[derive(clap::Args)]
+#[command(after_help = examples(&["subagentd merge fix"]))]
+pub struct Merge {
+    /// A name, an id, or a piece of an id
+    run: String,
+}
+
+impl Merge {
+    pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
+        let found = find::run(&globals.client().await?, &self.run).await?;
+        let merged = found.client.call::<MergeRun>(&found.reference()).await?;
+        let at = merged.commit.as_ref().map(|sha| format!(", which is now at {}", head(sha, SHORT_SHA_BYTES)));
+        let line = format!("Merged {} into {}{}", name(&found.run), found.run.head.cwd, at.unwrap_or_default());
+        globals.output.print(&merged, &line)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = examples(&["subagentd discard fix"]))]
+pub struct Discard {
+    /// A name, an id, or a piece of an id
+    run: String,
+}
+
+impl Discard {
+    pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
+        let found = find::run(&globals.client().await?, &self.run).await?;
+        let dropped = found.client.call::<DiscardRun>(&found.reference()).await?;
+        let at = dropped.commit.as_ref().map(|sha| format!("; its branch was at {}", head(sha, SHORT_SHA_BYTES)));
+        globals
+            .output
+            .print(&dropped, &format!("Discarded the changes of {}{}", name(&found.run), at.unwrap_or_default()))
+    }
+}

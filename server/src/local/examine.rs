@@ -1,0 +1,84 @@
+//! Checks the set-up that a server would get if it were started now. It starts nothing, and downloads nothing.
+
+use std::path::Path;
+use std::time::Duration;
+
+use agent::definition::Library;
+use agent::model::Catalog;
+use anyhow::{Context, Result, ensure};
+use api::Check;
+use api::CheckTopic::{Database, Providers, Server, Settings};
+
+use super::{Presence, is_taken};
+use crate::checkup;
+use crate::config::{self, Config};
+use crate::home::{Home, variable};
+use crate::serve::outside_database;
+use crate::store::survey::{Survey, latest_schema};
+use crate::store::{OLDEST_POSTGRES, private};
+
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
+    let file = home.path().join(config::FILE_NAME);
+    let (settings, config) = match Config::load(home, Vec::new()) {
+        Ok(config) if file.exists() => (Settings.ok(file.display().to_string()), config),
+        Ok(config) => (Settings.ok(format!("there is no {}, and none is needed", file.display())), config),
+        Err(error) => {
+            let fix = "Correct or remove that setting. The checks below use the defaults";
+            (Settings.failed(format!("{error:#}"), fix), Config::default())
+        }
+    };
+    let providers = async {
+        match Catalog::new(config.catalog(), &variable) {
+            Ok(catalog) => catalog.examine().await,
+            Err(fault) => vec![Providers.failed(fault, "Correct it in config.toml, or in the provider's variables")],
+        }
+    };
+    let (database, providers, git) = tokio::join!(database(home), providers, checkup::git());
+    let library = Library::new(home.path(), std::env::home_dir().as_deref(), config.mcp.keys().cloned().collect());
+    let agents = checkup::agents(&library.list(cwd));
+    [vec![settings, database, checkup::sandbox(config.sandbox.mode)], providers, agents, vec![git]].concat()
+}
+
+/// For when no server has answered: says whether one could be started.
+pub async fn check_address(home: &Home) -> Check {
+    let listen = Config::load(home, Vec::new()).unwrap_or_default().listen;
+    if let Ok(Some(server)) = Presence::find(home) {
+        let fix = "See server.log in its home. `subagentd shutdown` stops it";
+        Server.failed(format!("it runs, but does not answer at {}", server.listen), fix)
+    } else if is_taken(listen).await {
+        Server.failed(format!("something else holds {listen}"), "Choose another address with SUBAGENTD_LISTEN")
+    } else {
+        Server.ok(format!("none is running; `subagentd run` starts one at {listen}"))
+    }
+}
+
+async fn database(home: &Home) -> Check {
+    if let Some(url) = variable("DATABASE_URL") {
+        let fix = "Start that Postgres, or correct DATABASE_URL. Without it, the server runs a private one";
+        return outside(&url).await.unwrap_or_else(|error| Database.failed(format!("{error:#}"), fix));
+    }
+    match private::installed(home.path()).await {
+        Ok(Some(found)) => Database.ok(format!("a private Postgres {}, from {}", found.major, found.folder.display())),
+        Ok(None) => Database.warning(
+            "no suitable Postgres is installed, so the first start has to download one",
+            "To do without the download, install Postgres, or set DATABASE_URL",
+        ),
+        Err(error) => {
+            Database.failed(format!("{error:#}"), "Choose another home with SUBAGENTD_HOME, or set DATABASE_URL")
+        }
+    }
+}
+
+async fn outside(url: &str) -> Result<Check> {
+    let options = outside_database(url)?;
+    let place = format!("{}:{}", options.get_host(), options.get_port());
+    let survey = tokio::time::timeout(PATIENCE, Survey::take(&options)).await;
+    let survey = survey.with_context(|| format!("Postgres at {place} does not answer"))?;
+    let Survey { major, schema, .. } =
+        survey.map_err(|error| anyhow::anyhow!("cannot use Postgres at {place}: {error}"))?;
+    ensure!(major >= OLDEST_POSTGRES, "Postgres {OLDEST_POSTGRES} or later is needed, and {place} runs {major}");
+    ensure!(schema <= Some(latest_schema()), "a newer subagentd has used the database at {place}");
+    Ok(Database.ok(format!("Postgres {major} answers at {place}")))
+}
