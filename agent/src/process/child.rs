@@ -40,7 +40,6 @@ struct Progress {
 impl Child {
     pub(super) async fn start(
         socket: std::os::unix::net::UnixStream,
-        helper: Option<tokio::process::Child>,
         mut order: Order,
         lease: Lease,
         policy: Option<Policy>,
@@ -59,9 +58,6 @@ impl Child {
             converse(socket, deadlines, released, &reports).await;
             // The policy owns the command's temporary folder.
             drop((reports, policy));
-            if let Some(mut helper) = helper {
-                helper.wait().await.ok();
-            }
         });
         progress.wait_for(|progress| progress.pid.is_some() || progress.end.is_some()).await.ok();
         let grace = order.warnings.iter().map(|&(_, grace)| grace).sum();

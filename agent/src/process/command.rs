@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 
 use super::wire::{self, Order};
-use super::{Child, Launcher, Lease, Signal, limits};
+use super::{Child, Launcher, Lease, Signal, limits, nursery};
 use crate::sandbox::Policy;
 
 /// Where one of a command's standard streams leads.
@@ -129,12 +129,12 @@ impl Command {
 
         let (socket, theirs) = UnixStream::pair()?;
         wire::send_descriptors(&socket, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
-        let helper = match launcher {
-            Some(launcher) => launcher.start_helper(theirs.into()).map(|()| None)?,
-            None => Some(tokio::process::Command::from(wire::helper_command(theirs.into())?).spawn()?),
-        };
-        let mut child =
-            Child::start(socket, helper, order, self.lease.unwrap_or_else(Lease::forever), self.policy).await?;
+        match launcher {
+            Some(launcher) => launcher.nursery.start_helper(&theirs)?,
+            None => nursery::start_helper(&theirs)?,
+        }
+        drop(theirs);
+        let mut child = Child::start(socket, order, self.lease.unwrap_or_else(Lease::forever), self.policy).await?;
         child.stdin = our_stdin.map(pipe::Sender::from_owned_fd).transpose()?;
         child.stdout = our_stdout.map(pipe::Receiver::from_owned_fd).transpose()?;
         child.stderr = our_stderr.map(pipe::Receiver::from_owned_fd).transpose()?;

@@ -1,7 +1,7 @@
 //! The helper process: it starts one command, reaps its tree, and ends it when the server lets go.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -15,13 +15,12 @@ use super::tree::Tree;
 use super::wire::{self, Deadline, Order, Report};
 use crate::sandbox::Confinement;
 
-pub fn serve() -> io::Result<()> {
+pub fn serve(socket: UnixStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     withhold_inherited_descriptors();
     // Without a terminal, a command cannot prompt, and the user's Ctrl-C does not reach it.
     rustix::process::setsid()?;
     Tree::adopt_orphans()?;
-    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let streams = wire::receive_descriptors(&socket)?;
     let mut reader = BufReader::new(&socket);
     let mut line = Vec::new();

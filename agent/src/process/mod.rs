@@ -9,6 +9,7 @@ mod helper;
 mod launcher;
 mod lease;
 mod limits;
+mod nursery;
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) mod tests;
 mod tree;
@@ -20,16 +21,12 @@ pub use launcher::Launcher;
 pub use lease::Lease;
 pub use limits::raise_open_file_limit;
 pub use rustix::process::Signal;
-use wire::Role;
 
 /// Call this first in `main`. In a process that was started as a helper, it never returns.
 pub fn run_helper_if_asked() {
-    let served = match Role::of_this_process() {
-        Some(Role::Helper) => helper::serve(),
-        Some(Role::Launcher) => launcher::serve(),
-        None => return,
-    };
-    std::process::exit(served.is_err().into());
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == wire::ARGUMENT) {
+        std::process::exit(nursery::serve().is_err().into());
+    }
 }
 
 /// Lets a test binary, whose `main` is not ours, serve as its own helper. Use it once in a crate.

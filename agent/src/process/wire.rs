@@ -1,4 +1,4 @@
-//! How a helper is started, and what it and the server say on the socket that is its standard input.
+//! What a helper and the server say on the socket between them.
 //!
 //! The server sends the command's three standard streams, an [`Order`], and then a [`Deadline`] for each renewal of the
 //! lease. The helper sends [`Report`]s, one a line, and closes the socket when the whole tree is gone.
@@ -7,9 +7,7 @@ use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -19,39 +17,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::sandbox::Confinement;
 
-/// What this binary can be besides the server.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Helper,
-    Launcher,
-}
-
-impl Role {
-    pub fn argument(self) -> &'static str {
-        match self {
-            Self::Helper => "--process-helper",
-            Self::Launcher => "--process-launcher",
-        }
-    }
-
-    pub fn of_this_process() -> Option<Self> {
-        let argument = std::env::args_os().nth(1)?;
-        [Self::Helper, Self::Launcher].into_iter().find(|role| argument == role.argument())
-    }
-}
+/// Makes this binary a nursery of helpers.
+pub const ARGUMENT: &str = "--process-helper";
 
 /// On Linux, the path works even after an upgrade has replaced the file.
 pub fn this_program() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
-
-/// Starts a helper that listens on `socket`. It gets none of the server's variables, which hold keys.
-pub fn helper_command(socket: OwnedFd) -> io::Result<Command> {
-    const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
-    let mut command = Command::new(this_program()?);
-    command.arg0("subagentd").arg(Role::Helper.argument()).stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
-    command.env_clear().envs(std::env::var_os(LIBRARY_PATH).map(|path| (LIBRARY_PATH, path)));
-    Ok(command)
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use landlock::{
@@ -69,7 +69,7 @@ impl Confinement {
     fn ruleset(&self) -> io::Result<RulesetCreated> {
         let ruleset = new_ruleset().map_err(|_| io::Error::other(UNAVAILABLE))?;
         let hidden = self.rules.hidden.iter().map(AsRef::as_ref).filter(|path: &&Path| path.exists()).collect();
-        let mut builder = Builder { ruleset, hidden };
+        let mut builder = Builder { ruleset, hidden, covered: &self.rules.writable };
         let read = AccessFs::ReadFile | AccessFs::Execute;
         let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
         let root = Path::new("/");
@@ -77,6 +77,7 @@ impl Confinement {
         builder.add(paths::open_exact(root, OFlags::PATH)?, AccessFs::ReadDir.into())?;
         builder.allow(root, read)?;
         self.rules.readable.iter().try_for_each(|path| builder.allow(path, read))?;
+        builder.covered = &[];
         self.rules.writable.iter().try_for_each(|path| builder.allow(path, write))?;
         // A launcher runs this program inside the sandbox, wherever it is installed.
         builder.add(rustix::fs::open("/proc/self/exe", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?, read)?;
@@ -87,6 +88,8 @@ impl Confinement {
 struct Builder<'a> {
     ruleset: RulesetCreated,
     hidden: Vec<&'a Path>,
+    /// Folders that will get more rights later, and so need not be walked for these.
+    covered: &'a [PathBuf],
 }
 
 impl Builder<'_> {
@@ -97,7 +100,7 @@ impl Builder<'_> {
         if inside.peek().is_none() {
             return paths::open_exact(path, OFlags::PATH).map_or(Ok(()), |opened| self.add(opened, access));
         }
-        if inside.any(|hidden| *hidden == path) {
+        if inside.any(|hidden| *hidden == path) || self.covered.iter().any(|covered| covered == path) {
             return Ok(());
         }
         let mut children = path.read_dir().into_iter().flatten().flatten();
