@@ -1,5 +1,7 @@
 //! A conversation, in terms of no provider. These types are stored in the journal.
 
+use std::sync::Arc;
+
 use api::{Image, Object, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -116,5 +118,5 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// A JSON Schema of type `object`.
-    pub parameters: Box<RawValue>,
+    pub parameters: Arc<RawValue>,
 }

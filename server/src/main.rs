@@ -8,6 +8,7 @@ mod feed;
 mod home;
 mod local;
 mod logfile;
+mod runtime;
 mod serve;
 mod service;
 mod store;
@@ -115,7 +116,7 @@ fn execute(Arguments { home, json, scope, command }: Arguments) -> Result<ExitCo
     let home = Home::locate(home)?;
     let output = cli::Output { json };
     let runtime = match command {
-        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread().enable_all().build()?,
+        Command::Serve(_) => runtime::for_serving()?,
         _ => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
     };
     let outcome = runtime.block_on(async {

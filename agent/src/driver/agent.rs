@@ -22,15 +22,15 @@ impl<H: Host> Mind<H> for Agent {
     async fn work(&mut self, ledger: &mut Ledger<'_, H>, work: Work) -> Result<Option<End>, Halt> {
         match (work, &mut self.kit) {
             (Work::Make(next), _) => ledger.make(next),
-            (_, None) => match Kit::get(ledger).await? {
+            (_, None) => match Box::pin(Kit::get(ledger)).await? {
                 Ok(kit) => self.kit = kit,
                 Err(end) => return Ok(Some(end)),
             },
             (Work::RunGate(command), Some(kit)) => return Box::pin(kit.run_gate(ledger, &command)).await,
-            (Work::RunTools, Some(kit)) => kit.run_tools(ledger).await?,
+            (Work::RunTools, Some(kit)) => Box::pin(kit.run_tools(ledger)).await?,
             (Work::AskModel, Some(kit)) if kit.may_have_changed_files() => Box::pin(kit.checkpoint(ledger)).await,
             // A crash must cost at most one model call. The receipt may also bring mail or a spent budget.
-            (Work::AskModel, _) if !ledger.is_stored() => ledger.commit().await?,
+            (Work::AskModel, _) if !ledger.is_stored() => Box::pin(ledger.commit()).await?,
             (Work::AskModel, Some(kit)) => return kit.ask_model(ledger).await,
         }
         Ok(None)

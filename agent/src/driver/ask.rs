@@ -33,7 +33,7 @@ impl Kit {
         if session.reserve().now_or_never().is_none() {
             // While it waits for the provider, a shared budget may be spent or the node told to drain.
             let _ = Box::pin(ledger.attend(&Live::new(0), Order::Yield, session.reserve())).await?;
-            return ledger.commit().await.map(|()| None);
+            return Box::pin(ledger.commit()).await.map(|()| None);
         }
         let turn = state.status.lifetime_turns + 1;
         let answer = {

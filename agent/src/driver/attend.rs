@@ -91,7 +91,7 @@ impl<H: Host> Ledger<'_, H> {
             let mut wake_at = self.check_health(live);
             if !self.is_stored() {
                 if Instant::now() >= commit_at {
-                    self.commit().await?;
+                    Box::pin(self.commit()).await?;
                     continue;
                 }
                 wake_at = wake_at.min(commit_at);

@@ -19,7 +19,7 @@ pub struct Move {
 
 pub struct Ledger<'a, H> {
     pub host: &'a H,
-    pub state: State,
+    pub state: Box<State>,
     /// The letters that have been read and not taken, oldest first.
     pub inbox: Vec<Letter>,
     /// Which budget above the run was spent at the latest commit.
@@ -34,7 +34,7 @@ pub struct Ledger<'a, H> {
 }
 
 impl<'a, H: Host> Ledger<'a, H> {
-    pub(super) fn new(host: &'a H, state: State, posted: LetterId) -> Self {
+    pub(super) fn new(host: &'a H, state: Box<State>, posted: LetterId) -> Self {
         Self {
             host,
             state,

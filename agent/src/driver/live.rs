@@ -1,12 +1,12 @@
 //! Output on its way to subscribers, merged into at most twenty deltas a second.
 
 use std::convert::Infallible;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use api::DeltaKind;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::host::{Delta, Host};
 
@@ -58,10 +58,13 @@ impl Live {
 
     /// Shows output as it comes, for as long as this is polled.
     pub async fn pump(&self, host: &impl Host) -> Infallible {
+        self.filled.notified().await;
+        // An attempt that fails at once shows nothing.
+        sleep(INTERVAL).await;
         loop {
-            self.filled.notified().await;
-            sleep(INTERVAL).await;
             self.flush(host);
+            self.filled.notified().await;
+            sleep_until(next_beat()).await;
         }
     }
 
@@ -81,6 +84,12 @@ impl Live {
     fn lock(&self) -> MutexGuard<'_, Buffer> {
         self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// All runs show their output on one beat, so that the server wakes once for all of them.
+fn next_beat() -> Instant {
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *FIRST + INTERVAL.mul_f64(FIRST.elapsed().div_duration_f64(INTERVAL).floor() + 1.0)
 }
 
 impl Buffer {

@@ -70,14 +70,14 @@ pub enum Next<W> {
 /// used, or `None` for a run that was claimed as it was stored.
 pub async fn drive<H: Host>(
     host: &H,
-    state: State,
+    state: Box<State>,
     since: Option<(LetterId, Usage)>,
     mut mind: impl Mind<H>,
 ) -> Result<(), Halt> {
     let ledger = &mut Ledger::new(host, state, since.unwrap_or_default().0);
     if let Some((_, below)) = since {
         ledger.state.set_usage_below(below);
-        recover(ledger).await?;
+        Box::pin(recover(ledger)).await?;
     }
     loop {
         ledger.read_mail().await?;
@@ -91,10 +91,11 @@ pub async fn drive<H: Host>(
             next = Next::End(end);
         }
         mind.rest().await;
+        // What is rare is boxed, here and below, so that a run that waits for its model carries no room for it.
         let released = match next {
-            Next::End(end) => finish::finish(ledger, &mut mind, end).await?,
-            Next::Wait(until) => park(ledger, Step::Waiting, until).await?,
-            Next::Work(_) => park(ledger, Step::Parked, None).await?,
+            Next::End(end) => Box::pin(finish::finish(ledger, &mut mind, end)).await?,
+            Next::Wait(until) => Box::pin(park(ledger, Step::Waiting, until)).await?,
+            Next::Work(_) => Box::pin(park(ledger, Step::Parked, None)).await?,
         };
         // Otherwise mail has come meanwhile.
         if released {

@@ -294,6 +294,11 @@ impl State {
     }
 
     fn push(&mut self, message: Message) {
-        Arc::make_mut(&mut self.history).push(message);
+        let history = Arc::make_mut(&mut self.history);
+        if history.len() == history.capacity() {
+            // Doubling would leave a quarter of each run's room unused.
+            history.reserve_exact(1 + history.len() / 8);
+        }
+        history.push(message);
     }
 }

@@ -30,7 +30,7 @@ impl McpTool {
         let spec = ToolSpec {
             name: offered_name(server, tool),
             description: text::preview(description.unwrap_or(tool), MAX_DESCRIPTION_CHARS),
-            parameters: serde_json::value::to_raw_value(&parameters(&listed["inputSchema"])).ok()?,
+            parameters: serde_json::value::to_raw_value(&parameters(&listed["inputSchema"])).ok()?.into(),
         };
         Some(Self { server: server.to_owned(), tool: tool.to_owned(), spec })
     }

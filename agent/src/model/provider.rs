@@ -16,7 +16,8 @@ use super::vendor::{Env, Vendor, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
-const MAX_IDLE_CONNECTIONS: usize = 256;
+/// Each holds 30 KiB of buffers, and a burst of calls leaves more of them than it had calls.
+const MAX_IDLE_CONNECTIONS: usize = 32;
 /// Under the minute after which load balancers tend to drop a connection.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(50);
 const MAX_MESSAGE_CHARS: usize = 1000;

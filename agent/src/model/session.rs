@@ -87,7 +87,7 @@ impl Session {
         let mut watchdog = Watchdog::new(self.idle);
         let mut response = watchdog.guard(provider.post(body)).await??;
         if !response.status().is_success() {
-            return Err(read_error(&mut response).await);
+            return Err(Box::pin(read_error(&mut response)).await);
         }
         let (meter, _) = self.unsettled.insert((Meter::default(), self.preamble_tokens + estimate_tokens(history)));
         Reader::new(decoder(&self.model), Draft::new(meter, on_delta)).read(&mut response, &mut watchdog).await

@@ -5,6 +5,8 @@ mod outline;
 mod tests;
 mod work;
 
+use std::sync::Arc;
+
 use api::{Object, text};
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::value::RawValue;
@@ -63,9 +65,9 @@ fn describe(error: &ValidationError) -> String {
 }
 
 /// `schema` as a tool's parameters, which providers want to be an object. Any other goes under one property.
-pub fn tool_parameters(schema: &Value) -> Box<RawValue> {
+pub fn tool_parameters(schema: &Value) -> Arc<RawValue> {
     let parameters = if needs_wrapper(schema) { &wrapped(schema) } else { schema };
-    serde_json::value::to_raw_value(parameters).expect("a JSON value is JSON")
+    serde_json::value::to_raw_value(parameters).expect("a JSON value is JSON").into()
 }
 
 /// The value that a call of a tool with [`tool_parameters`] stands for. Without the wrapper, it is the arguments.

@@ -50,7 +50,11 @@ impl Tool {
             let (description, properties, required) = self.describe();
             let schema = json!({ "type": "object", "properties": properties, "required": required });
             let parameters = serde_json::value::to_raw_value(&schema).expect("a JSON value can be written as JSON");
-            ToolSpec { name: self.name().to_owned(), description: description.to_owned(), parameters }
+            ToolSpec {
+                name: self.name().to_owned(),
+                description: description.to_owned(),
+                parameters: parameters.into(),
+            }
         };
         SPECS[self as usize].get_or_init(build).clone()
     }

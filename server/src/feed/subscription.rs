@@ -116,7 +116,7 @@ impl Subscription {
         let mut frames = Vec::new();
         while frames.is_empty() {
             if self.behind {
-                let page = patiently(|| self.store.log(&self.selection, self.cursor.passed())).await.ok()?;
+                let page = Box::pin(patiently(|| self.store.log(&self.selection, self.cursor.passed()))).await.ok()?;
                 self.behind = !page.is_empty();
                 page.into_iter().for_each(|logged| self.take(&Posting::new(Content::Logged(logged)), &mut frames));
                 continue;

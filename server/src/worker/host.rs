@@ -9,7 +9,7 @@ use agent::message::ToolCall;
 use agent::process::Lease;
 use agent::workflow::{Call, Conductor, Stage};
 use agent::worktree::Git;
-use api::{Code, Outcome, RunHead, RunId, RunKind, RunResult, RunStatus, Usage};
+use api::{Code, Outcome, Phase, RunHead, RunId, RunKind, RunResult, RunStatus, Usage};
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use uuid::Uuid;
@@ -18,7 +18,7 @@ use super::Worker;
 use super::team::Steward;
 use crate::config::Config;
 use crate::service::App;
-use crate::store::{Appender, Claim, Observer, patiently};
+use crate::store::{Appender, Claim, Epoch, Observer, patiently};
 
 /// Drives a claimed run until it is let go of. A driver that fails gives it up, to be recovered like any other.
 pub(super) async fn drive(worker: Worker, claim: Claim, signals: watch::Receiver<Signal>) {
@@ -35,21 +35,20 @@ pub(super) async fn drive(worker: Worker, claim: Claim, signals: watch::Receiver
 }
 
 async fn drive_claim(worker: &Worker, claim: Claim, signals: watch::Receiver<Signal>) -> Result<(), Halt> {
-    let store = &worker.0.app.store;
-    let host = |head: &Arc<RunHead>, status: &RunStatus| Claimed {
-        worker,
-        head: head.clone(),
-        appender: Appender::new(store.clone(), head.clone(), claim.epoch, status.phase),
-        signals,
-    };
-    if let Some(state) = claim.state {
-        return host(&state.head, &state.status).drive(*state, None).await;
+    let Claim { run, epoch, state, .. } = claim;
+    match state {
+        Some(state) => Claimed::new(worker, &state.head, epoch, state.status.phase, signals).drive(state, None).await,
+        None => Box::pin(drive_stored(worker, run, epoch, signals)).await,
     }
-    let stored = patiently(|| store.run(claim.run)).await.map_err(Halt::Failed)?.ok_or(Halt::Fenced)?;
+}
+
+async fn drive_stored(worker: &Worker, run: RunId, epoch: Epoch, signals: watch::Receiver<Signal>) -> Result<(), Halt> {
+    let store = &worker.0.app.store;
+    let stored = patiently(|| store.run(run)).await.map_err(Halt::Failed)?.ok_or(Halt::Fenced)?;
     let head = Arc::new(stored.run.head);
-    let host = host(&head, &stored.run.status);
-    match patiently(|| store.replay(head.clone())).await {
-        Ok(state) => Box::pin(host.drive(state, Some((stored.mail, stored.below)))).await,
+    let host = Claimed::new(worker, &head, epoch, stored.run.status.phase, signals);
+    match patiently(|| store.replay(head.clone())).await.map(Box::new) {
+        Ok(state) => host.drive(state, Some((stored.mail, stored.below))).await,
         Err(_) => host.lose(&stored.run.status, stored.mail).await,
     }
 }
@@ -61,13 +60,24 @@ struct Claimed<'a> {
     signals: watch::Receiver<Signal>,
 }
 
-impl Claimed<'_> {
+impl<'a> Claimed<'a> {
+    fn new(
+        worker: &'a Worker,
+        head: &Arc<RunHead>,
+        epoch: Epoch,
+        phase: Phase,
+        signals: watch::Receiver<Signal>,
+    ) -> Self {
+        let appender = Appender::new(worker.0.app.store.clone(), head.clone(), epoch, phase);
+        Self { worker, head: head.clone(), appender, signals }
+    }
+
     fn app(&self) -> &App {
         &self.worker.0.app
     }
 
     /// `since` is what has come for the run since its last step, unless it was claimed as it was stored.
-    async fn drive(&self, state: State, since: Option<(LetterId, Usage)>) -> Result<(), Halt> {
+    async fn drive(&self, state: Box<State>, since: Option<(LetterId, Usage)>) -> Result<(), Halt> {
         match state.head.kind {
             RunKind::Workflow => Box::pin(driver::drive(self, state, since, Conductor::default())).await,
             RunKind::Team => Box::pin(driver::drive(self, state, since, Steward(self.app()))).await,
@@ -115,7 +125,10 @@ impl Host for Claimed<'_> {
 
     async fn equip(&self, state: &State) -> Result<Equipment, End> {
         let (head, setup, lease) = (state.head.clone(), state.setup.clone(), self.worker.0.lease.clone());
-        self.app().blocking(move |app| app.equip(&head, &setup, lease)).await
+        match setup.secrets.is_empty() {
+            true => self.app().equip(&head, &setup, lease),
+            false => self.app().blocking(move |app| app.equip(&head, &setup, lease)).await,
+        }
     }
 
     async fn commit(&self, commit: Commit) -> Result<Receipt, Halt> {
@@ -123,7 +136,7 @@ impl Host for Claimed<'_> {
         let receipt = self.appender.append(commit).await?;
         // A commit that was slow, or whose answer was lost, says nothing about the lease now.
         while goes_on && !self.worker.0.lease.is_valid() {
-            patiently(|| self.app().store.announce()).await.map_err(Halt::Failed)?;
+            Box::pin(patiently(|| self.app().store.announce())).await.map_err(Halt::Failed)?;
         }
         Ok(receipt)
     }

@@ -118,7 +118,7 @@ fn delegation_properties(supervisor: Supervisor) -> Value {
 
 pub fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
     let schema = json!({ "type": "object", "properties": properties, "required": required });
-    let parameters = to_raw_value(&schema).expect("a JSON value can be written");
+    let parameters = to_raw_value(&schema).expect("a JSON value can be written").into();
     ToolSpec { name: name.into(), description: description.into(), parameters }
 }
 
