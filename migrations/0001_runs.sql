@@ -20,6 +20,8 @@ CREATE TABLE nodes (
     -- Its latest batch and what came of it, for when the answer is lost.
     batch bigint NOT NULL,
     report jsonb,
+    -- It is busy, and commits again in a moment. It then learns what others have committed, so they need not tell it.
+    returns boolean NOT NULL DEFAULT false,
     -- The topics whose deltas it wants from other nodes.
     watching uuid[] NOT NULL DEFAULT '{}'
 );

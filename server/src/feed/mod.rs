@@ -26,7 +26,7 @@ pub use topics::Topic;
 use topics::Topics;
 use uuid::Uuid;
 
-use crate::store::{Entry, Position, Store, Word};
+use crate::store::{Entry, Others, Position, Store, Word};
 
 /// When the relay is this far behind, more input is dropped. It then finds the entries in the database.
 const BACKLOG: usize = 4096;
@@ -53,8 +53,8 @@ impl Feed {
     }
 
     /// Takes the entries of one of this node's batches, whose positions are after `before` and up to `after`.
-    pub fn committed(&self, before: Position, after: Position, entries: Vec<Entry>) {
-        let _ = self.0.input.try_send(Input::Committed { before, after, entries });
+    pub fn committed(&self, before: Position, after: Position, entries: Vec<Entry>, others: Option<Others>) {
+        let _ = self.0.input.try_send(Input::Committed { before, after, entries, others });
     }
 
     /// Shows a delta to the subscribers of every node.
@@ -93,7 +93,7 @@ impl Feed {
         loop {
             match peers.next::<LiveDelta>().await {
                 Word::Committed { position, look } => {
-                    self.committed(position, position, Vec::new());
+                    self.committed(position, position, Vec::new(), None);
                     if look {
                         self.0.store.look();
                     }

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::posting::{Content, LiveDelta, Posting};
 use super::topics::{Topic, Topics};
-use crate::store::{Entry, Label, Logged, Position, ScopeId, Selection, Store, patiently};
+use crate::store::{Entry, Label, Logged, Others, Position, ScopeId, Selection, Store, patiently};
 
 pub(super) enum Input {
     /// Everything up to `after` is committed. `entries` are those after `before` that are at hand.
@@ -16,6 +16,7 @@ pub(super) enum Input {
         before: Position,
         after: Position,
         entries: Vec<Entry>,
+        others: Option<Others>,
     },
     Delta(LiveDelta),
     Close,
@@ -38,7 +39,10 @@ impl Relay {
         while let Some(input) = self.inputs.recv().await {
             match input {
                 Input::Committed { after, .. } if after <= self.relayed => {}
-                Input::Committed { before, after, entries } => {
+                Input::Committed { before, after, entries, others } => {
+                    if others.is_some_and(|others| self.may_skip(&others)) {
+                        self.relayed = self.relayed.max(before);
+                    }
                     let is_whole = before == self.relayed && entries.len() as i64 == after.0 - before.0;
                     if is_whole {
                         entries.into_iter().for_each(|entry| self.post(Logged::Run(entry)));
@@ -56,6 +60,12 @@ impl Relay {
             }
         }
         self.topics.close();
+    }
+
+    /// Whether `others` are all that is missing, and nobody here listens to them.
+    fn may_skip(&self, Others { since, subjects }: &Others) -> bool {
+        *since <= self.relayed
+            && !subjects.iter().any(|&(run, scope)| self.topics.have_listeners(&Topic::around(run, scope)))
     }
 
     /// Posts the entries up to `last`, reading those that are wanted and not `at_hand`. A listener that comes after

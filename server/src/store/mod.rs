@@ -39,7 +39,7 @@ pub use invocations::{Opening, Together};
 pub use journal::Appender;
 pub use log::{Logged, ScopeEntry};
 pub use mentions::MentionKey;
-pub use news::{Claim, News, Observer};
+pub use news::{Claim, News, Observer, Others};
 pub use notifications::Attendance;
 pub use once::{Once, Stored};
 pub use peers::Word;

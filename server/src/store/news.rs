@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::outbox::Pending;
 use super::write::{Draft, Receipt, Refusal};
-use super::{Entry, Epoch, Position};
+use super::{Entry, Epoch, Position, ScopeId};
 
 /// The rest of the node, as the writer sees it. It is called between batches, and must not block.
 pub trait Observer: Send {
@@ -37,7 +37,15 @@ pub struct News {
     /// Positions after `before` and up to here are this batch's.
     pub after: Position,
     pub entries: Vec<Entry>,
+    pub others: Option<Others>,
     pub peers_watch: Vec<Uuid>,
+}
+
+/// The entries that other nodes stored after `since`, and before a batch.
+#[derive(Deserialize)]
+pub struct Others {
+    pub since: Position,
+    pub subjects: Vec<(Option<RunId>, ScopeId)>,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +69,7 @@ pub(super) struct Report {
     pub has_peers: bool,
     pub peers_watch: Vec<Uuid>,
     pub backlog: Option<bool>,
+    pub others: Option<Others>,
     #[serde(default)]
     pub claims: Vec<Claim>,
     #[serde(default)]
@@ -73,9 +82,9 @@ pub(super) struct Report {
 
 /// Tells the node what a batch did, and then each write's sender.
 pub(super) fn announce(report: Report, sent_at: Instant, batch: Vec<Pending>, observer: &impl Observer) {
-    let Report { receipts, before, after, reaped, peers_watch, claims, mail, replayed, .. } = report;
+    let Report { receipts, before, after, others, reaped, peers_watch, claims, mail, replayed, .. } = report;
     let (renewed_at, released, entries) = ((!replayed).then_some(sent_at), Vec::new(), Vec::new());
-    let mut news = News { renewed_at, reaped, released, claims, mail, before, after, entries, peers_watch };
+    let mut news = News { renewed_at, reaped, released, claims, mail, before, after, entries, others, peers_watch };
     let mut replies = Vec::with_capacity(batch.len());
     for (Pending { write, reply }, receipt) in batch.into_iter().zip(receipts) {
         if receipt.refused != Some(Refusal::Mail) {

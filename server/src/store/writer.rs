@@ -10,7 +10,7 @@ use api::Seconds;
 use serde::Serialize;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::types::Json;
-use sqlx::{ConnectOptions, PgConnection};
+use sqlx::{ConnectOptions, Connection, PgConnection};
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
@@ -34,11 +34,14 @@ const SESSION: &str = concat!(
     include_str!("sql/batch.sql"),
 );
 const MAX_BATCH_WRITES: usize = 256;
-const MAX_BATCH_BYTES: usize = 16 << 20;
+/// A batch ends with the write that takes it past this size. A larger one would save little, and is held in three copies.
+const MAX_BATCH_BYTES: usize = 256 << 10;
 /// A connection that takes longer than this over a batch is given up for dead.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often a node looks for due runs, mail and lapsed leases when nobody has told it to.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A node whose batches come closer together than this hears of other nodes' commits with its own, and not by `NOTIFY`.
+const BUSY_GAP: Duration = Duration::from_millis(20);
 
 /// The node, and the settings that the database applies on its behalf.
 #[derive(Clone, Debug, Serialize)]
@@ -67,6 +70,8 @@ struct Ask {
     look: bool,
     /// A Postgres array, when it has changed.
     watching: Option<String>,
+    /// A promise of another batch within [`BUSY_GAP`].
+    returns: bool,
 }
 
 pub struct Writer {
@@ -84,6 +89,9 @@ pub struct Writer {
     backlog: bool,
     /// What other nodes have been told that this one watches.
     watching: Vec<Uuid>,
+    committed_at: Instant,
+    /// What the latest batch promised.
+    returns: bool,
 }
 
 impl Writer {
@@ -102,6 +110,8 @@ impl Writer {
             look: true,
             backlog: false,
             watching: Vec::new(),
+            committed_at: Instant::now(),
+            returns: false,
         };
         (Outbox { queue: sender, shared }, writer)
     }
@@ -118,6 +128,7 @@ impl Writer {
                 () = self.shared.look.notified() => self.look = true,
                 () = async {}, if self.look || !self.waiting.is_empty() => {}
                 Some(pending) = self.queue.recv() => self.waiting.push_back(pending),
+                () = sleep(BUSY_GAP), if self.returns => {}
             }
             self.commit_batch(&observer).await;
         }
@@ -135,6 +146,7 @@ impl Writer {
             backlog: self.backlog,
             look: self.look,
             watching: watching.as_deref().map(postgres_array),
+            returns: self.shared.has_peers.load(Relaxed) && !batch.is_empty() && self.committed_at.elapsed() < BUSY_GAP,
         };
         let sent_at = Instant::now();
         let report = match self.send(&ask, &mut batch).await {
@@ -148,11 +160,14 @@ impl Writer {
         };
         metrics::histogram!("subagentd_commit_seconds").record(sent_at.elapsed());
         metrics::counter!("subagentd_writes_total").increment(batch.len() as u64);
-        self.committed_batch = ask.batch;
+        (self.committed_batch, self.committed_at, self.returns) = (ask.batch, Instant::now(), ask.returns);
         self.batch_limit = MAX_BATCH_WRITES.min(self.batch_limit * 2);
         self.look |= report.look_again;
         self.backlog = report.backlog.unwrap_or(self.backlog);
         self.shared.has_peers.store(report.has_peers, Relaxed);
+        if let Some(connection) = self.connection.as_mut().filter(|_| self.queue.is_empty()) {
+            connection.shrink_buffers();
+        }
         announce(report, sent_at, batch, observer);
     }
 
@@ -170,8 +185,10 @@ impl Writer {
 
     /// One statement that commits itself. A transaction that stayed open would let a frozen node hold the lock.
     async fn send(&mut self, ask: &Ask, batch: &mut [Pending]) -> sqlx::Result<Report> {
+        let mut first_blob = 1;
         for Pending { write, .. } in &mut *batch {
-            write.op["blobs"] = write.blobs.len().into();
+            (write.op["first_blob"], write.op["blobs"]) = (first_blob.into(), write.blobs.len().into());
+            first_blob += write.blobs.len();
         }
         let ops: Vec<_> = batch.iter().map(|pending| &pending.write.op).collect();
         let blobs: Vec<&[u8]> = batch.iter().flat_map(|pending| &pending.write.blobs).map(Vec::as_slice).collect();
@@ -195,7 +212,7 @@ impl Writer {
     async fn settle(&mut self, number: i64, cause: sqlx::Error, batch: &mut Vec<Pending>) -> Report {
         tracing::warn!(%cause, "lost the connection to Postgres");
         metrics::counter!("subagentd_database_outages_total").increment(1);
-        let ask = Ask { batch: number, room: None, backlog: false, look: false, watching: None };
+        let ask = Ask { batch: number, room: None, backlog: false, look: false, watching: None, returns: false };
         let mut report = loop {
             self.connection = None;
             match self.send(&ask, &mut []).await {

@@ -128,7 +128,7 @@ impl Observer for Worker {
         let feed = &self.0.app.feed;
         news.entries.iter().for_each(measure::entry);
         feed.set_peers_watch(news.peers_watch);
-        feed.committed(news.before, news.after, news.entries);
+        feed.committed(news.before, news.after, news.entries, news.others);
 
         let mut claims = self.claims();
         if news.reaped {

@@ -1,8 +1,9 @@
 -- Commits a node's writes together, and renews its lease.
 --
 --   me       the node and its settings
---   ask      {batch, room, backlog, look, watching}: see `Ask` in writer.rs
---   writes   a list of {op, ...}. Each takes the next `blobs` of `all_blobs`, and yields a receipt.
+--   ask      {batch, room, backlog, look, watching, returns}: see `Ask` in writer.rs
+--   writes   a list of {op, ...}. Each has `blobs` of `all_blobs`, from `first_blob` on, and yields a receipt.
+--            The owners' writes go first. Whoever cares for the order of two writes awaits the first.
 --
 -- A write that is refused changes nothing, and says why in its receipt's `refused`. A receipt's `stirs` says that
 -- some run now has mail or is ready, and `room` that the node has more or less of it.
@@ -13,7 +14,7 @@ DECLARE
     op jsonb;
     receipt jsonb;
     receipts jsonb[] := '{}';
-    blobs_used integer := 0;
+    appended jsonb[];
     stirred boolean := false;
     before bigint;
     peers record;
@@ -31,15 +32,20 @@ BEGIN
     IF node.lease_until <= now() THEN
         stirred := pg_temp.excuse_outage(node);
     END IF;
-    SELECT CASE WHEN is_called THEN last_value ELSE 0 END INTO before FROM positions;
+    before := pg_temp.latest_position();
 
+    IF writes @> '[{"op": "append"}]' THEN
+        appended := pg_temp.append_all(me, writes, all_blobs);
+    END IF;
     FOR i IN 0 .. jsonb_array_length(writes) - 1 LOOP
-        op := writes->i;
-        receipt := pg_temp.apply_write(
-            me, op, all_blobs[blobs_used + 1 : blobs_used + (op->'blobs')::integer],
-            -- Runs that already wait for room go first.
-            CASE WHEN (ask->'backlog')::boolean THEN 0 ELSE room END);
-        blobs_used := blobs_used + (op->'blobs')::integer;
+        receipt := appended[i];
+        IF receipt IS NULL THEN
+            op := writes->i;
+            receipt := pg_temp.apply_write(
+                me, op, all_blobs[(op->'first_blob')::integer : (op->'first_blob')::integer + (op->'blobs')::integer - 1],
+                -- Runs that already wait for room go first.
+                CASE WHEN (ask->'backlog')::boolean THEN 0 ELSE room END);
+        END IF;
         room := room + coalesce((receipt->'room')::integer, 0);
         stirred := stirred OR receipt @> '{"stirs": true}';
         receipts := array_append(receipts, receipt);
@@ -56,15 +62,19 @@ BEGIN
         result := result || pg_temp.claim_runs(node, room);
     END IF;
 
-    SELECT count(*) > 0 AS exist, coalesce(jsonb_agg(topic) FILTER (WHERE topic IS NOT NULL), '[]') AS watching
+    SELECT count(*) > 0 AS exist, bool_or(NOT returns) AS need_word,
+        coalesce(jsonb_agg(topic) FILTER (WHERE topic IS NOT NULL), '[]') AS watching
     INTO peers
     FROM nodes LEFT JOIN unnest(watching) topic ON true
     WHERE id <> node.id AND lease_until > now();
 
+    IF before > (node.report->'after')::bigint THEN
+        result := result || pg_temp.written_by_others((node.report->'after')::bigint, before);
+    END IF;
     result := result || jsonb_build_object(
         'receipts', receipts, 'before', before, 'reaped', node.reaped,
         'has_peers', peers.exist, 'peers_watch', peers.watching,
-        'after', (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM positions));
+        'after', pg_temp.latest_position());
     UPDATE nodes SET
         batch = (ask->'batch')::bigint,
         report = result,
@@ -72,11 +82,12 @@ BEGIN
         lease_until = clock_timestamp() + (me->'lease_s')::float8 * interval '1 s',
         back_at = CASE WHEN lease_until < now() THEN now() ELSE back_at END,
         reaped = false,
+        returns = (ask->'returns')::boolean,
         watching = coalesce((ask->>'watching')::uuid[], watching)
     WHERE id = node.id;
 
     stirred := stirred OR ask->>'watching' IS NOT NULL OR node.batch = 0;
-    IF peers.exist AND (stirred OR (result->'after')::bigint > before) THEN
+    IF peers.exist AND (stirred OR (peers.need_word AND (result->'after')::bigint > before)) THEN
         PERFORM pg_notify('subagentd', jsonb_build_object(
             'node', node.id, 'word', jsonb_build_object('committed', jsonb_build_object(
                 'position', result->'after', 'look', stirred)))::text);
@@ -116,7 +127,7 @@ BEGIN
 
     CASE op->>'op'
         WHEN 'nothing' THEN receipt := '{}';
-        WHEN 'append' THEN receipt := pg_temp.append(me, op, blobs);
+        WHEN 'append' THEN receipt := pg_temp.refuse_append(op);
         WHEN 'create_runs' THEN receipt := pg_temp.create_runs(me, op, blobs, room);
         WHEN 'reopen_run' THEN receipt := pg_temp.reopen_run(me, op, blobs, room);
         WHEN 'post' THEN receipt := pg_temp.post(op, blobs);

@@ -7,14 +7,23 @@ CREATE FUNCTION pg_temp.add_usage(a jsonb, b jsonb) RETURNS jsonb AS $$
     FROM unnest('{input, output, cache_read, cache_write, total}'::text[]) key
 $$ LANGUAGE sql IMMUTABLE STRICT;
 
-CREATE FUNCTION pg_temp.count_usage(run runs, used jsonb) RETURNS void AS $$
-DECLARE
-    cost float8 := used->>'cost_usd';
+-- Adds what each of `spenders` has `used`, if anything, to the totals that outlive it.
+CREATE FUNCTION pg_temp.add_to_totals(spenders runs[], used jsonb[]) RETURNS void AS $$
 BEGIN
-    INSERT INTO usage VALUES (
-        run.scope_id, date_trunc('minute', now()), run.agent, run.model, (used->'input')::bigint,
-        (used->'output')::bigint, (used->'cache_read')::bigint, (used->'cache_write')::bigint, cost,
-        (used->'estimated')::boolean)
+    WITH calls AS (
+        SELECT scope_id, agent, model, token_id, it, (it->>'cost_usd')::float8 AS cost
+        FROM (SELECT (unnest(spenders)).*, unnest(used) AS it) listed WHERE it IS NOT NULL
+    ), daily AS (
+        INSERT INTO daily_costs
+        SELECT current_date, coalesce(token_id, '00000000-0000-0000-0000-000000000000'), sum(cost)
+        FROM calls WHERE cost > 0 GROUP BY token_id
+        ON CONFLICT (day, token_id) DO UPDATE SET cost_usd = daily_costs.cost_usd + excluded.cost_usd
+    )
+    INSERT INTO usage
+    SELECT scope_id, date_trunc('minute', now()), agent, model, sum((it->'input')::bigint),
+        sum((it->'output')::bigint), sum((it->'cache_read')::bigint), sum((it->'cache_write')::bigint),
+        CASE WHEN every(cost IS NOT NULL) THEN sum(cost) END, bool_or((it->'estimated')::boolean)
+    FROM calls GROUP BY scope_id, agent, model
     ON CONFLICT (scope_id, minute, agent, model) DO UPDATE SET
         input = usage.input + excluded.input,
         output = usage.output + excluded.output,
@@ -22,15 +31,16 @@ BEGIN
         cache_write = usage.cache_write + excluded.cache_write,
         cost_usd = usage.cost_usd + excluded.cost_usd,
         estimated = usage.estimated OR excluded.estimated;
-    IF run.parent_id IS NOT NULL THEN
-        UPDATE runs SET below = coalesce(pg_temp.add_usage(below, used), used) WHERE id = ANY (run.ancestors);
-    END IF;
-    IF cost > 0 THEN
-        INSERT INTO daily_costs
-        VALUES (current_date, coalesce(run.token_id, '00000000-0000-0000-0000-000000000000'), cost)
-        ON CONFLICT (day, token_id) DO UPDATE SET cost_usd = daily_costs.cost_usd + excluded.cost_usd;
-    END IF;
 END $$ LANGUAGE plpgsql;
+
+CREATE FUNCTION pg_temp.add_to_ancestors(run runs, used jsonb) RETURNS void AS $$
+BEGIN
+    UPDATE runs SET below = coalesce(pg_temp.add_usage(below, used), used) WHERE id = ANY (run.ancestors);
+END $$ LANGUAGE plpgsql;
+
+CREATE FUNCTION pg_temp.count_usage(run runs, used jsonb) RETURNS void AS $$
+    SELECT pg_temp.add_to_totals(ARRAY[run], ARRAY[used]), pg_temp.add_to_ancestors(run, used)
+$$ LANGUAGE sql;
 
 -- Says which budget above a run is spent, if one is: an ancestor's, or one of today's caps.
 CREATE FUNCTION pg_temp.spent_above(me jsonb, token uuid, above uuid[]) RETURNS text AS $$

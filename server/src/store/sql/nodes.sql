@@ -81,3 +81,13 @@ CREATE FUNCTION pg_temp.tell_peers(words bytea[]) RETURNS jsonb AS $$
     SELECT pg_notify('subagentd', convert_from(word, 'UTF8')) FROM unnest(words) word WHERE length(word) < 8000;
     SELECT '{}'::jsonb;
 $$ LANGUAGE sql;
+
+-- Whose entries were stored between two of a node's batches, unless there were many.
+CREATE FUNCTION pg_temp.written_by_others(since bigint, last bigint) RETURNS jsonb AS $$
+BEGIN
+    IF last - since > 256 THEN
+        RETURN '{}';
+    END IF;
+    RETURN jsonb_build_object('others', jsonb_build_object('since', since, 'subjects', ARRAY(
+        SELECT jsonb_build_array(run_id, scope_id) FROM entries WHERE position > since AND position <= last)));
+END $$ LANGUAGE plpgsql;
