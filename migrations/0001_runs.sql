@@ -58,6 +58,8 @@ CREATE TABLE runs (
     cwd text NOT NULL,
     -- The description in lower case, for searching.
     words text NOT NULL,
+    -- See server/src/store/search.rs.
+    terms tsvector NOT NULL,
     handle text,
     alias text,
     background boolean NOT NULL,
@@ -124,7 +126,14 @@ CREATE INDEX runs_by_root ON runs ((ancestors[1])) WHERE parent_id IS NOT NULL;
 CREATE INDEX runs_by_schedule ON runs (schedule_id, position) WHERE schedule_id IS NOT NULL;
 CREATE INDEX runs_by_end ON runs (evicted, ended_at) WHERE ended_at IS NOT NULL AND parent_id IS NULL;
 CREATE INDEX runs_by_node ON runs (node_id) WHERE node_id IS NOT NULL;
-CREATE INDEX runs_live ON runs (token_id) WHERE outcome IS NULL;
+CREATE INDEX runs_live ON runs (position) WHERE outcome IS NULL;
+-- Every search reads the list of pending entries whole, so it is kept short.
+CREATE INDEX runs_by_terms ON runs USING gin ((terms || array_to_tsvector(ARRAY[
+    '_' || scope_id::text, '_' || kind, '_' || coalesce(outcome, ''),
+    CASE WHEN background THEN '_background' ELSE '_foreground' END,
+    CASE WHEN evicted THEN '_evicted' ELSE '_kept' END,
+    CASE WHEN parent_id IS NULL THEN '_top' ELSE '_child' END])))
+    WITH (gin_pending_list_limit = 64) WHERE outcome IS NOT NULL;
 CREATE INDEX runs_awaiting_admission ON runs (pool_id, queued_as) WHERE NOT admitted AND outcome IS NULL;
 CREATE INDEX runs_ready ON runs (site, queued_as) WHERE ready;
 CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
@@ -155,6 +164,7 @@ CREATE INDEX entries_by_scope ON entries (scope_id, position);
 DO $$
 BEGIN
     ALTER TABLE entries ALTER records SET COMPRESSION lz4;
+    ALTER TABLE runs ALTER head SET COMPRESSION lz4, ALTER status SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL; -- This Postgres was built without lz4, and keeps its default.
 END $$;

@@ -269,3 +269,44 @@ test('U+0000 in a name or a filter is never an internal error', async () => {
     [],
   );
 });
+
+test('a list finds old runs behind many newer ones, under each filter and on every page', async () => {
+  const replies = byPrompt({ 'Hang.': never, 'Fail.': httpError(400), 'Go.': say('ok') });
+  const { run, spawn, server, cwd } = await world(replies, { files: { 'attic/box/.keep': '' } });
+  const live = await spawn({ prompt: 'Hang.', description: 'Watch the zebra' });
+  const old = await run({
+    prompt: 'Go.',
+    description: "Date Zoë's zebras: 修复登录",
+    cwd: `${cwd}/attic/box`,
+    agent: 'Plan',
+  });
+  const failed = await run({ prompt: 'Fail.' });
+  const evicted = await run({ prompt: 'Go.', description: 'Another zebra' });
+  await server.delete(`/runs/${evicted.id}`);
+  await run({ prompt: 'Go.', description: 'A zebra elsewhere', scope: 'other' });
+  const fillers = [];
+  for (let round = 0; round < 5; round += 1) {
+    const runs = Array.from({ length: 30 }, () => ({ prompt: 'Go.', description: 'Filler' }));
+    fillers.unshift(...(await server.post('/runs/batch', { runs })).items.reverse());
+  }
+  await Promise.all(fillers.map((filler) => server.result(filler)));
+  const recent = await spawn({ prompt: 'Go.', description: 'The last zebra' });
+
+  const expected = {
+    'q=ZEB': [recent, old, live],
+    "q=zoë's+date": [old],
+    'q=登录': [old],
+    'q=ebra': [],
+    'q=filler': fillers,
+    'agent=plan': [old],
+    'outcome=error': [failed],
+    'background=false&kind=agent': [failed, old],
+    [`cwd=${cwd}/attic`]: [old],
+    [`cwd=${cwd}/attic/box/&nested=true&all=true`]: [old],
+    'kind=workflow': [],
+  };
+  for (const [query, runs] of Object.entries(expected))
+    for (const limit of [runs === fillers ? 140 : 1, 500])
+      assert.deepEqual(ids(await server.all(`/runs?${query}`, limit)), ids(runs), query);
+  assert.deepEqual(ids(await server.all('/tombstones')), [evicted.id]);
+});

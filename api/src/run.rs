@@ -260,7 +260,7 @@ pub struct RunQuery {
     pub schedule: Option<String>,
     /// Include children.
     pub nested: Option<bool>,
-    /// Words that the description must hold.
+    /// Words that the description must hold, or the starts of them.
     pub q: Option<String>,
     /// A piece that the id must hold, such as its last characters.
     pub id_part: Option<String>,

@@ -162,6 +162,7 @@ fn new_row(run: &RunHead) -> Value {
         "model": super::runs::column_text(&run.model),
         "cwd": run.cwd,
         "words": super::runs::column_text(&run.description).to_lowercase(),
+        "terms": super::search::terms_of(run),
         "handle": run.handle,
         "alias": run.alias,
         "webhook": run.notify,

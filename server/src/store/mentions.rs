@@ -8,7 +8,7 @@ use super::{Position, ScopeId, Store, StoredRun, read};
 /// Must stay the expression of the index `runs_by_mention`.
 const RANK: &str = "(outcome IS NOT NULL)::integer + evicted::integer";
 /// Up to this many runs are found by name and then sorted. With more, walking them in order meets a pageful soon.
-const FEW: i64 = 1000;
+const FEW: i64 = 256;
 
 /// A run's place in the order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, sqlx::FromRow)]

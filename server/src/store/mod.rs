@@ -8,6 +8,7 @@ mod ids;
 mod inbox;
 mod invocations;
 mod journal;
+mod lists;
 mod log;
 mod mentions;
 mod news;
@@ -19,6 +20,7 @@ mod output;
 mod peers;
 pub mod private;
 mod runs;
+mod search;
 mod sessions;
 pub mod survey;
 mod tokens;
@@ -37,13 +39,14 @@ pub use ids::{Epoch, Position, ScopeId};
 pub use inbox::abandon_live_runs;
 pub use invocations::{Opening, Together};
 pub use journal::Appender;
+pub use lists::{Lineage, RunFilter, Scopes};
 pub use log::{Logged, ScopeEntry};
 pub use mentions::MentionKey;
 pub use news::{Claim, News, Observer, Others};
 pub use notifications::Attendance;
 pub use once::{Once, Stored};
 pub use peers::Word;
-pub use runs::{Lineage, RunFilter, Scopes, StoredRun};
+pub use runs::StoredRun;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgPool};
 pub use write::Terms;
@@ -54,6 +57,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// The pause between attempts to reach a Postgres that is away.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const READ_CONNECTIONS: u32 = 8;
+/// A connection that has answered this recently is used without a test, which would double the cost of a read.
+const TRUSTED_FOR: Duration = Duration::from_millis(20);
 pub const OLDEST_POSTGRES: u32 = 14;
 
 static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
@@ -73,6 +78,10 @@ impl Store {
         let pool = PgPoolOptions::new()
             .max_connections(READ_CONNECTIONS)
             .acquire_timeout(PATIENCE)
+            .test_before_acquire(false)
+            .before_acquire(|connection, used| {
+                Box::pin(async move { Ok(used.idle_for < TRUSTED_FOR || connection.ping().await.is_ok()) })
+            })
             .idle_timeout(Duration::from_secs(60))
             .connect_lazy_with(options.clone());
         let node = identity.id;
