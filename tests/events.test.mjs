@@ -202,3 +202,17 @@ test('a subscriber that does not read holds up no run, and misses nothing when i
   await until('every end', () => stream.of('run.finished').length === 20);
   assert.equal(stream.of('run.message').length, 20);
 });
+
+test("a scope's live stream has every event in order while spawns and steps share commits", async () => {
+  const { run, server } = await world(script(call('ls', {}), call('ls', {}), say('ok')));
+  const [{ event_cursor }, live] = [await server.get('/runs'), await server.events()];
+  await times(12, async () => {
+    for (let round = 0; round < 6; round += 1) await run();
+  });
+  const last = await run();
+  const replayed = await server.events(`/events?${after(event_cursor)}`);
+  await Promise.all([live, replayed].map((stream) => endOf(stream, last)));
+  const idsOf = (stream) => stream.stored.map(({ id }) => id);
+  assert.equal(live.of('run.finished').length, 12 * 6 + 1);
+  assert.deepEqual(idsOf(live), idsOf(replayed));
+});

@@ -270,7 +270,7 @@ export interface Methods {
        */
       nested?: boolean;
       /**
-       * Words that the description must hold.
+       * Words that the description must hold, or the starts of them.
        */
       q?: string;
       /**

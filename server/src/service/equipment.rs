@@ -1,4 +1,4 @@
-//! What a run works with: its sandbox, its secrets, its model and its tools. Reading a secret blocks.
+//! What a run works with: its sandbox, its secrets, its model and its tools. These functions block.
 
 use std::collections::BTreeMap;
 use std::path::Path;

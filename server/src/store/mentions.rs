@@ -58,8 +58,10 @@ impl Store {
 
     /// Those of `names` that a run of the scope has as its handle or alias.
     pub async fn held_names(&self, scope: ScopeId, names: &[&str]) -> api::Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT name FROM names WHERE scope_id = $1 AND name = ANY ($2)");
-        read(query.bind(scope).bind(names).fetch_all(&self.pool)).await
+        // With `name = ANY ($2)`, the planner would read all the names of a scope, which it takes for small.
+        const HELD: &str = "
+            SELECT one FROM unnest($2) one WHERE (SELECT true FROM names WHERE scope_id = $1 AND name = one)";
+        read(sqlx::query_scalar(HELD).bind(scope).bind(names).fetch_all(&self.pool)).await
     }
 
     /// The runs that have a name which starts with `prefix`, unless there are many.

@@ -36,6 +36,7 @@ pub struct News {
     pub before: Position,
     /// Positions after `before` and up to here are this batch's.
     pub after: Position,
+    /// In the order of their positions.
     pub entries: Vec<Entry>,
     pub others: Option<Others>,
     pub peers_watch: Vec<Uuid>,
@@ -101,6 +102,8 @@ pub(super) fn announce(report: Report, sent_at: Instant, batch: Vec<Pending>, ob
         }
         replies.extend(reply.map(|reply| (reply, receipt)));
     }
+    // The owners' writes were applied first, wherever they stood in the batch.
+    news.entries.sort_unstable_by_key(|entry| entry.position);
     observer.committed(news);
     for (reply, receipt) in replies {
         let _ = reply.send(Ok(receipt));

@@ -17,6 +17,8 @@ pub(super) const TERMS: &str = "terms || array_to_tsvector(ARRAY[
     CASE WHEN evicted THEN '_evicted' ELSE '_kept' END,
     CASE WHEN parent_id IS NULL THEN '_top' ELSE '_child' END])";
 const MAX_WORD_BYTES: usize = 64;
+/// Each costs a search of the index. The filter checks any others itself.
+const MAX_ASKED_WORDS: usize = 8;
 
 /// The column `terms`, as the text of a `tsvector`.
 pub(super) fn terms_of(run: &RunHead) -> String {
@@ -47,7 +49,8 @@ impl RunFilter {
 
     /// A `tsquery` for the words alone, if any are asked for.
     pub(super) fn word_starts(&self) -> Option<String> {
-        let starts: Vec<_> = words(self.words.as_deref()?).into_iter().map(|word| word + ":*").collect();
+        let starts: Vec<_> =
+            words(self.words.as_deref()?).into_iter().take(MAX_ASKED_WORDS).map(|word| word + ":*").collect();
         (!starts.is_empty()).then(|| starts.join(" & "))
     }
 }

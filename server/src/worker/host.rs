@@ -37,7 +37,11 @@ pub(super) async fn drive(worker: Worker, claim: Claim, signals: watch::Receiver
 async fn drive_claim(worker: &Worker, claim: Claim, signals: watch::Receiver<Signal>) -> Result<(), Halt> {
     let Claim { run, epoch, state, .. } = claim;
     match state {
-        Some(state) => Claimed::new(worker, &state.head, epoch, state.status.phase, signals).drive(state, None).await,
+        Some(state) => {
+            let host =
+                Claimed { is_new: true, ..Claimed::new(worker, &state.head, epoch, state.status.phase, signals) };
+            host.drive(state, None).await
+        }
         None => Box::pin(drive_stored(worker, run, epoch, signals)).await,
     }
 }
@@ -58,6 +62,8 @@ struct Claimed<'a> {
     head: Arc<RunHead>,
     appender: Appender,
     signals: watch::Receiver<Signal>,
+    /// It was claimed as it was stored.
+    is_new: bool,
 }
 
 impl<'a> Claimed<'a> {
@@ -69,7 +75,7 @@ impl<'a> Claimed<'a> {
         signals: watch::Receiver<Signal>,
     ) -> Self {
         let appender = Appender::new(worker.0.app.store.clone(), head.clone(), epoch, phase);
-        Self { worker, head: head.clone(), appender, signals }
+        Self { worker, head: head.clone(), appender, signals, is_new: false }
     }
 
     fn app(&self) -> &App {
@@ -125,7 +131,8 @@ impl Host for Claimed<'_> {
 
     async fn equip(&self, state: &State) -> Result<Equipment, End> {
         let (head, setup, lease) = (state.head.clone(), state.setup.clone(), self.worker.0.lease.clone());
-        match setup.secrets.is_empty() {
+        // A run that starts as it is stored has just had its folder looked up, so only a secret could keep it waiting.
+        match self.is_new && setup.secrets.is_empty() {
             true => self.app().equip(&head, &setup, lease),
             false => self.app().blocking(move |app| app.equip(&head, &setup, lease)).await,
         }

@@ -62,7 +62,8 @@ BEGIN
         result := result || pg_temp.claim_runs(node, room);
     END IF;
 
-    SELECT count(*) > 0 AS exist, bool_or(NOT returns) AS need_word,
+    -- A node that is sent deltas must hear of the steps between them, or it would show them out of order.
+    SELECT count(*) > 0 AS exist, bool_or(NOT returns OR topic IS NOT NULL) AS need_word,
         coalesce(jsonb_agg(topic) FILTER (WHERE topic IS NOT NULL), '[]') AS watching
     INTO peers
     FROM nodes LEFT JOIN unnest(watching) topic ON true

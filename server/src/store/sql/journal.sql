@@ -57,7 +57,8 @@ BEGIN
             op text, run uuid, epoch bigint, first_blob integer, phase text, outcome text, tokens bigint,
             cost_usd float8, release jsonb, usage jsonb)) WITH ORDINALITY asked
         -- The epoch fences, not the clock: a node that was frozen cannot tell that its lease has run out.
-        WHERE op = 'append' AND id = asked.run AND runs.epoch = asked.epoch
+        -- With a plain `id = asked.run`, a plan that was made while there were few runs would read them all.
+        WHERE op = 'append' AND id = ANY (ARRAY[asked.run]) AND runs.epoch = asked.epoch
             AND (release IS NULL OR mail <= (release->'seen')::bigint)
         RETURNING ordinality - 1 AS index, runs AS run, id, scope_id, usage, first_blob,
             CASE WHEN asked.outcome IS NOT NULL THEN invocation END AS ends,
@@ -173,7 +174,8 @@ BEGIN
         -- Only a team's memos hold what somebody wrote.
         DELETE FROM idempotency_keys WHERE caller_id = ANY (tree);
     END IF;
-    DELETE FROM names WHERE scope_id = run.scope_id AND name = ANY (ARRAY[run.handle, run.alias]);
+    DELETE FROM names WHERE scope_id = run.scope_id AND name = run.handle;
+    DELETE FROM names WHERE scope_id = run.scope_id AND name = run.alias;
     DELETE FROM documents WHERE id = ANY (tree);
     DELETE FROM entries WHERE run_id = ANY (tree);
     -- The pool of a run's children has its id.

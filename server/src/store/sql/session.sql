@@ -7,8 +7,6 @@
 SET plan_cache_mode = force_generic_plan;
 SET enable_seqscan = off;
 SET enable_bitmapscan = off;
-SET enable_hashjoin = off;
-SET enable_mergejoin = off;
 SET jit = off;
 
 -- Each statement must see what was committed while its batch waited for the lock.
