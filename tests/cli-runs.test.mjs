@@ -66,7 +66,8 @@ test('on a terminal, ps draws a tree that fits, in colour unless NO_COLOR is set
   const { server, spawn, model } = await world(byPrompt({ Lead: delegate('Hang.'), Hang: never }), { files: LEAD });
   const run = await spawn({ agent: 'lead', prompt: `Lead ${'長い仕事 '.repeat(12)}` });
   await model.asked(2);
-  const [narrow, plain] = [{ columns: 64 }, { env: { NO_COLOR: '1' } }].map((it) => onTerminal(server, ['ps'], it));
+  const env = { NO_COLOR: '1', CLICOLOR_FORCE: '1' };
+  const [narrow, plain] = [{ columns: 64 }, { env }].map((it) => onTerminal(server, ['ps'], it));
   assert.deepEqual([await narrow.status, await plain.status], [0, 0]);
   const rows = lines(narrow.text());
   assert.match(rows[1], new RegExp(`^${run.id.slice(-8)}  lead .*…`));

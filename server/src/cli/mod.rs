@@ -101,6 +101,7 @@ pub enum Command {
 
 impl Command {
     pub async fn execute(self, home: &Home, output: Output, scope: Option<String>) -> Result<ExitCode> {
+        terminal::honour_no_color();
         let globals = &Globals { home, output, scope };
         match self {
             Self::Run(run) => return run.execute(globals).await,

@@ -7,6 +7,14 @@ use console::{Style, Term, measure_text_width, truncate_str};
 
 const USUAL_WIDTH: usize = 80;
 
+/// On its own, `console` lets `CLICOLOR_FORCE` outrank `NO_COLOR`.
+pub fn honour_no_color() {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+}
+
 /// The columns of the terminal that stdout is, if it is one.
 pub fn width() -> Option<usize> {
     let columns = || Term::stdout().size_checked().map_or(USUAL_WIDTH, |(_, columns)| columns.into());
