@@ -13,6 +13,7 @@ import {
   count,
   delegate,
   failureOf,
+  gate,
   jsonOf,
   listen,
   onTerminal,
@@ -48,7 +49,6 @@ test("run asks before each call, a child's too, and shows all that the call woul
     { files: CAREFUL },
   );
   const terminal = atTerminal(server, cwd, ['--agent', 'careful', 'Go.']);
-  terminal.type('y\n');
   for (const answer of ['Not that one.', 'Y', 'a']) await terminal.answer(answer);
   assert.equal(await terminal.status, 0);
   assert.deepEqual(['no', 'yes', 'one', 'two'].map(exists), [false, true, true, true]);
@@ -57,6 +57,22 @@ test("run asks before each call, a child's too, and shows all that the call woul
     terminal.screen(),
     /touch no # \\u001b\]0;hidden[^]*\+plum[^]*general-purpose asks to use bash[^]*All done\./,
   );
+  assert.deepEqual(await server.all('/notifications'), []);
+});
+
+test('what was typed before a question does not answer it, be it a whole line or the start of one', async () => {
+  const held = gate();
+  const { server, cwd, model, exists } = await world(script(held.hold(bash('touch ran')), say('done')), {
+    files: CAREFUL,
+  });
+  const terminal = atTerminal(server, cwd, ['--agent', 'careful', 'Go.']);
+  await model.asked();
+  terminal.type('y\n~');
+  await terminal.shows('~');
+  held.open();
+  await terminal.answer('Not now.');
+  assert.deepEqual([await terminal.status, exists('ran')], [0, false]);
+  assert.match(model.last.results[0], /^[^~]*Not now\./);
   assert.deepEqual(await server.all('/notifications'), []);
 });
 

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal};
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::Result;
 use api::operations::{AckNotifications, ApproveCall, GetRun};
@@ -11,8 +11,9 @@ use api::{
     Acknowledge, Approve, Code, EventBody, NotificationKind, PendingCall, PendingKind, Run, RunId, RunRef, Subscribe,
 };
 use console::Style;
+use rustix::termios::{QueueSelector, tcflush};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 
 use super::client::{Client, is_refusal};
 use super::follow::{Follower, Update};
@@ -22,37 +23,29 @@ use super::status::StatusLine;
 use super::terminal::{escape_controls, note, say};
 use super::text::diff_style;
 
-/// Long enough to read the lines that the terminal already holds.
-const TYPED_AHEAD: Duration = Duration::from_millis(50);
-
 /// Somebody who sees stderr and can type, even when stdin is a pipe.
 pub struct Person {
-    /// Taken at the first question, so that a run which asks nothing leaves what is typed to the shell.
-    keyboard: Option<File>,
-    lines: Option<mpsc::Receiver<String>>,
+    keyboard: Arc<File>,
 }
 
 impl Person {
     pub fn present() -> Option<Self> {
         let keyboard = File::open("/dev/tty").ok().filter(|_| std::io::stderr().is_terminal())?;
-        Some(Self { keyboard: Some(keyboard), lines: None })
+        Some(Self { keyboard: keyboard.into() })
+    }
+
+    /// What was typed before a request could be seen does not answer it. False if the terminal is gone.
+    fn start_afresh(&self) -> bool {
+        tcflush(&self.keyboard, QueueSelector::IFlush).is_ok()
     }
 
     /// `None` at the end of input.
-    async fn answer(&mut self, question: &str) -> Option<String> {
-        if let Some(keyboard) = self.keyboard.take() {
-            let (sender, lines) = mpsc::channel(64);
-            // The runtime would wait for a blocking task of its own at exit, and a read cannot be cancelled.
-            std::thread::spawn(move || {
-                BufReader::new(keyboard).lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
-            });
-            self.lines = Some(lines);
-        }
-        let lines = self.lines.as_mut()?;
-        // What was typed before the question was seen does not answer it.
-        while tokio::time::timeout(TYPED_AHEAD, lines.recv()).await.is_ok_and(|line| line.is_some()) {}
+    async fn answer(&self, question: &str) -> Option<String> {
         say(Style::new().bold(), question);
-        lines.recv().await
+        let (keyboard, (sender, line)) = (self.keyboard.clone(), oneshot::channel());
+        // The runtime would wait for a blocking task of its own at exit, and a read cannot be cancelled.
+        std::thread::spawn(move || sender.send(BufReader::new(&*keyboard).lines().map_while(Result::ok).next()));
+        line.await.ok()?
     }
 }
 
@@ -62,7 +55,7 @@ pub async fn serve(
     client: &Client,
     root: RunId,
     after: Option<String>,
-    mut person: Option<Person>,
+    person: Option<Person>,
     status_line: &StatusLine,
 ) -> Result<Infallible> {
     let types = Some(vec!["notification".into()]);
@@ -76,16 +69,22 @@ pub async fn serve(
         let run = client.insist::<GetRun>(&RunRef { run: then.head.id.to_string() }).await?;
         let is_open =
             |call: &&PendingCall| call.kind == PendingKind::Approval && run.status.pending_calls.contains(call);
+        let mut answers = Vec::new();
         for call in then.status.pending_calls.iter().filter(is_open) {
-            status_line.hidden_during(put(client, &run, call, person.as_mut())).await?;
+            answers.extend(status_line.hidden_during(put(&run, call, person.as_ref())).await);
         }
+        // This goes first, since an answer may end the run, and with it this command.
         if person.is_some() {
             client.insist::<AckNotifications>(&Acknowledge { ids: vec![notification.id] }).await?;
+        }
+        for answer in &answers {
+            status_line.hidden_during(pass_on(client, answer)).await?;
         }
     }
 }
 
-async fn put(client: &Client, run: &Run, call: &PendingCall, person: Option<&mut Person>) -> Result<()> {
+async fn put(run: &Run, call: &PendingCall, person: Option<&Person>) -> Option<Approve> {
+    let person = person.filter(|person| person.start_afresh());
     request(run, call).into_iter().for_each(|(style, line)| say(style, &line));
     let question = format!("Allow it? y: yes, a: always allow {}, n: no, or type a reason to refuse", call.tool);
     let answer = match person {
@@ -94,15 +93,18 @@ async fn put(client: &Client, run: &Run, call: &PendingCall, person: Option<&mut
     };
     let Some(answer) = answer else {
         note(&format!("There is no terminal to ask. The run waits for: {}", command(run, call)));
-        return Ok(());
+        return None;
     };
-    let approve = Approve {
+    Some(Approve {
         run: run.head.id.to_string(),
         call_id: call.call_id.clone(),
         idempotency_key: fresh_key(),
         ..verdict(answer.trim())
-    };
-    match client.insist::<ApproveCall>(&approve).await {
+    })
+}
+
+async fn pass_on(client: &Client, answer: &Approve) -> Result<()> {
+    match client.insist::<ApproveCall>(answer).await {
         Err(error) if is_refusal(&error, Code::NotPending) => {
             note("That call no longer waits, so your answer was not used")
         }
