@@ -22,9 +22,9 @@ impl Feed {
 
 impl Ending {
     /// `None` when the node shuts down first.
-    pub async fn of(mut self, run: &RunHead, invocation: u32) -> api::Result<Option<RunResult>> {
+    pub async fn of(self, run: &RunHead, invocation: u32) -> api::Result<Option<RunResult>> {
         loop {
-            let result = match self.listener.postings.recv().await {
+            let result = match self.listener.next().await {
                 Ok(posting) => match &posting.content {
                     Content::Logged(Logged::Run(entry)) => entry.records.last().and_then(|it| it.result(&entry.head)),
                     _ => None,

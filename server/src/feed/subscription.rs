@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use api::{Code, Phase, RunId};
-use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use futures_util::FutureExt;
+use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::CancellationToken;
 
 use super::posting::{Content, Frame, Posting};
@@ -124,16 +125,16 @@ impl Subscription {
             if self.run_has_ended {
                 return None;
             }
-            match self.listener.postings.recv().await {
+            match self.listener.next().await {
                 Ok(posting) => self.take(&posting, &mut frames),
                 Err(RecvError::Lagged(_)) => self.behind = true,
                 Err(RecvError::Closed) => return None,
             }
             while !self.behind && !self.run_has_ended && frames.len() < MAX_FRAMES {
-                match self.listener.postings.try_recv() {
-                    Ok(posting) => self.take(&posting, &mut frames),
-                    Err(TryRecvError::Lagged(_)) => self.behind = true,
-                    Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+                match self.listener.next().now_or_never() {
+                    Some(Ok(posting)) => self.take(&posting, &mut frames),
+                    Some(Err(RecvError::Lagged(_))) => self.behind = true,
+                    Some(Err(RecvError::Closed)) | None => break,
                 }
             }
         }

@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use api::{RunHead, RunId};
-use tokio::sync::broadcast;
+use tokio::sync::broadcast::{self, error::RecvError};
 use uuid::Uuid;
 
-use super::posting::Posting;
+use super::posting::{Content, Posting};
 use crate::store::{ScopeId, Scopes, Selection};
 
 /// How many postings a listener may be behind before it has to read the database.
 const RUN_BACKLOG: usize = 32;
 const WIDE_BACKLOG: usize = 2048;
+/// Entries can be large, so a listener that asks for nothing while this many are posted stops having them kept.
+const STALLED_AFTER: usize = 64;
 
 /// A run, a scope, or everything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,13 +45,23 @@ struct Registry {
 struct Channel {
     sender: broadcast::Sender<Arc<Posting>>,
     backlog: usize,
-    listeners: usize,
+    listeners: Vec<Arc<Ear>>,
     wanting_deltas: usize,
+    entries_posted: usize,
+}
+
+/// It is locked while its listener waits.
+type Ear = tokio::sync::Mutex<Hearing>;
+
+struct Hearing {
+    /// `None` once the listener has stalled.
+    postings: Option<broadcast::Receiver<Arc<Posting>>>,
+    has_asked: bool,
 }
 
 /// Hears all that is posted to its topic from its creation on.
 pub(super) struct Listener {
-    pub postings: broadcast::Receiver<Arc<Posting>>,
+    ear: Arc<Ear>,
     topics: Arc<Topics>,
     topic: Topic,
     wants_deltas: bool,
@@ -63,21 +75,20 @@ impl Topics {
             _ => (Topic::ALL, WIDE_BACKLOG),
         };
         let mut registry = self.lock();
-        let new = || Channel { sender: broadcast::Sender::new(backlog), backlog, listeners: 0, wanting_deltas: 0 };
-        let channel = registry.channels.entry(topic).or_insert_with(new);
-        channel.listeners += 1;
+        let channel = registry.channels.entry(topic).or_insert_with(|| Channel::new(backlog));
+        let ear = Arc::new(Ear::new(Hearing { postings: Some(channel.sender.subscribe()), has_asked: true }));
+        channel.listeners.push(ear.clone());
         channel.wanting_deltas += usize::from(wants_deltas);
-        let postings = channel.sender.subscribe();
         if registry.closed {
             registry.channels.clear();
         }
-        Listener { postings, topics: self.clone(), topic, wants_deltas }
+        Listener { ear, topics: self.clone(), topic, wants_deltas }
     }
 
     pub fn post(&self, topics: &[Option<Topic>], posting: Posting) {
-        let (registry, posting) = (self.lock(), Arc::new(posting));
-        for channel in topics.iter().flatten().filter_map(|topic| registry.channels.get(topic)) {
-            let _ = channel.sender.send(posting.clone());
+        let (mut registry, posting) = (self.lock(), Arc::new(posting));
+        for topic in topics.iter().flatten() {
+            registry.channels.get_mut(topic).into_iter().for_each(|channel| channel.post(posting.clone()));
         }
     }
 
@@ -121,14 +132,80 @@ impl Topics {
     }
 }
 
+impl Channel {
+    fn new(backlog: usize) -> Self {
+        let sender = broadcast::Sender::new(backlog);
+        Self { sender, backlog, listeners: Vec::new(), wanting_deltas: 0, entries_posted: 0 }
+    }
+
+    fn post(&mut self, posting: Arc<Posting>) {
+        if matches!(posting.content, Content::Logged(_)) {
+            self.entries_posted += 1;
+            if self.entries_posted.is_multiple_of(STALLED_AFTER) {
+                self.release_stalled();
+            }
+        }
+        let _ = self.sender.send(posting);
+    }
+
+    fn release_stalled(&self) {
+        for mut hearing in self.listeners.iter().filter_map(|ear| ear.try_lock().ok()) {
+            if !std::mem::take(&mut hearing.has_asked) {
+                hearing.postings = None;
+            }
+        }
+    }
+}
+
+impl Listener {
+    /// After `Lagged`, what was missed must be read from the database. Dropping the future loses nothing.
+    pub async fn next(&self) -> Result<Arc<Posting>, RecvError> {
+        let mut hearing = self.ear.lock().await;
+        hearing.has_asked = true;
+        if let Some(postings) = &mut hearing.postings {
+            return postings.recv().await;
+        }
+        let registry = self.topics.lock();
+        hearing.postings = Some(registry.channels.get(&self.topic).ok_or(RecvError::Closed)?.sender.subscribe());
+        Err(RecvError::Lagged(0))
+    }
+}
+
 impl Drop for Listener {
     fn drop(&mut self) {
         let mut registry = self.topics.lock();
         let Some(channel) = registry.channels.get_mut(&self.topic) else { return };
-        channel.listeners -= 1;
+        channel.listeners.retain(|ear| !Arc::ptr_eq(ear, &self.ear));
         channel.wanting_deltas -= usize::from(self.wants_deltas);
-        if channel.listeners == 0 {
+        if channel.listeners.is_empty() {
             registry.channels.remove(&self.topic);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Logged, Position, ScopeEntry};
+
+    fn entry(position: i64) -> Posting {
+        let (owner, scope, cwd, at) = Default::default();
+        let entry = ScopeEntry { position: Position(position), owner, scope, cwd, at, events: Vec::new() };
+        Posting::new(Content::Logged(Logged::Scope(entry)))
+    }
+
+    #[tokio::test]
+    async fn a_stalled_listener_keeps_no_entry_alive_and_is_told_that_it_missed_some() {
+        let topics = Arc::<Topics>::default();
+        let [stalled, reading] = [(); 2].map(|()| topics.listen(&Selection::Scopes(Scopes::All), false));
+        let mut heard = Vec::new();
+        for position in 0..3 * STALLED_AFTER {
+            topics.post(&[Some(Topic::ALL)], entry(position as i64));
+            heard.push(Arc::downgrade(&reading.next().await.unwrap()));
+        }
+        assert!(heard.iter().all(|posting| posting.upgrade().is_none()));
+        assert!(matches!(stalled.next().await, Err(RecvError::Lagged(_))));
+        topics.post(&[Some(Topic::ALL)], entry(1000));
+        assert!(stalled.next().await.is_ok());
     }
 }
