@@ -85,6 +85,7 @@ test('a schedule shows its next times as it is typed, and is created, run, pause
   await page.getByLabel('Prompt').fill('Tidy up.');
   await page.getByLabel('Name').fill('Chores');
   await press(page, 'Create schedule');
+  await page.getByLabel('When').waitFor({ state: 'detached' });
 
   await press(page.getByRole('row', { name: /Chores/ }), 'Run now');
   await page.getByRole('img', { name: 'Completed' }).waitFor();
@@ -106,7 +107,8 @@ const LOOKS = {
 };
 
 for (const [look, options] of Object.entries(LOOKS)) {
-  test(`every view shows its data, fits the screen and has no serious finding of axe, ${look}`, async () => {
+  const name = `every view shows its data, fits the screen and has no serious finding of axe, ${look}`;
+  const body = async () => {
     const write = call('write', { path: 'a.txt', content: 'new\n' });
     const answer = say('# Done\n\n- a [link](https://example.com)\n\n| a |\n|---|\n| b |\n\n```\ncode\n```');
     const replies = byPrompt({ Write: script(write, bash('exit 1'), answer), Fail: httpError(400), Work: never });
@@ -120,7 +122,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
     const done = await run({ prompt: 'Write it.', isolation: 'worktree' });
     const asking = await spawn({ prompt: 'Write with leave.', ask_tools: ['write'] });
     await run({ prompt: 'Fail.' });
-    const team = await server.post('/teams', { cwd });
+    const team = await server.post('/teams', { name: 'Crew', cwd });
     await server.post(`/teams/${team.id}/members`, { name: 'scout', task: 'Look.' });
     const workflow = await server.post('/workflows', { script: `await agent('Work')`, cwd });
     await server.post('/schedules', { schedule: '3650 days', spawn: { prompt: 'Rarely.', cwd } });
@@ -132,7 +134,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
       [`/runs/${done.id}/diff`, '+new'],
       [`/runs/${done.id}/details`, /^Tool failure/],
       [`/runs/${asking.id}`, 'Approve'],
-      ['/teams', 'Running'],
+      ['/teams', 'Crew'],
       [`/teams/${team.id}`, 'settled'],
       [`/workflows/${workflow.id}`, 'Work'],
       ['/schedules/new', 'Run now'],
@@ -153,5 +155,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
     await page.getByRole('textbox', { name: 'Message' }).fill('@');
     await page.getByRole('option', { name: /@helper/ }).waitFor();
     await assertAccessible(page, 'the composer');
-  });
+  };
+  // Thirteen audits take most of a minute on a busy machine.
+  test(name, body, { timeout: 300_000 });
 }

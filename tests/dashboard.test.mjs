@@ -71,6 +71,8 @@ test('an agent starts from the composer, streams its answer, and is steered, res
   await page.getByRole('button', { name: 'Resume' }).waitFor();
   await send(page, 'Go on.');
   await reads(said(page), [...before, 'Go on.', 'More.']);
+  // Fork moves when Stop goes, and a click on a button that moves may miss it.
+  await page.locator('.row .ended', { hasText: 'More.' }).waitFor();
 
   await press(page, 'Fork');
   await page.getByLabel('Prompt').fill('Turn right.');
@@ -123,6 +125,7 @@ test('a call is denied with a reason or approved, and the diff is reviewed and m
   assert.match(model.last.results[0], /Keep it\./);
   await press(page, 'Approve');
 
+  await reads(page.locator('.reply p:not(.plain)'), ['Done.']);
   await page.getByRole('link', { name: 'Review the diff' }).click();
   await reads(page.locator('.file :is(code, .removed, .added)'), ['a.txt', '-old', '+new']);
   assert.equal(read('a.txt'), 'old\n');
@@ -131,6 +134,22 @@ test('a call is denied with a reason or approved, and the diff is reviewed and m
   assert.equal(read('a.txt'), 'new\n');
   await page.getByRole('link', { name: 'Timeline' }).click();
   await reads(page.locator('.spans b'), ['Model', 'Approval', 'Model', 'Approval', 'edit', 'Model']);
+});
+
+test('the second half of a double click does not approve the next call', async () => {
+  const { server, spawn, model } = await world(script(bash('echo seen'), bash('echo unseen'), say('Done.')));
+  const run = await spawn({ ask_tools: ['bash'] });
+  const page = await dashboard(server);
+  await visit(page, `/runs/${run.id}`);
+  await press(page, 'Approve');
+  await sees(page.locator('.approval'), 'echo unseen');
+  await page.getByRole('button', { name: 'Approve' }).evaluate((button) => {
+    button.dispatchEvent(new button.ownerDocument.defaultView.MouseEvent('click', { detail: 2 }));
+  });
+  await page.getByLabel('Reason for denying').fill('Not that one.');
+  await press(page, 'Deny');
+  await server.result(run);
+  assert.match(model.last.results[1], /Not that one\./);
 });
 
 test('the page carries on through a restart of the server, with nothing missing or doubled', async () => {

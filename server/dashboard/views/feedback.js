@@ -37,7 +37,8 @@ export function action(work, report = (message) => notify(message, true)) {
   return async (/** @type {Event} */ event) => {
     event.preventDefault();
     const element = /** @type {Element} */ (event.currentTarget);
-    if (busy.has(element)) return;
+    // By a double click's second half, the button under the pointer may be that of the next approval.
+    if (busy.has(element) || (event instanceof MouseEvent && event.detail > 1)) return;
     busy.add(element);
     element.ariaBusy = 'true';
     dismiss();

@@ -26,8 +26,8 @@ export function summary(signal) {
       figure(GROUPS[0], counts[0], counts[0] ? 'warn' : ''),
       figure(GROUPS[1], counts[1]),
       figure(GROUPS[2], counts[2], 'optional'),
-      figure('Tokens, 24 h', tokens(sum(rows.map(({ usage }) => usage.total))), 'optional'),
-      figure('Spend, 24 h', totalCost(rows)),
+      figure('Tokens, 24 h', spend.value ? tokens(sum(rows.map(({ usage }) => usage.total))) : '–', 'optional'),
+      figure('Spend, 24 h', spend.value ? totalCost(rows) : '–'),
       h('a.trend', { href: '#/usage' }, chart(rows, PERIOD)),
     );
   };
