@@ -345,5 +345,6 @@ test('run --worktree names the branch', async () => {
   const { server, cwd, branches, read } = await project(editing);
   const cli = server.cli(['run', '--worktree', 'Edit.'], { cwd });
   assert.deepEqual([await cli.finished, cli.stdout, read('a.txt')], [0, 'edited\n', 'zero\n']);
-  assert.ok(cli.stderr.includes(`git merge ${branches()[1]}`), cli.stderr);
+  assert.ok(cli.stderr.includes(`on the branch ${branches()[1]}\n`), cli.stderr);
+  assert.match(cli.stderr, /subagentd merge general-purpose/);
 });
