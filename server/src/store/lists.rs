@@ -15,9 +15,11 @@ use super::{Position, ScopeId, Store, StoredRun, read};
 const RECENT: u32 = 128;
 /// Up to this many runs are found by their terms and then sorted.
 const FEW: usize = 1000;
-/// With a limit, the planner would rather hope to meet enough rows early than use the index of terms.
-const SNAPSHOT: &str =
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+/// With a limit, the planner would rather hope to meet enough rows early than use the index of terms. With the default
+/// memory, a search for a common word would note pages in place of rows, and then have to read them all.
+const SNAPSHOT: &str = "
+    BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '64MB'";
 
 /// The scopes that a read covers.
 #[derive(Clone, Debug, Default)]
