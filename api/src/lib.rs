@@ -7,6 +7,7 @@
 
 mod admin;
 mod agents;
+mod attachment;
 mod checks;
 mod error;
 mod event;
@@ -39,6 +40,7 @@ mod worktree;
 
 pub use admin::*;
 pub use agents::*;
+pub use attachment::*;
 pub use checks::*;
 pub use error::*;
 pub use event::*;

@@ -139,7 +139,24 @@ pub struct Requested {
     pub run_in_background: Option<bool>,
 }
 
-/// What is settled about a run when it is spawned.
+words! {
+    ModelChangeReason {
+        Fallback = "fallback",
+        Resume = "resume",
+    }
+}
+
+/// A change of a run's model or of its thinking level.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ModelChange {
+    pub reason: ModelChangeReason,
+    pub from: String,
+    pub to: String,
+    pub thinking: Option<Thinking>,
+    pub service_tier: Option<ServiceTier>,
+}
+
+/// What is settled about a run when it is spawned. Only its model can change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunHead {
     pub id: RunId,
@@ -162,7 +179,7 @@ pub struct RunHead {
     pub repo: Option<crate::Repo>,
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Object>,
-    /// `provider/id`.
+    /// `provider/id`: the one that it is on now.
     pub model: String,
     pub thinking: Option<Thinking>,
     pub service_tier: Option<ServiceTier>,
@@ -180,6 +197,12 @@ pub struct RunHead {
     pub site: String,
     #[serde(serialize_with = "crate::time::write")]
     pub created_at: DateTime<Utc>,
+}
+
+impl RunHead {
+    pub fn follow(&mut self, change: &ModelChange) {
+        (self.model, self.thinking, self.service_tier) = (change.to.clone(), change.thinking, change.service_tier);
+    }
 }
 
 /// What changes as a run goes on.
@@ -232,6 +255,10 @@ pub struct RunStatus {
     /// Over the run's lifetime. It is left out while there are none.
     #[serde(default, skip_serializing_if = "Hosts::is_empty")]
     pub hosts: Hosts,
+    /// The latest. It is left out while the run is on the model that it was spawned with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub model_change: Option<Box<ModelChange>>,
     /// The number of active incidents.
     pub incidents: u32,
     pub warnings: Vec<String>,
@@ -260,6 +287,14 @@ pub struct Run {
     pub head: RunHead,
     #[serde(flatten)]
     pub status: RunStatus,
+}
+
+impl Run {
+    /// A head is stored as it was at the spawn, so the status says which model the run is on.
+    pub fn new(mut head: RunHead, status: RunStatus) -> Self {
+        status.model_change.iter().for_each(|change| head.follow(change));
+        Self { head, status }
+    }
 }
 
 /// A run with its answer.

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ClientTool, Object, Seconds, Speaker, words};
+use crate::{Attachment, ClientTool, Image, Object, Seconds, Speaker, words};
+
+pub const MAX_FALLBACK_MODELS: usize = 8;
 
 words! {
     /// How hard a model reasons.
@@ -48,16 +50,6 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Image {
-    /// `image/png`, `image/jpeg`, `image/gif` or `image/webp`.
-    #[serde(alias = "mime_type", alias = "mimeType")]
-    pub media_type: String,
-    /// The file, in base64.
-    pub data: String,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ContextMessage {
@@ -91,6 +83,10 @@ pub struct Spawn {
     pub secrets: Option<Vec<String>>,
     /// `provider/id`, an alias, or a part of an id. The agent file outranks it.
     pub model: Option<String>,
+    /// Up to 8 models that the run moves on to, in order, when its own keeps failing. The agent file outranks it.
+    /// Default: the parent's, or else the server's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback_models: Option<Vec<String>>,
     pub thinking: Option<Thinking>,
     pub service_tier: Option<ServiceTier>,
     /// Model calls per invocation.
@@ -140,8 +136,11 @@ pub struct Spawn {
     pub context: Option<Vec<ContextMessage>>,
     /// The caller's system prompt, which an agent with `prompt_mode: append` starts from.
     pub parent_prompt: Option<String>,
-    /// Images that go with the prompt.
+    /// Up to 100 images that go with the prompt.
     pub images: Option<Vec<Image>>,
+    /// Files and selections that go with the prompt: up to 32, with 256 KiB of text each and 1 MiB together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<Attachment>>,
     /// A configured webhook, which is told of the end.
     pub notify: Option<String>,
     /// The caller's own data, which is returned with the run.
@@ -159,6 +158,18 @@ pub struct Resume {
     /// An id, a handle or an alias.
     pub run: String,
     pub prompt: String,
+    /// Up to 100 images that go with the prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<Vec<Image>>,
+    /// Files and selections that go with the prompt: up to 32, with 256 KiB of text each and 1 MiB together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<Attachment>>,
+    /// Replaces the run's model from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Replaces the run's level from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
     pub max_turns: Option<u32>,
     pub wrap_up_turns: Option<u32>,
     pub max_duration_s: Option<Seconds>,
@@ -201,6 +212,12 @@ pub struct Steer {
     /// An id, a handle or an alias.
     pub run: String,
     pub message: String,
+    /// Up to 100 images that go with the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<Vec<Image>>,
+    /// Files and selections that go with the message: up to 32, with 256 KiB of text each and 1 MiB together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<Attachment>>,
     /// Cancel the model call or tool in flight first.
     pub interrupt: Option<bool>,
     /// A repeat with the same key sends no second message.

@@ -43,6 +43,7 @@ export type PendingKind = 'approval' | 'client';
  * How a sandbox is enforced: in `namespaces` of its own, or by `landlock` and seccomp alone.
  */
 export type SandboxMechanism = 'namespaces' | 'landlock';
+export type ModelChangeReason = 'fallback' | 'resume';
 /**
  * How a batch's ends are reported: `async` one by one, `group` together, and `smart` together when there are
  * several.
@@ -1737,6 +1738,11 @@ export interface RunsSpawnRequest {
    * `provider/id`, an alias, or a part of an id. The agent file outranks it.
    */
   model?: string | null;
+  /**
+   * Up to 8 models that the run moves on to, in order, when its own keeps failing. The agent file outranks it.
+   * Default: the parent's, or else the server's.
+   */
+  fallback_models?: string[] | null;
   thinking?: Thinking | null;
   service_tier?: ServiceTier | null;
   /**
@@ -1809,9 +1815,13 @@ export interface RunsSpawnRequest {
    */
   parent_prompt?: string | null;
   /**
-   * Images that go with the prompt.
+   * Up to 100 images that go with the prompt.
    */
   images?: Image[] | null;
+  /**
+   * Files and selections that go with the prompt: up to 32, with 256 KiB of text each and 1 MiB together.
+   */
+  files?: Attachment[] | null;
   /**
    * A configured webhook, which is told of the end.
    */
@@ -1906,6 +1916,28 @@ export interface Image {
   data: string;
 }
 /**
+ * A file, or a selection of its lines, that the model is shown with a message.
+ */
+export interface Attachment {
+  /**
+   * Without `text`, the server reads this text file or image, provided that the run may read it and that it is under
+   * the caller's roots. A relative path starts at the run's folder.
+   */
+  path: string;
+  /**
+   * The content, from the caller. `path` is then only its name, and the lines only say where it is from.
+   */
+  text?: string | null;
+  /**
+   * The first line of a selection, from 1.
+   */
+  start_line?: number | null;
+  /**
+   * Its last line. Default: that of the file.
+   */
+  end_line?: number | null;
+}
+/**
  * A run with its answer.
  */
 export interface RunResult {
@@ -1934,7 +1966,7 @@ export interface RunResult {
     [k: string]: unknown;
   } | null;
   /**
-   * `provider/id`.
+   * `provider/id`: the one that it is on now.
    */
   model: string;
   thinking: Thinking | null;
@@ -2011,6 +2043,7 @@ export interface RunResult {
   published?: Publication;
   sandbox_mechanism?: SandboxMechanism;
   hosts?: Hosts;
+  model_change?: ModelChange;
   /**
    * The number of active incidents.
    */
@@ -2198,6 +2231,16 @@ export interface Hosts {
   truncated: boolean;
 }
 /**
+ * A change of a run's model or of its thinking level.
+ */
+export interface ModelChange {
+  reason: ModelChangeReason;
+  from: string;
+  to: string;
+  thinking: Thinking | null;
+  service_tier: ServiceTier | null;
+}
+/**
  * One page of a list that the event stream keeps current.
  */
 export interface RunLivePage {
@@ -2241,7 +2284,7 @@ export interface Run {
     [k: string]: unknown;
   } | null;
   /**
-   * `provider/id`.
+   * `provider/id`: the one that it is on now.
    */
   model: string;
   thinking: Thinking | null;
@@ -2318,6 +2361,7 @@ export interface Run {
   published?: Publication;
   sandbox_mechanism?: SandboxMechanism;
   hosts?: Hosts;
+  model_change?: ModelChange;
   /**
    * The number of active incidents.
    */
@@ -2408,6 +2452,11 @@ export interface Spawn {
    * `provider/id`, an alias, or a part of an id. The agent file outranks it.
    */
   model?: string | null;
+  /**
+   * Up to 8 models that the run moves on to, in order, when its own keeps failing. The agent file outranks it.
+   * Default: the parent's, or else the server's.
+   */
+  fallback_models?: string[] | null;
   thinking?: Thinking | null;
   service_tier?: ServiceTier | null;
   /**
@@ -2480,9 +2529,13 @@ export interface Spawn {
    */
   parent_prompt?: string | null;
   /**
-   * Images that go with the prompt.
+   * Up to 100 images that go with the prompt.
    */
   images?: Image[] | null;
+  /**
+   * Files and selections that go with the prompt: up to 32, with 256 KiB of text each and 1 MiB together.
+   */
+  files?: Attachment[] | null;
   /**
    * A configured webhook, which is told of the end.
    */
@@ -2508,6 +2561,14 @@ export interface Spawned {
 }
 export interface RunsSteerRequest {
   message: string;
+  /**
+   * Up to 100 images that go with the message.
+   */
+  images?: Image[] | null;
+  /**
+   * Files and selections that go with the message: up to 32, with 256 KiB of text each and 1 MiB together.
+   */
+  files?: Attachment[] | null;
   /**
    * Cancel the model call or tool in flight first.
    */
@@ -2549,6 +2610,19 @@ export interface RunsStopRequest {
 }
 export interface RunsResumeRequest {
   prompt: string;
+  /**
+   * Up to 100 images that go with the prompt.
+   */
+  images?: Image[] | null;
+  /**
+   * Files and selections that go with the prompt: up to 32, with 256 KiB of text each and 1 MiB together.
+   */
+  files?: Attachment[] | null;
+  /**
+   * Replaces the run's model from now on.
+   */
+  model?: string | null;
+  thinking?: Thinking | null;
   max_turns?: number | null;
   wrap_up_turns?: number | null;
   max_duration_s?: Seconds | null;

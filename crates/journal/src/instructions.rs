@@ -13,7 +13,7 @@ pub struct Instructions {
     /// In order: its steers, and the prompts and steers of the unfinished invocations that it goes on from.
     pub others: Vec<usize>,
     /// The run's first prompt, which is what a compaction by release 0.1.0 keeps.
-    first_prompt: Option<usize>,
+    pub(super) first_prompt: Option<usize>,
     is_finished: bool,
 }
 

@@ -4,6 +4,7 @@
 //! This crate holds all the data that a step stores, and does no I/O.
 
 pub mod args;
+mod attachments;
 mod checkpoint;
 mod copy;
 pub mod definition;
@@ -42,6 +43,7 @@ mod workflow;
 mod worktree;
 
 use api::{Incident, RunStatus};
+pub use attachments::Attachments;
 pub use checkpoint::{Checkpoint, Checkpoints, OpenCheckpoint, Snapshot};
 use chrono::{DateTime, SubsecRound, Utc};
 pub use digest::Digest;

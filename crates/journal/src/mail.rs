@@ -6,7 +6,7 @@ use api::{Outcome, RunResult};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Child, End, TimeCredit};
+use super::{Attachments, Child, End, TimeCredit};
 use crate::message::ToolOutput;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub enum Mail {
     Steer {
         message: String,
         interrupt: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        attachments: Option<Box<Attachments>>,
     },
     Stop(End),
     /// The client's word on a pending call.
@@ -28,6 +30,13 @@ pub enum Mail {
     Compact,
     /// Something that the run looks after has changed.
     Nudge,
+}
+
+impl Mail {
+    /// A steer with nothing attached.
+    pub fn steer(message: impl Into<String>, interrupt: bool) -> Self {
+        Self::Steer { message: message.into(), interrupt, attachments: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

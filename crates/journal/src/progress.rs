@@ -25,6 +25,9 @@ pub struct Progress {
     pub cuts: u32,
     /// Model calls in a row that failed and were to be retried.
     pub failures: u32,
+    pub fallback_models: Vec<String>,
+    /// Those that it has fallen back from.
+    pub abandoned_models: Vec<String>,
     /// Its time does not count meanwhile.
     pub awaits_provider: bool,
     /// Compactions, made or skipped, since the latest reply.
@@ -92,6 +95,10 @@ impl Progress {
             }
             Step::Told { source: Sender::Gate, .. } => (self.reminded, self.structured) = (false, None),
             Step::Replied(reply) => self.apply_reply(reply),
+            Step::ModelChanged(switch) => {
+                self.abandoned_models.push(switch.change.from.clone());
+                (self.failures, self.compactions) = (0, 0);
+            }
             Step::Wasted { retry, .. } => self.failures += u32::from(retry.is_some()),
             Step::ToolFinished(_) | Step::Waiting | Step::Workflow(_) => self.recoveries = 0,
             Step::Structured(value) => (self.answer, self.structured) = (Some(value.to_string()), Some(value.clone())),
@@ -99,6 +106,9 @@ impl Progress {
                 (self.failures, self.compactions) = (0, self.compactions + 1)
             }
             _ => {}
+        }
+        if let Some(terms) = step.terms() {
+            self.fallback_models.clone_from(&terms.fallback_models);
         }
         self.gate.apply(step);
     }

@@ -11,6 +11,7 @@ use super::progress::Progress;
 use super::{
     Child, Compaction, HookStage, Invocation, Jobs, Record, Route, Sender, Setup, Step, WorkflowState, now, status,
 };
+use crate::attachments::with_files;
 use crate::estimate::estimate_tokens;
 use crate::hosts::HostPattern;
 use crate::message::{Message, Reply, ToolCall, ToolOutput, ToolResult};
@@ -197,6 +198,15 @@ impl State {
         tokens + estimate_tokens(&self.history[messages..])
     }
 
+    /// The indexes of the messages whose images a [`Step::ImagesDropped`] would take out of the history.
+    pub fn droppable_images(&self) -> impl Iterator<Item = usize> {
+        (0..self.history.len()).filter(|&at| match &self.history[at] {
+            Message::User { images, .. } => !images.is_empty() && Some(at) > self.instructions.first_prompt,
+            Message::Tool(result) => !result.output.images.is_empty(),
+            Message::Assistant(_) => false,
+        })
+    }
+
     fn apply(&mut self, at: DateTime<Utc>, step: &Step) -> Option<Incident> {
         let incident = self.incidents.apply(step, &self.open_calls);
         if incident.is_some() {
@@ -205,6 +215,7 @@ impl State {
         status::advance(&mut self.status, step, at);
         self.progress.apply(at, step, &self.status);
         self.apply_to_setup(step);
+        self.apply_to_model(step);
         self.apply_to_history(step);
         self.apply_to_calls(step);
         self.checkpoints.apply(step);
@@ -242,6 +253,13 @@ impl State {
         }
     }
 
+    fn apply_to_model(&mut self, step: &Step) {
+        if let Some(switch) = step.switch() {
+            Arc::make_mut(&mut self.head).follow(&switch.change);
+            self.context_window = switch.context_window;
+        }
+    }
+
     fn apply_to_history(&mut self, step: &Step) {
         self.instructions.apply(step, self.history.len());
         match step {
@@ -252,9 +270,15 @@ impl State {
                 }
             }
             Step::Invoked(invocation) => {
-                self.push(Message::User { text: invocation.prompt.clone(), images: invocation.images.clone() });
+                let text = with_files(&invocation.prompt, &invocation.files);
+                self.push(Message::User { text, images: invocation.images.clone() });
             }
             Step::Told { text, .. } => self.push(Message::user(text)),
+            Step::Attached(attached) => {
+                if let Some(Message::User { text, images }) = Arc::make_mut(&mut self.history).last_mut() {
+                    (*text, *images) = (with_files(text, &attached.files), attached.images.clone());
+                }
+            }
             Step::Replied(reply) => self.apply_reply(reply),
             Step::ToolFinished(result) | Step::ToolAbandoned(result) => self.apply_result(result),
             Step::CompactionAsked(reason) => self.compaction_asked = Some(*reason),
@@ -360,12 +384,13 @@ impl State {
     }
 
     fn drop_images(&mut self) {
-        for message in Arc::make_mut(&mut self.history) {
-            if let Message::Tool(ToolResult { output, .. }) = message
-                && !output.images.is_empty()
+        for at in self.droppable_images().collect::<Vec<_>>() {
+            if let Message::User { text, images }
+            | Message::Tool(ToolResult { output: ToolOutput { text, images, .. }, .. }) =
+                &mut Arc::make_mut(&mut self.history)[at]
             {
-                output.images.clear();
-                output.text.push_str("\n[The image is left out: the provider refused it or another one.]");
+                images.clear();
+                text.push_str("\n[The image is left out: the provider refused it or another one.]");
             }
         }
         self.note_rewrite();

@@ -48,6 +48,7 @@ pub(super) fn initial(setup: &Setup) -> RunStatus {
         published: None,
         sandbox_mechanism: None,
         hosts: Hosts::default(),
+        model_change: None,
         incidents: 0,
         warnings: setup.warnings.clone(),
         result_preview: None,
@@ -62,6 +63,9 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
     if let Some(usage) = step.usage() {
         status.usage += usage;
         status.tree_usage += usage;
+    }
+    if let Some(switch) = step.switch() {
+        status.model_change = Some(Box::new(switch.change.clone()));
     }
     crate::gate::advance(&mut status.gate, step);
     match step {

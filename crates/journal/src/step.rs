@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use api::{
-    Call, CompactionReason, EventBody, Health, HookEvent, Hosts, Image, Limits, Outcome, PendingCall, RunError, RunId,
-    SandboxMechanism, Seconds, Usage, Worktree,
+    Attachment, Call, CompactionReason, EventBody, Health, HookEvent, Hosts, Image, Limits, ModelChange, Outcome,
+    PendingCall, RunError, RunId, SandboxMechanism, Seconds, Usage, Worktree,
 };
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Gate, GateTerms, Jobs, Setup, WorkflowChange};
+use super::{Attachments, Gate, GateTerms, Jobs, Setup, WorkflowChange};
 use crate::hook;
 use crate::message::{Message, Reply, ToolResult};
 use crate::{Checkpoint, Digest, OpenCheckpoint, Resolution, Rewinding};
@@ -62,6 +62,8 @@ pub enum Step {
         source: Sender,
         text: String,
     },
+    /// They go with the [`Step::Told`] just before.
+    Attached(Box<Attachments>),
     Replied(Reply),
     /// A model call that failed with `error`, or was dropped. Only its cost is kept.
     Wasted {
@@ -73,6 +75,8 @@ pub enum Step {
     AwaitsProvider(bool),
     /// The provider has told the model's window, which replaces that of the setup.
     WindowLearned(u64),
+    /// It has moved on to a fallback model.
+    ModelChanged(Box<ModelSwitch>),
 
     ToolStarted(Call),
     ToolFinished(ToolResult),
@@ -132,7 +136,7 @@ pub enum Step {
     Compacted(Box<Compaction>),
     /// It could not be, and the run goes on without.
     CompactionSkipped,
-    /// The provider refused an image, so those that tools have returned leave the history.
+    /// The provider refused an image, so all but those of the first prompt leave the history.
     ImagesDropped,
 
     /// Something that may change files is about to start.
@@ -184,6 +188,15 @@ impl Step {
         }
     }
 
+    /// The model that the run is on from this step on.
+    pub(super) fn switch(&self) -> Option<&ModelSwitch> {
+        match self {
+            Self::Invoked(invocation) => invocation.switch.as_deref(),
+            Self::ModelChanged(switch) => Some(switch),
+            _ => None,
+        }
+    }
+
     pub(super) fn shows_status(&self) -> bool {
         use Step::*;
         matches!(self, Invoked(_) | Ended(_) | Started { .. } | Recovered { .. })
@@ -195,7 +208,7 @@ impl Step {
     pub(super) fn only_updates(&self) -> bool {
         use Step::*;
         matches!(self, Resolved(_) | Moved { .. } | Evicted | Woke { .. } | Parked | Waiting | Health(_) | Warned(_))
-            || matches!(self, Published(_))
+            || matches!(self, Published(_) | ModelChanged(_))
             || matches!(self, Asked { .. } | Answered { .. } | Worktree(_) | Rewound(_) | AwaitsProvider(_))
     }
 
@@ -214,6 +227,15 @@ pub struct Invocation {
     pub prompt: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// Each has its `text`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Attachment>,
+    /// A resume may change the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch: Option<Box<ModelSwitch>>,
+    /// Each as `provider/id`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_models: Vec<String>,
     pub limits: Limits,
     pub background: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -223,8 +245,15 @@ pub struct Invocation {
 impl Invocation {
     /// With nothing to do after its answer.
     pub fn new(prompt: String, limits: Limits, background: bool) -> Self {
-        Self { prompt, images: Vec::new(), limits, background, gate: None }
+        let (images, files, fallback_models) = Default::default();
+        Self { prompt, images, files, switch: None, fallback_models, limits, background, gate: None }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelSwitch {
+    pub change: ModelChange,
+    pub context_window: u64,
 }
 
 /// How far the hooks of a call or of an answer have come.

@@ -4,6 +4,7 @@ use api::text::preview;
 use api::{Call, EventBody, Run, RunHead, RunResult, Speaker, TranscriptItem, Turns};
 
 use super::{Gate, Record, Step};
+use crate::attachments::with_files;
 use crate::message::{Message, Reply, ToolCall};
 
 const TOOL_PREVIEW_CHARS: usize = 500;
@@ -68,7 +69,7 @@ impl Record {
 
     /// The run as it was after this step, if the record holds that.
     pub fn run(&self, head: &RunHead) -> Option<Run> {
-        Some(Run { head: head.clone(), status: self.status.as_deref()?.clone() })
+        Some(Run::new(head.clone(), self.status.as_deref()?.clone()))
     }
 
     /// The run and its answer, if this record ends an invocation.
@@ -100,7 +101,10 @@ impl Record {
         };
         match &self.step {
             Step::Inherited(Message::User { text, .. }) => Some(item(Speaker::User, text, self.turn)),
-            Step::Invoked(invocation) => Some(item(Speaker::User, &invocation.prompt, self.turn + 1)),
+            Step::Invoked(it) => Some(item(Speaker::User, &with_files(&it.prompt, &it.files), self.turn + 1)),
+            Step::Attached(it) if !it.files.is_empty() => {
+                Some(item(Speaker::User, &with_files("", &it.files), self.turn + 1))
+            }
             Step::Told { text, .. } => Some(item(Speaker::User, text, self.turn + 1)),
             Step::Compacted(compaction) => Some(item(Speaker::Summary, &compaction.summary, self.turn)),
             Step::Replied(reply) | Step::Inherited(Message::Assistant(reply)) => {

@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
-use super::wording::{BUSY, OVERFLOW, SPENT, TOO_MANY_TOKENS, Wording};
+use super::wording::{BUSY, IMAGES, OVERFLOW, SPENT, TOO_MANY_TOKENS, Wording};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -48,6 +48,11 @@ impl Failure {
 
     pub(super) fn busy(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Busy { retry_after: None }, message)
+    }
+
+    /// Whether the provider finds fault with an image, or with there being any.
+    pub fn blames_images(&self) -> bool {
+        IMAGES.fits(&[], &self.message.to_lowercase())
     }
 
     /// An answer whose status is not a success.

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use api::{Price, ServiceTier, Thinking, Usage};
+use api::{ModelChange, ModelChangeReason, Price, ServiceTier, Thinking, Usage};
+use journal::ModelSwitch;
 
 use super::config::{ModelConfig, Protocol};
 use super::ollama;
@@ -41,10 +42,33 @@ impl Model {
     }
 
     pub fn context_window(&self) -> u64 {
+        let assumed = if self.truncates_silently() { ollama::DEFAULT_WINDOW } else { DEFAULT_WINDOW };
+        self.known_input_limit().unwrap_or(assumed)
+    }
+
+    /// The most tokens that a request may hold, unless that would be a guess.
+    pub fn known_input_limit(&self) -> Option<u64> {
         let learned = self.provider().ollama.window_of(self.name());
         let known = self.0.config.context_window.into_iter().chain(learned).min();
-        let assumed = self.truncates_silently().then_some(ollama::DEFAULT_WINDOW);
-        known.or(assumed).or_else(|| self.listing()?.context_window).unwrap_or(DEFAULT_WINDOW)
+        known.or_else(|| (!self.truncates_silently()).then(|| self.listing()?.context_window)?)
+    }
+
+    /// The move of a run to this model `from` another, with the nearest that it has to `thinking` and `service_tier`.
+    pub fn switch(
+        &self,
+        reason: ModelChangeReason,
+        from: &str,
+        thinking: Option<Thinking>,
+        service_tier: Option<ServiceTier>,
+    ) -> ModelSwitch {
+        let change = ModelChange {
+            reason,
+            from: from.to_owned(),
+            to: self.id().to_owned(),
+            thinking: thinking.and_then(|level| self.thinking(level)),
+            service_tier: service_tier.and_then(|tier| self.service_tier(tier)),
+        };
+        ModelSwitch { change, context_window: self.context_window() }
     }
 
     /// Brings [`Self::context_window`] up to date, and returns it, if the provider is one whose window must be asked for.

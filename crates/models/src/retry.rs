@@ -8,6 +8,8 @@ use super::failure::Failure;
 
 /// So that a provider's recovery is noticed soon. A provider may still ask for longer.
 const MAX_PAUSE: Duration = Duration::from_secs(20);
+const ATTEMPTS_BEFORE_FALLBACK: u32 = 3;
+const PATIENCE_BEFORE_FALLBACK: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
 pub struct RetryPolicy {
@@ -17,11 +19,16 @@ pub struct RetryPolicy {
     pub base: Duration,
     /// How long a busy provider is waited for.
     pub patience: Duration,
+    /// Another model can take the call, so this one is given up on soon.
+    pub has_fallback: bool,
 }
 
 impl RetryPolicy {
     /// Returns `failure` as final if a call has used up its attempts or its time.
     pub(super) fn check(self, failure: &Failure, attempts: u32, waited: Duration) -> Result<(), Failure> {
+        if self.has_fallback && (attempts >= ATTEMPTS_BEFORE_FALLBACK || waited > PATIENCE_BEFORE_FALLBACK) {
+            return Err(failure.clone());
+        }
         let why = if self.attempts.is_some_and(|most| attempts >= most) {
             format!("gave up after {attempts} attempts")
         } else if waited > self.patience {

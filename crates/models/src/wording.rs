@@ -127,6 +127,10 @@ pub(super) const BUSY: Wording = Wording {
     ],
 };
 
+/// Ollama, llama.cpp and vLLM refuse an image for a blind model without calling it one.
+pub(super) const IMAGES: Wording =
+    Wording { codes: &[], phrases: &["image", "multimodal", "multi-modal", "support*vision", "vision*support"] };
+
 impl Wording {
     /// Both are in lower case. A code counts as the end of a longer one too, and inside the message.
     pub fn fits(&self, codes: &[String], message: &str) -> bool {

@@ -21,6 +21,8 @@ impl Config {
         {
             require(folder.is_absolute(), key, format!("{folder:?} is not an absolute path"))?;
         }
+        let most = api::MAX_FALLBACK_MODELS;
+        require(self.fallback_models.len() <= most, "fallback_models", format!("it may list at most {most}"))?;
         for origin in &self.cors_origins {
             let problem = format!("{origin:?} is not an origin such as \"https://example.com\", with no path");
             require(is_origin(origin), "cors_origins", problem)?;

@@ -25,7 +25,7 @@ pub use remote::{Forge, Remote};
 pub use secret::Secret;
 pub use webhook::{Endpoint, Webhook};
 
-const PLAIN_KEYS: [&str; 5] = ["listen", "default_model", "roots", "cors_origins", "log_format"];
+const PLAIN_KEYS: [&str; 6] = ["listen", "default_model", "fallback_models", "roots", "cors_origins", "log_format"];
 const TABLES: [&str; 16] = [
     "providers",
     "models",
@@ -51,6 +51,7 @@ pub struct Config {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     pub default_model: Option<String>,
+    pub fallback_models: Vec<String>,
     /// Folders that a run's `cwd` must be under. Empty allows any.
     pub roots: Vec<PathBuf>,
     pub cors_origins: Vec<String>,
@@ -97,6 +98,7 @@ impl Default for Config {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7411).into(),
             default_model: None,
+            fallback_models: Vec::new(),
             roots: Vec::new(),
             cors_origins: Vec::new(),
             log_format: if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json },
@@ -146,7 +148,7 @@ macro_rules! tables {
 
 impl Retry {
     pub fn policy(&self) -> RetryPolicy {
-        RetryPolicy { attempts: self.attempts, base: self.base_s.0, patience: self.patience_s.0 }
+        RetryPolicy { attempts: self.attempts, base: self.base_s.0, patience: self.patience_s.0, has_fallback: false }
     }
 }
 

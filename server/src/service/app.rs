@@ -118,7 +118,7 @@ impl App {
         let planner = part!(Planner: config, site, home, user_home, library, catalog, git, mcp, provisioner);
         let results = part!(Results: store, feed, access);
         let launcher = part!(Launcher: config, store, feed, access, planner, results, draining);
-        let control = part!(Control: config, store, access, results);
+        let control = part!(Control: config, store, access, planner, results);
         let worktrees = part!(Worktrees: store, access, site, home, git, archives);
         let outputs = part!(Outputs: store, access);
         let schedules = part!(Schedules: config, store, access, site, planner, draining);

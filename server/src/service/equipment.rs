@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use agent::agent_loop::Equipment;
 use agent::{mcp, prompt};
-use api::{Outcome, Result, RunHead, SandboxMode, Usage};
+use api::{Outcome, Result, RunHead, SandboxMode};
 use journal::{End, Setup};
-use models::Catalog;
+use models::{Catalog, Model};
 use workspace::network::RunHosts;
 use workspace::process::Lease;
 use workspace::sandbox::{Policy, Run, Sandbox};
@@ -38,9 +38,8 @@ impl Provisioner {
         }
         let model = self.catalog.resolve(&head.model).map_err(|error| End::error(error.code.as_str(), error.detail))?;
         let mcp = self.mcp.session(mcp::SessionOptions { cwd: root.clone(), lease: lease.clone() });
-        let policy = self.policy(setup, head);
         let workspace = Workspace::new(WorkspaceOptions {
-            policy: if setup.definition.guards_outside() { policy.with_confined_symlinks() } else { policy },
+            policy: self.policy_of_tools(setup, head),
             root,
             env: setup.env.clone(),
             secrets: secret_values(&self.config, &setup.secrets)
@@ -54,9 +53,14 @@ impl Provisioner {
         Ok(Equipment { model, workspace, mcp })
     }
 
-    /// What `usage` costs at the run's model, if this node knows.
-    pub fn cost(&self, head: &RunHead, usage: &Usage) -> Option<f64> {
-        self.catalog.resolve(&head.model).ok()?.cost(usage, None)
+    pub fn model(&self, id: &str) -> Option<Model> {
+        self.catalog.resolve(id).ok()
+    }
+
+    /// [`Self::policy`], with what the agent's rules need of it.
+    pub(super) fn policy_of_tools(&self, setup: &Setup, head: &RunHead) -> Policy {
+        let policy = self.policy(setup, head);
+        if setup.definition.guards_outside() { policy.with_confined_symlinks() } else { policy }
     }
 
     /// What a run's tools may touch.

@@ -115,7 +115,7 @@ impl Mentions {
         let action = action_on(&stored.run);
         let memo = Memo::Reached { action, run: stored.run.head.id };
         let run = if action == MentionAction::Steer {
-            let mail = Mail::Steer { message: message.into(), interrupt: false };
+            let mail = Mail::steer(message, false);
             self.store.post(&stored, &mail, once.into(), &memo).await?.map(|()| stored.run)
         } else {
             refuse_new_work(&self.draining, None)?;

@@ -32,7 +32,7 @@ impl Appender {
         self.epoch
     }
 
-    pub fn head(&self) -> &Arc<RunHead> {
+    fn head(&self) -> &Arc<RunHead> {
         self.resolved.get().unwrap_or(&self.head)
     }
 
@@ -61,6 +61,7 @@ impl Appender {
             letter_above: letter_above.map(|mail| blobs.add_json(&mail)),
             letter_to_parent: report.map(|report| blobs.add_json(&Mail::ChildEnded(report))),
             resolution: resolved.map(|head| resolution(blobs, head, &status)),
+            changed_model: status.model_change.as_ref().map(|change| super::runs::column_text(&change.to)),
         });
 
         let receipt = self.submit(write.storing([PendingEntry::new(self.head().clone(), records)])).await?;

@@ -32,6 +32,9 @@ pub(super) enum Op {
         /// At a child's end.
         letter_to_parent: Option<Blob>,
         resolution: Option<Resolution>,
+        /// The model that its usage is counted for, once that is not the spawn's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        changed_model: Option<String>,
     },
     Annotate {
         #[serde(flatten)]

@@ -100,7 +100,7 @@ impl RunRow {
         let below = self.below.map(|below| below.0).unwrap_or_default();
         (status.tree_usage, status.consumed) = (status.usage + below, self.consumed);
         status.pending_calls.retain(|call| !self.answered.contains(&call.call_id));
-        let (run, mail) = (Run { head, status }, LetterId(self.mail));
+        let (run, mail) = (Run::new(head, status), LetterId(self.mail));
         Ok(StoredRun { run, position, epoch, mail, below, token_id, is_stopping, unreadable })
     }
 
@@ -206,6 +206,12 @@ impl Store {
 
     pub(super) async fn fetch_runs(&self, mut query: QueryBuilder<Postgres>) -> api::Result<Vec<StoredRun>> {
         with_timeout(query.build_query_as().fetch_all(&self.pool)).await.map(listed)
+    }
+
+    /// The head that the run's records are shown with, which has the model of its spawn.
+    pub async fn stored_head(&self, run: &Run) -> api::Result<RunHead> {
+        let stored = if run.status.model_change.is_some() { self.heads(&[run.head.id.0]).await? } else { Vec::new() };
+        Ok(stored.into_iter().next().map_or_else(|| run.head.clone(), |(_, head)| head))
     }
 
     /// The heads of those of `ids` that exist, each with the position from which it holds. A run that was resolved

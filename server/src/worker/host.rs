@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent::agent_loop::{self, Acted, Agent, Equipment, Settings};
-use api::{Code, Outcome, Phase, Run, RunHead, RunId, RunKind, RunResult, RunStatus, Usage};
+use api::{Code, Outcome, Phase, Run, RunHead, RunId, RunKind, RunResult, RunStatus};
 use futures_util::{FutureExt, Stream};
 use journal::hook::Hook;
 use journal::message::ToolCall;
 use journal::{Child, ChildReport, End, Letter, LetterId, Record, State, Step};
+use models::Model;
 use runtime::{Backlog, Commit, Delta, Halt, Host, Kind, Receipt, Release, Signal};
 use team::Team;
 use tokio::sync::watch;
@@ -220,8 +221,8 @@ impl agent_loop::Host for Claimed<'_> {
         }
     }
 
-    fn cost(&self, usage: &Usage) -> Option<f64> {
-        self.app().provisioner.cost(self.appender.head(), usage)
+    fn model(&self, id: &str) -> Option<Model> {
+        self.app().provisioner.model(id)
     }
 
     async fn act(&self, state: &State, call: &ToolCall) -> Result<Acted, Halt> {

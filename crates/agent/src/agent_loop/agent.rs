@@ -66,7 +66,8 @@ impl<H: Host> Kind<H> for Agent {
         (state.progress.is_at_work() && matches!(self.next(driver), Next::Work(Work::AskModel))).then(|| {
             let usage = Usage { estimated: true, ..Usage::tokens(state.context_tokens(), 0, 0, 0) };
             // A node of another site may not know the model, which must not make the run's whole cost unknown.
-            Usage { cost_usd: driver.host.cost(&usage).or(state.status.usage.cost_usd.and(Some(0.0))), ..usage }
+            let cost = driver.host.model(&state.head.model).and_then(|model| model.cost(&usage, None));
+            Usage { cost_usd: cost.or(state.status.usage.cost_usd.and(Some(0.0))), ..usage }
         })
     }
 

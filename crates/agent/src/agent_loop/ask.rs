@@ -7,11 +7,12 @@ use api::{CompactionReason, Seconds, Usage};
 use futures_util::{FutureExt, TryFutureExt};
 use journal::message::{Message, Reply};
 use journal::{End, Retry, State, Step};
-use models::{Failure, FailureKind, Model, Session, SessionOptions, Ticket};
+use models::{Failure, FailureKind, Model, RetryPolicy, Session, SessionOptions, Ticket};
 use runtime::{Driver, Halt, Interruption, LiveOutput, Order};
 use tokio::time::timeout;
 
 use super::Host;
+use super::fallback::next_model;
 use super::resources::Resources;
 use crate::compaction::{self, Job};
 
@@ -38,7 +39,10 @@ enum Outcome {
 impl Resources {
     /// Returns the end that a failure calls for, if it does.
     pub(super) async fn ask_model<H: Host>(&mut self, driver: &mut Driver<'_, H>) -> Result<Option<End>, Halt> {
-        let new_ticket = || Box::new(Ticket::new(self.model.clone(), driver.host.settings().retry));
+        let new_ticket = || {
+            let has_fallback = next_model(&driver.state, driver.host).is_some();
+            Box::new(Ticket::new(self.model.clone(), RetryPolicy { has_fallback, ..driver.host.settings().retry }))
+        };
         let mut ticket = self.ticket.take().unwrap_or_else(new_ticket);
         let admission = Box::pin(admit(driver, &mut ticket, &self.model)).await?;
         let compaction = compaction::due(&driver.state);
@@ -56,7 +60,7 @@ impl Resources {
             Outcome::Done(step) => driver.record(step),
             // The turn may still fit, and if not, its own failure ends the run.
             Outcome::Failed(_) if compaction.is_some() => driver.record(Step::CompactionSkipped),
-            Outcome::Failed(failure) => return Ok(self.after_failure(driver, failure)),
+            Outcome::Failed(failure) => return Box::pin(self.after_failure(driver, failure)).await,
         }
         Ok(None)
     }
@@ -98,10 +102,15 @@ impl Resources {
         Ok(settle(driver, ticket, answer, job.take_wasted()))
     }
 
-    /// Changes the history so that the turn can be tried again, or returns the run's end.
-    fn after_failure<H: Host>(&mut self, driver: &mut Driver<'_, H>, failure: Failure) -> Option<End> {
-        let (state, Failure { kind, message }) = (&driver.state, failure);
-        match kind {
+    /// Changes the history or the model so that the turn can be tried again, or returns the run's end.
+    async fn after_failure<H: Host>(
+        &mut self,
+        driver: &mut Driver<'_, H>,
+        failure: Failure,
+    ) -> Result<Option<End>, Halt> {
+        let (state, blames_images) = (&driver.state, failure.blames_images());
+        let Failure { kind, message } = failure;
+        Ok(match kind {
             FailureKind::Overflow
                 if state.progress.compactions < MAX_COMPACTIONS
                     && Job::plan(state, CompactionReason::Overflow).is_some() =>
@@ -111,16 +120,24 @@ impl Resources {
             }
             FailureKind::Overflow => Some(End::error("context_overflow", message)),
             // Too many pixels, a damaged file or a blind model would otherwise fail every later call of the run too.
-            FailureKind::Permanent | FailureKind::Transient if blames_a_tools_image(state, &message) => {
+            FailureKind::Permanent | FailureKind::Transient
+                if blames_images && state.droppable_images().next().is_some() =>
+            {
                 self.session = None;
+                if state.droppable_images().any(|at| matches!(state.history[at], Message::User { .. })) {
+                    driver.record(Step::Warned(format!("the images that were sent to it are left out: {message}")));
+                }
                 driver.record(Step::ImagesDropped);
                 None
             }
             FailureKind::Refused => Some(End::error("refused", message)),
             FailureKind::Permanent | FailureKind::Transient | FailureKind::Busy { .. } => {
-                Some(End::error("provider_error", message))
+                match next_model(state, driver.host) {
+                    Some(model) => self.fall_back(driver, model, &message).await.map(|()| None)?,
+                    None => Some(End::error("provider_error", message)),
+                }
             }
-        }
+        })
     }
 }
 
@@ -223,11 +240,6 @@ fn settle<H: Host>(
     }
     driver.record(Step::Wasted { usage: wasted, error, retry });
     delay.map_or_else(Outcome::Failed, |_| Outcome::Again)
-}
-
-fn blames_a_tools_image(state: &State, complaint: &str) -> bool {
-    let has_image = |message: &Message| matches!(message, Message::Tool(result) if !result.output.images.is_empty());
-    complaint.to_lowercase().contains("image") && state.history.iter().any(has_image)
 }
 
 fn open_session(state: &State, model: &Model, idle: Duration) -> Session {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use api::Usage;
 use futures_util::Stream;
 use journal::hook::Hook;
 use journal::message::{ToolCall, ToolOutput};
@@ -29,8 +28,8 @@ pub trait Host: runtime::Host {
     /// Finds what the run works with, or the reason why it cannot go on.
     fn equip(&self, state: &State) -> impl Future<Output = Result<Equipment, End>> + Send;
 
-    /// What `usage` costs at the run's model. `None` when this node does not know.
-    fn cost(&self, usage: &Usage) -> Option<f64>;
+    /// `None` when this node does not have it.
+    fn model(&self, id: &str) -> Option<Model>;
 
     /// Carries out a call that acts on the server. However often one call is made, it takes effect once.
     fn act(&self, state: &State, call: &ToolCall) -> impl Future<Output = Result<Acted, Halt>> + Send;

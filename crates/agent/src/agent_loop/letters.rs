@@ -82,7 +82,10 @@ pub(super) fn deliver(
     let mut earliest = None;
     for letter in inbox {
         let steps = match &letter.mail {
-            Mail::Steer { message, .. } => vec![Step::Told { source: Sender::Steer, text: message.clone() }],
+            Mail::Steer { message, attachments, .. } => {
+                let told = Step::Told { source: Sender::Steer, text: message.clone() };
+                [told].into_iter().chain(attachments.clone().map(Step::Attached)).collect()
+            }
             Mail::Compact => vec![Step::CompactionAsked(CompactionReason::Manual)],
             Mail::ChildEnded(report) if let Some(unheard) = find_unheard(state, report.child) => {
                 let (reports, is_whole) = reports_of_turn(state, inbox, unheard.turn);

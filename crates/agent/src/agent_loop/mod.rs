@@ -6,6 +6,7 @@ mod calls;
 mod checkpoints;
 mod command;
 mod decide;
+mod fallback;
 mod finish;
 mod gate;
 mod hooks;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use api::text::one_line;
-use api::{AgentSource, Code, Isolation, SandboxMode, Seconds, ServiceTier, Thinking};
+use api::{AgentSource, Code, Isolation, MAX_FALLBACK_MODELS, SandboxMode, Seconds, ServiceTier, Thinking};
 use journal::definition::{Definition, Dialect, Instructions, Memory, PromptMode, Skills, squash};
 use workspace::encoding;
 
@@ -96,7 +96,13 @@ impl<'a> Reader<'a> {
         }
         let empty_means_none = matches!(
             key,
-            Key::Tools | Key::Extensions | Key::Skills | Key::AllowedSubagents | Key::AllowedAgents | Key::OnlyHosts
+            Key::Tools
+                | Key::Extensions
+                | Key::Skills
+                | Key::AllowedSubagents
+                | Key::AllowedAgents
+                | Key::OnlyHosts
+                | Key::FallbackModels
         );
         if value.is_empty() && !empty_means_none { Ok(()) } else { self.set(key, value) }
     }
@@ -142,7 +148,20 @@ impl<'a> Reader<'a> {
             Key::InheritGlobalContext => self.wants_users_instructions = value.flag()?,
             Key::Skills => agent.skills = skills(value)?,
             Key::InheritSkills if !self.seen.contains_key(&Key::Skills) => agent.skills = skills(value)?,
-            Key::Model => agent.model = model(value)?,
+            Key::Model => {
+                let mut models = models(value)?.into_iter();
+                agent.model = models.next();
+                if models.len() > 0 && !self.seen.contains_key(&Key::FallbackModels) {
+                    agent.fallback_models = Some(models.take(MAX_FALLBACK_MODELS).collect());
+                }
+            }
+            Key::FallbackModels if is_off || value.is_empty() => agent.fallback_models = Some(Vec::new()),
+            Key::FallbackModels => match value.names()? {
+                names if names.len() > MAX_FALLBACK_MODELS => {
+                    return Err(format!("list at most {MAX_FALLBACK_MODELS}"));
+                }
+                names => agent.fallback_models = Some(names.into_iter().map(str::to_owned).collect()),
+            },
             Key::Thinking if is_off => agent.thinking = Some(Thinking::Off),
             Key::Thinking => agent.thinking = Some(value.one_of(Thinking::ALL)?),
             Key::Effort => match value.one_of(Thinking::ALL) {
@@ -225,11 +244,11 @@ pub fn name(text: &str) -> Result<&str, String> {
     Ok(text)
 }
 
-/// Of a list of fallbacks, the first.
-fn model(value: &Value) -> Result<Option<String>, String> {
+/// One model, or a list of one and its fallbacks.
+fn models(value: &Value) -> Result<Vec<String>, String> {
     match value {
-        Value::List(models) => models.first().map_or(Ok(None), model),
-        _ => value.text().map(|text| Some(text.to_owned())),
+        Value::List(items) => Ok(items.iter().map(models).collect::<Result<Vec<_>, _>>()?.concat()),
+        _ => value.text().map(|text| vec![text.to_owned()]),
     }
 }
 

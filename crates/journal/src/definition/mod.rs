@@ -70,6 +70,9 @@ pub struct Definition {
     /// As written, so it may be `inherit` or a model that is not available here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// Likewise. An empty list turns those of the caller and the server off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback_models: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<Thinking>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -215,6 +218,7 @@ impl Definition {
             folders: None,
             hooks: Vec::new(),
             model: None,
+            fallback_models: None,
             thinking: None,
             service_tier: None,
             max_turns: None,

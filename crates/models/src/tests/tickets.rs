@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
-const POLICY: RetryPolicy = RetryPolicy { attempts: None, base: Duration::ZERO, patience: HOUR };
+const POLICY: RetryPolicy = RetryPolicy { attempts: None, base: Duration::ZERO, patience: HOUR, has_fallback: false };
 
 fn busy(retry_after: Option<Duration>) -> Failure {
     Failure::new(FailureKind::Busy { retry_after }, "busy")

@@ -22,7 +22,7 @@ pub struct Call {
 pub enum Task {
     Spawn(Box<Spawn>),
     /// Its `run` is first the label that the script named, then the key of that step, and at last that step's run.
-    Resume(Resume),
+    Resume(Box<Resume>),
 }
 
 impl Call {

@@ -34,7 +34,7 @@ impl Steer {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
         let message = input::text("message", &self.message)?;
         let found = find::run(&globals.client().await?, &self.run).await?;
-        let steer = api::Steer { run: found.id(), message, interrupt: Some(self.interrupt), idempotency_key: None };
+        let steer = api::Steer { run: found.id(), message, interrupt: Some(self.interrupt), ..Default::default() };
         let steered = found.client.call::<SteerRun>(&steer).await?;
         let when = match steered.delivery {
             Delivery::Buffered => "when it leaves the queue",

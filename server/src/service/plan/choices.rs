@@ -113,7 +113,9 @@ impl Planner {
         let names_one = |name: &&str| names_a_model(name);
         let asked = spawn.model.as_deref().filter(names_one).map(|name| self.catalog.resolve(name)).transpose()?;
         let pinned = file.model.as_deref().filter(names_one).map(|name| self.catalog.resolve(name).map_err(|_| name));
+        let spare = || file.fallback_models.iter().flatten().find_map(|name| self.catalog.resolve(name).ok());
         let model = match (&pinned, &asked, inherited) {
+            (Some(Err(_)), ..) if let Some(model) = spare() => model,
             (Some(Ok(model)), ..) | (_, Some(model), _) => model.clone(),
             (.., Some(name)) => self.catalog.resolve(name)?,
             _ => self.catalog.default_model()?,
@@ -124,9 +126,6 @@ impl Planner {
                 quoted(name),
                 model.id()
             ));
-        }
-        if spawn.images.as_ref().is_some_and(|images| !images.is_empty()) && !model.takes_images() {
-            warnings.push(format!("{} takes no images, so it is not shown the prompt's", model.id()));
         }
         let thinking = file.thinking.or(spawn.thinking).and_then(|level| model.thinking(level));
         let service_tier = file.service_tier.or(spawn.service_tier).and_then(|tier| model.service_tier(tier));

@@ -31,7 +31,7 @@ impl Planner {
         require_price(&self.config.limits, principal, limits.max_cost_usd.is_some(), &model)?;
 
         let id = RunId::generate();
-        let setup = Setup {
+        let mut setup = Setup {
             context_window: model.context_window(),
             unpriced: !model.has_price(),
             under_cost_limit: false,
@@ -54,7 +54,9 @@ impl Planner {
             ..self.new_head(principal, id, definition, cwd.as_ref())
         };
         let gate = source.progress.gate.terms.clone();
-        let invocation = Invocation { gate, ..Invocation::new(fork.prompt, limits, background) };
+        let payer = (principal, limits.max_cost_usd.is_some());
+        let fallback_models = self.usable_fallbacks(&source.progress.fallback_models, payer, &mut setup.warnings);
+        let invocation = Invocation { gate, fallback_models, ..Invocation::new(fork.prompt, limits, background) };
         let (state, records) = State::begin(head, setup, source.conversation(), invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }

@@ -3,8 +3,10 @@
 //! A spawn is planned in two halves: [`admission`] touches no disk, and [`resolution`] needs nothing of the request.
 
 mod admission;
+pub(super) mod attachments;
 mod choices;
 mod container;
+mod fallbacks;
 mod fork;
 mod gate;
 mod limits;

@@ -1,7 +1,6 @@
 //! What can be refused without looking at anything but a spawn's parameters.
 
-use api::{Code, Image, Result, Spawn};
-use base64::Engine;
+use api::{Code, Result, Spawn};
 use journal::hosts::Narrowing;
 
 use crate::service::{invalid, quoted, require_text};
@@ -14,7 +13,6 @@ const MAX_METADATA_BYTES: usize = 64 << 10;
 const MAX_METADATA_VALUES: usize = 4096;
 /// Each entry of these lists costs a lookup, and perhaps a warning.
 const MAX_NAMES: usize = 1000;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) fn check(spawn: &Spawn) -> Result<()> {
     require_text("prompt", &spawn.prompt)?;
@@ -51,7 +49,8 @@ pub(super) fn check(spawn: &Spawn) -> Result<()> {
         }
     }
     narrowing_of(spawn)?;
-    spawn.images.iter().flatten().enumerate().try_for_each(check_image)
+    super::fallbacks::check(spawn.fallback_models.as_deref())?;
+    super::attachments::check(spawn.files.as_deref().unwrap_or_default(), spawn.images.as_deref().unwrap_or_default())
 }
 
 pub(super) fn narrowing_of(spawn: &Spawn) -> Result<Narrowing> {
@@ -60,16 +59,6 @@ pub(super) fn narrowing_of(spawn: &Spawn) -> Result<Narrowing> {
         narrowing.keep_only(hosts).map_err(|reason| invalid(format!("`only_hosts`: {reason}")))?;
     }
     Ok(narrowing)
-}
-
-fn check_image((index, image): (usize, &Image)) -> Result<()> {
-    if !IMAGE_TYPES.contains(&image.media_type.as_str()) {
-        return Err(invalid(format!("`images[{index}].media_type` must be one of {}", IMAGE_TYPES.join(", "))));
-    }
-    match base64::prelude::BASE64_STANDARD.decode(&image.data) {
-        Ok(bytes) if !bytes.is_empty() => Ok(()),
-        _ => Err(invalid(format!("`images[{index}].data` must be the file in base64, on one line, with no prefix"))),
-    }
 }
 
 /// `Code Reviewer` is reached as `code-reviewer`.

@@ -9,11 +9,12 @@ use api::text::one_line;
 use api::{Requested, Result, RunHead, RunId, RunKind, Spawn};
 use journal::definition::{Definition, PromptMode};
 use journal::tool::Tool;
-use journal::{Invocation, Setup, Source, State, now};
+use journal::{Attachments, Invocation, Setup, Source, State, now};
 use workspace::worktree::Plan;
 
 use super::Planner;
 use super::admission::{Admitted, is_agent};
+use super::attachments::unseen_images;
 use super::choices::{Notes, choose_remotes, inherited};
 use super::limits::{choose_limits, require_price};
 use super::origin::Origin;
@@ -54,7 +55,10 @@ impl Planner {
             self.choose_model(&definition, &spawn, origin.model(parent), &mut notes)?;
         let limits = choose_limits(&self.config.limits, &definition, &limits, None)?;
 
-        require_price(&self.config.limits, principal, under_cost_limit || limits.max_cost_usd.is_some(), &model)?;
+        let limits_cost = under_cost_limit || limits.max_cost_usd.is_some();
+        require_price(&self.config.limits, principal, limits_cost, &model)?;
+        let lists = (&*definition, spawn.fallback_models.as_deref(), parent_agent);
+        let fallback_models = self.choose_fallbacks(lists, (principal, limits_cost), &mut notes.warnings)?;
 
         let own_worktree = match fetched {
             Some(plan) => Some(plan.0),
@@ -118,8 +122,15 @@ impl Planner {
             parent_agent.map(|it| ParentPrompt::OfRun(&it.setup.system)).or(of_client),
         );
 
+        let mut attached =
+            Attachments { files: spawn.files.unwrap_or_default(), images: spawn.images.unwrap_or_default() };
+        if !attached.is_empty() {
+            attached = self.attach_at_spawn(principal, (&head, &setup), attached)?;
+            setup.warnings.extend(unseen_images(&model, &attached.images));
+        }
+        let Attachments { files, images } = attached;
         let invocation =
-            Invocation { prompt: spawn.prompt, images: spawn.images.unwrap_or_default(), limits, background, gate };
+            Invocation { files, images, fallback_models, gate, ..Invocation::new(spawn.prompt, limits, background) };
         let (state, records) = State::begin(head, setup, inherited, invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }

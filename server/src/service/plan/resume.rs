@@ -1,15 +1,16 @@
 //! Plans the next invocation of a run that has ended.
 
-use api::{Code, Result, Resume, RunKind};
+use api::{Code, ModelChangeReason, Result, Resume, RunHead, RunKind};
 use journal::definition::Definition;
-use journal::{Invocation, State, Step};
+use journal::{Attachments, Invocation, State, Step};
 
-use super::Planner;
 use super::limits::{asked, choose_limits, require_price};
 use super::repository::require_fetched;
+use super::{Planner, attachments};
 use crate::blocking::blocking_with;
-use crate::service::Caller;
+use crate::service::caller::Principal;
 use crate::service::credentials::require_usable;
+use crate::service::{Caller, names_a_model};
 use crate::store::NewInvocation;
 
 impl Planner {
@@ -25,14 +26,13 @@ impl Planner {
         require_resumable(&setup.definition)?;
         let limits =
             choose_limits(&self.config.limits, &setup.definition, &asked!(resume)?, Some(&state.status.limits))?;
+        let mut invocation = Invocation::new(resume.prompt.clone(), limits, background);
+        let mut warnings = Vec::new();
         if state.head.kind == RunKind::Agent {
-            let (principal, head) = (caller.principal(), state.head.clone());
-            blocking_with(self, move |planner| {
-                require_usable(&planner.config, &principal, &setup)?;
-                let limits_cost = setup.under_cost_limit || limits.max_cost_usd.is_some();
-                require_price(&planner.config.limits, &principal, limits_cost, &planner.catalog.resolve(&head.model)?)
-            })
-            .await?;
+            let (principal, state, resume) = (caller.principal(), state.clone(), resume.clone());
+            (invocation, warnings) =
+                blocking_with(self, move |planner| planner.resume_agent(&principal, &state, resume, invocation))
+                    .await?;
         }
         if limits.max_cost_usd.is_some() && state.status.tree_usage.cost_usd.is_none() {
             return Err(Code::UnknownModel.because(
@@ -42,9 +42,39 @@ impl Planner {
         }
 
         let gate = super::gate::of_resume(&state, resume)?;
-        let invocation = Invocation { gate, ..Invocation::new(resume.prompt.clone(), limits, background) };
-        let records = vec![state.record(Step::Invoked(Box::new(invocation)))];
+        let invoked = Step::Invoked(Box::new(Invocation { gate, ..invocation }));
+        let steps = [invoked].into_iter().chain(warnings.into_iter().map(Step::Warned));
+        let records = steps.map(|step| state.record(step)).collect();
         Ok(NewInvocation { state, records, token_id: caller.token_id() })
+    }
+
+    /// Adds its models and its attachments to an agent's `invocation`, and returns it with warnings. It blocks.
+    fn resume_agent(
+        &self,
+        principal: &Principal,
+        State { head, setup, progress, .. }: &State,
+        resume: Resume,
+        invocation: Invocation,
+    ) -> Result<(Invocation, Vec<String>)> {
+        require_usable(&self.config, principal, setup)?;
+        let model =
+            self.catalog.resolve(resume.model.as_deref().filter(|it| names_a_model(it)).unwrap_or(&head.model))?;
+        let limits_cost = setup.under_cost_limit || invocation.limits.max_cost_usd.is_some();
+        require_price(&self.config.limits, principal, limits_cost, &model)?;
+        let mut warnings = Vec::new();
+        let fallback_models = self.usable_fallbacks(&progress.fallback_models, (principal, limits_cost), &mut warnings);
+
+        let switch =
+            model.switch(ModelChangeReason::Resume, &head.model, resume.thinking.or(head.thinking), head.service_tier);
+        let mut changed = RunHead::clone(head);
+        changed.follow(&switch.change);
+        let switch = (changed != **head).then(|| Box::new(switch));
+
+        let asked = Attachments { files: resume.files.unwrap_or_default(), images: resume.images.unwrap_or_default() };
+        attachments::check(&asked.files, &asked.images)?;
+        let Attachments { files, images } = self.attach(principal, (&changed, setup), asked)?;
+        warnings.extend(attachments::unseen_images(&model, &images));
+        Ok((Invocation { files, images, switch, fallback_models, ..invocation }, warnings))
     }
 }
 

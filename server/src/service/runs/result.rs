@@ -77,7 +77,8 @@ impl Results {
         if invocation == latest && run.status.phase != Phase::Terminal {
             return self.await_end(caller, run, waiter).await;
         }
-        let result = self.store.result(&run.head, invocation).await?.ok_or_else(|| {
+        let head = self.store.stored_head(&run).await?;
+        let result = self.store.result(&head, invocation).await?.ok_or_else(|| {
             Code::NotFound.because(format!("the run has no invocation {invocation}; its latest is {latest}"))
         })?;
         Ok(if invocation == latest { RunResult { run, ..result } } else { result })

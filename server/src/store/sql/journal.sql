@@ -47,6 +47,7 @@ BEGIN
     ), updated AS (
         UPDATE runs SET
             status = blobs[base + (op).status],
+            model = coalesce((op).changed_model, model),
             phase = (op).phase,
             outcome = (op).outcome,
             ended_at = CASE WHEN (op).outcome IS NOT NULL THEN now() END,

@@ -20,7 +20,8 @@ CREATE TYPE pg_temp.append_parts AS (
     run required_id, epoch required_number, records required_blob, status required_blob,
     tokens required_number, cost_usd float8, usage jsonb,
     phase required_text, outcome text, dequeues required_flag, taken bigint[], release release_part,
-    seeks_approval required_flag, letter_above blob, letter_to_parent blob, resolution resolution_part);
+    seeks_approval required_flag, letter_above blob, letter_to_parent blob, resolution resolution_part,
+    changed_model text);
 CREATE TYPE pg_temp.annotate_parts AS (
     run required_id, epoch required_number, records required_blob, status required_blob,
     tokens required_number, cost_usd float8, usage jsonb, evicted required_flag);

@@ -13,7 +13,7 @@ fn code<T>(result: api::Result<T>) -> Option<Code> {
 }
 
 fn steer() -> Mail {
-    Mail::Steer { message: "Hurry".into(), interrupt: false }
+    Mail::steer("Hurry", false)
 }
 
 async fn post(harness: &Harness, to: &StoredRun, mail: Mail) -> api::Result<bool> {
@@ -67,7 +67,7 @@ async fn a_letter_or_an_end_that_rests_on_a_stale_read_is_refused() {
     assert!(declined.is_ok_and(|receipt| receipt.mail > run.mail));
     assert_eq!(harness.reread(&run).await.run.status.outcome, None);
 
-    assert!(post(&harness, &run, Mail::Steer { message: "x".repeat(16 << 20), interrupt: false }).await.unwrap());
+    assert!(post(&harness, &run, Mail::steer("x".repeat(16 << 20), false)).await.unwrap());
     assert_eq!(code(post(&harness, &run, steer()).await), Some(Code::QueueFull));
     assert!(post(&harness, &run, Mail::Stop(End::plain(Outcome::Cancelled))).await.unwrap());
 

@@ -32,7 +32,7 @@ async fn every_write(harness: &Harness) -> Vec<Value> {
     assert!(is_done(store.revise(terms, &()).await.unwrap()));
 
     let answer = Mail::Answer { call_id: "call".into(), verdict: Verdict::Allow { remember: false } };
-    for mail in [answer, Mail::Steer { message: "Hurry".into(), interrupt: false }] {
+    for mail in [answer, Mail::steer("Hurry", false)] {
         assert!(is_done(store.post(&harness.reread(&run).await, &mail, Terms::default(), &()).await.unwrap()));
     }
     assert!(harness.appender(&run, run.epoch).stop_descendants().await.is_ok());

@@ -157,7 +157,7 @@ impl World {
             Mishap::Steer { interrupt } => {
                 let message = format!("steer {}", self.stored().mail.0);
                 self.stored().steers.push(message.clone());
-                self.post(Mail::Steer { message, interrupt });
+                self.post(Mail::steer(message, interrupt));
             }
             Mishap::Stop => self.post(Mail::Stop(End::plain(Outcome::Cancelled))),
             Mishap::Compact => self.post(Mail::Compact),
@@ -238,7 +238,7 @@ impl agent_loop::Host for World {
         let hour = Duration::from_secs(3600);
         Settings {
             model_idle: hour,
-            retry: RetryPolicy { attempts: Some(3), base: Duration::ZERO, patience: hour },
+            retry: RetryPolicy { attempts: Some(3), base: Duration::ZERO, patience: hour, has_fallback: false },
             approval_timeout: hour,
             park_after: hour,
             partial_after: hour,
@@ -275,8 +275,8 @@ impl agent_loop::Host for World {
         Ok(Equipment { model: self.model.clone(), workspace: Workspace::new(options), mcp })
     }
 
-    fn cost(&self, usage: &api::Usage) -> Option<f64> {
-        self.model.cost(usage, None)
+    fn model(&self, _: &str) -> Option<Model> {
+        Some(self.model.clone())
     }
 
     async fn act(&self, _: &State, call: &ToolCall) -> Result<Acted, Halt> {
