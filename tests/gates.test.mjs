@@ -105,10 +105,18 @@ test('an isolated run names the commit that passed, also when the gate has chang
     gate_repairs: 0,
   });
   assertHas(spoiled, { error: { code: 'gate_failed' } });
-  const restless = await run({ prompt: 'true', gate: 'echo ran >> log' });
-  assert.deepEqual([restless.outcome, show(restless, 'log')], ['completed', 'ran\nran']);
-  const warns = ({ warnings }) => /changes files each time/.test(warnings.join());
-  assert.deepEqual([warns(formatted), warns(restless)], [false, true]);
+});
+
+test('a gate that changes files each time fails, until git ignores them', async () => {
+  const untrack = bash('echo log >> .gitignore; git rm -q --cached log');
+  const { run, model } = await project(script(say('first'), untrack, say('second')));
+  const gate = 'echo ran >> log; echo ran >> ignored';
+  const restless = await run({ gate, gate_repairs: 0 });
+  assertHas(restless, { error: { code: 'gate_failed' }, gate: { passed: false, commit: null } });
+  assert.match(restless.error.message, /changes files each time.*: log\. /);
+  const mended = await run({ gate });
+  assertHas(mended, { outcome: 'completed', gate: { repairs_used: 1, commit: mended.worktree.head_sha } });
+  assert.match(model.requests.at(-1).prompts.at(-1), /have git ignore them/);
 });
 
 test('the model is told of a gate that a crash cut off, and its next answer is checked', async () => {
