@@ -6,6 +6,7 @@ import {
   bash,
   byPrompt,
   childrenOf,
+  commitAll,
   delegate,
   never,
   pendingCall,
@@ -87,6 +88,19 @@ test('with a secret that is not shared, a member can only end an object, whateve
 test('outside its roots, a member can only stop or remove an object, whatever the operation', async () => {
   const base = await withMembers();
   assert.deepEqual(await allowedTo(base.outsider, await objectsWith(base, {})), [...ANYWHERE].sort());
+});
+
+test('a token that is kept to a subfolder speaks only to the runs that are kept there too', async () => {
+  const base = await withMembers();
+  const [{ outsider }, cwd] = [base, `${base.cwd}/narrow`];
+  commitAll(base.cwd);
+  const wide = await objectsWith({ ...base, cwd }, {});
+  const allowed = await allowedTo(outsider, { ...wide, schedule_id: 'none' });
+  const isOfRuns = (name) => !name.startsWith('schedules.');
+  assert.deepEqual(allowed.filter(isOfRuns), ENDING.filter(isOfRuns).sort());
+
+  const workflow = await outsider.post('/workflows', { cwd, script: `await agent('Hang.')` });
+  await outsider.steer(await until('its step', async () => (await childrenOf(outsider, workflow))[0]), 'Hello.');
 });
 
 test('mentions and tools are no way around, and still read and stop', async () => {

@@ -4,13 +4,16 @@
 //! caller apply it, so no operation has a check of its own to forget. Whoever can speak to a run can use what the run was
 //! given: its folder, its secrets and its MCP servers.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use api::operations::Clearance;
 use api::{Code, Repo, Result, Role, RunHead, RunId};
+use uuid::Uuid;
 use workspace::remote::Url;
 
 use super::Access;
+use crate::blocking::blocking;
 use crate::service::credentials::{require_shared, require_shared_secrets};
 use crate::service::{Caller, invalid, remotes};
 
@@ -54,16 +57,40 @@ impl Access {
 
     /// What a run is told also reaches the runs under it, which it instructs, and those above it, which read its answer.
     pub(in crate::service) async fn require_may_address(&self, caller: &Caller, run: RunId) -> Result<()> {
-        if caller.role == Role::Admin {
+        let principal = caller.principal();
+        if caller.role == Role::Admin && principal.roots().is_empty() {
             return Ok(());
         }
-        let principal = caller.principal();
-        for runs in self.store.lineage(run).await?.chunks(SETUPS_AT_ONCE) {
+        let lineage = self.store.lineage(run).await?;
+        self.require_within_roots(caller, &lineage).await?;
+        for runs in lineage.chunks(SETUPS_AT_ONCE).filter(|_| caller.role < Role::Admin) {
             self.store
                 .setups(runs)
                 .await?
                 .iter()
                 .try_for_each(|setup| require_shared(&self.config, &principal, setup))?;
+        }
+        Ok(())
+    }
+
+    /// A run reads the whole checkout around its folder, unless the token that started it was kept to that folder.
+    async fn require_within_roots(&self, caller: &Caller, runs: &[Uuid]) -> Result<()> {
+        let runs = self.store.runs(runs.iter().copied().map(RunId)).await?;
+        let local = || runs.iter().map(|stored| &stored.run.head).filter(|run| run.repo.is_none());
+        let (principal, mut folders) =
+            (caller.principal(), local().map(|run| run.cwd.clone()).collect::<BTreeSet<_>>());
+        let kept_to = blocking(move || {
+            folders.retain(|folder| principal.is_kept_to(Path::new(folder)));
+            folders
+        })
+        .await;
+        let at_risk: Vec<_> = local().filter(|run| kept_to.contains(&run.cwd)).collect();
+        for RunHead { id, cwd, .. } in at_risk {
+            if !self.store.skim_setup(*id).await?.is_kept_to_cwd {
+                return Err(Code::Forbidden.because(format!(
+                    "the run {id} reads the whole checkout around {cwd:?}, which is not under this token's roots"
+                )));
+            }
         }
         Ok(())
     }

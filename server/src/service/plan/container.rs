@@ -54,7 +54,14 @@ impl Planner {
         };
         let Remotes { hosts: remotes, folders: remote_folders } = choose_remotes(principal, &cwd, repo.as_ref(), None);
         let head = repo.into_iter().fold(head, |head, repo| placed_in(repo, &cwd, head));
-        let setup = Setup { source, remotes, remote_folders, ..Setup::new(definition, self.config.sandbox.mode) };
+        let is_kept_to_cwd = head.repo.is_none() && principal.is_kept_to(&cwd);
+        let setup = Setup {
+            source,
+            remotes,
+            remote_folders,
+            is_kept_to_cwd,
+            ..Setup::new(definition, self.config.sandbox.mode)
+        };
         let invocation = Invocation::new(description, limits, background);
         let (state, records) = State::begin(head, setup, Vec::new(), invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
