@@ -14,9 +14,11 @@ import {
   httpError,
   inOrder,
   never,
+  refused,
   say,
   script,
   test,
+  until,
   world,
 } from './support/index.mjs';
 
@@ -71,6 +73,38 @@ test('a workflow is followed through its phases, and its failed step is retried'
   await sees(card(page, 'Result'), 'Shipped.');
   await page.getByRole('link', { name: /Review it/ }).click();
   await sees(page.locator('.reply'), 'Fine.');
+});
+
+test('best-of is started from a form, and its steps show whose change was kept', async () => {
+  const { server, cwd } = await world(script(bash('touch made'), say('ok')));
+  commitAll(cwd);
+  const page = await dashboard(server, { cwd });
+  await visit(page, '/workflows');
+  await page.getByRole('link', { name: 'Best of N…' }).click();
+  await page.getByLabel('Prompt').fill('Make it.');
+  await page.getByLabel('Tries').fill('2');
+  await press(page, 'Start');
+  await sees(page, /^Give a gate/);
+  await page.getByLabel('Gate').fill('test -f made');
+  await assertAccessible(page, 'the form of best-of');
+  await press(page, 'Start');
+  await sees(card(page, 'Log'), /2 of 2 passed/);
+  await card(page, 'Result').waitFor();
+  await until('one branch to be left', async () => (await page.getByText('has a branch').count()) === 1);
+  assert.equal(await page.getByText('gate passed').count(), 2);
+});
+
+test('an admin sees when tokens expire, and revokes one', async () => {
+  const { server, cwd } = await world(never);
+  const { token } = await server.post('/tokens', { owner: 'ci', roots: [cwd], expires_at: '2091-03-04T05:06:00Z' });
+  const page = await dashboard(server);
+  await page.getByRole('link', { name: 'Tokens' }).click();
+  await page.getByRole('row', { name: /^ci.*4 Mar/ }).waitFor();
+  await assertAccessible(page, 'the tokens');
+  await press(page, 'Revoke');
+  await press(page, 'Revoke it');
+  await sees(page, 'Revoked');
+  await refused(server.as(token).get('/runs'), 'unauthenticated');
 });
 
 test('a schedule shows its next times as it is typed, and is created, run, paused and deleted', async () => {

@@ -21,8 +21,8 @@ export const loadTree = (id, signal) =>
     adopt([await get(`/runs/${encodeURIComponent(id)}`), ...(await getAll('/runs', { parent: id }))]),
   );
 
-/** @type {(kind: 'team' | 'workflow', nothing: () => Child) => Page} */
-export const listPage = (kind, nothing) => (signal) => {
+/** @type {(kind: 'team' | 'workflow', nothing: () => Child, tools?: () => Child) => Page} */
+export const listPage = (kind, nothing, tools) => (signal) => {
   const older = resource(signal, () => loadOlder({ kind, limit: MAX_ROWS }));
   const columns = [
     'Name.main',
@@ -51,7 +51,7 @@ export const listPage = (kind, nothing) => (signal) => {
       }));
     return page(
       `${spelled(kind)}s`,
-      [],
+      tools?.(),
       loaded(older, () => (rows.length ? table(columns, rows) : nothing())),
     );
   };

@@ -8,7 +8,7 @@ const HELP = [
   ['Esc', 'Leave a field, or close the run'],
   ['/', 'Search'],
   ['c', 'Write to the open run, or to a new one'],
-  ['1–6', 'Go to a page'],
+  ['1–7', 'Go to a page'],
   ['?', 'This list'],
 ];
 

@@ -15,6 +15,7 @@ import { onKey, showShortcuts } from './keys.js';
 import { empty } from './parts.js';
 import { schedulesPage } from './schedules.js';
 import { teamPage, teamsPage } from './teams.js';
+import { tokensPage } from './tokens.js';
 import { usagePage } from './usage.js';
 import { workflowPage, workflowsPage } from './workflows.js';
 
@@ -29,6 +30,7 @@ const SECTIONS = [
   { name: 'schedules', href: '#/schedules', list: schedulesPage },
   { name: 'agents', href: '#/agents', list: agentsPage },
   { name: 'usage', href: '#/usage', list: usagePage },
+  { name: 'tokens', href: '#/tokens', list: tokensPage },
 ];
 
 const CONNECTIONS = { connecting: 'Connecting', live: 'Live', offline: 'Offline' };
@@ -87,7 +89,7 @@ const notFound = () => empty('search', 'There is no such page', h('a', { href: '
 
 /** @type {(current: string | undefined, urgent: number) => Child} */
 function sidebar(current, urgent) {
-  const links = SECTIONS.map(({ name, href }) =>
+  const links = SECTIONS.filter(({ name }) => name !== 'tokens' || session()?.role === 'admin').map(({ name, href }) =>
     h(
       'a',
       { href, 'aria-current': name === current ? 'page' : null },

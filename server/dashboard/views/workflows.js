@@ -5,6 +5,7 @@ import { resource } from '../data/resource.js';
 import { mayAct } from '../data/session.js';
 import { h } from '../lib/dom.js';
 import { oneLine } from '../lib/format.js';
+import { bestOfForm } from './best-of.js';
 import { breadcrumb, listPage, loadTree, runLine, spending } from './containers.js';
 import { action } from './feedback.js';
 import { markdownViewer } from './markdown.js';
@@ -12,19 +13,26 @@ import { callout, card, empty, facts, loaded, meter, page } from './parts.js';
 import { stopButton } from './run/controls.js';
 import { RUNNING, activityOf, badge, outcomeStatus, sign, statusOf } from './status.js';
 
-/** @import { Child, Render, Workflow, WorkflowStep } from '../types.js' */
+/** @import { Child, Render, Run, Workflow, WorkflowStep } from '../types.js' */
 
-export const workflowsPage = listPage('workflow', () =>
-  empty(
-    'workflows',
-    'No workflows yet',
-    h('p', 'A workflow is a script that runs agents in phases. To start one:'),
-    h('pre', 'subagentd workflow --help'),
-  ),
+export const workflowsPage = listPage(
+  'workflow',
+  () =>
+    empty(
+      'workflows',
+      'No workflows yet',
+      h('p', 'A workflow is a script that runs agents in phases. To start one:'),
+      h('pre', 'subagentd workflow --help'),
+    ),
+  () => mayAct() && h('a.button', { href: '#/workflows/best-of' }, 'Best of N…'),
 );
 
 /** @type {(id: string, signal: AbortSignal) => Render} */
 export function workflowPage(id, signal) {
+  if (id === 'best-of') {
+    const form = bestOfForm(signal);
+    return () => page(breadcrumb('workflow', 'Best of N'), [], form());
+  }
   /** @type {() => Promise<Workflow>} */
   const read = () => get(`/workflows/${encodeURIComponent(id)}`);
   const workflow = resource(signal, read, ({ run_id }) => run_id === id);
@@ -81,5 +89,20 @@ function step({ run_id, label, description, outcome, error, result_preview }) {
   const run = fleet.runs.get(run_id ?? '');
   const live = run ? statusOf(run) : RUNNING;
   const detail = outcome ? oneLine(error?.message ?? result_preview ?? '') : (run && activityOf(run)) || live.label;
-  return runLine(run_id, sign(outcome ? outcomeStatus(outcome) : live), label ?? description, detail);
+  return runLine(
+    run_id,
+    sign(outcome ? outcomeStatus(outcome) : live),
+    [label ?? description, run && tags(run)],
+    detail,
+  );
+}
+
+/** What has become of a step's changes. @param {Run} run */
+function tags({ outcome, gate, worktree, published }) {
+  const words = [
+    gate && (gate.passed ? 'gate passed' : 'gate not passed'),
+    worktree?.merged ? 'merged' : worktree?.branch && 'has a branch',
+    published && 'published',
+  ];
+  return outcome && words.map((word) => word && [' ', h('span.tag', word)]);
 }
