@@ -110,6 +110,17 @@ impl Timeline {
         }
     }
 
+    /// Makes the checkpoints of a run that worked in `subfolder` those of the folder above. `lift` does so for a tree.
+    pub fn move_up<E>(&mut self, subfolder: &str, lift: impl Fn(Digest) -> Result<Digest, E>) -> Result<(), E> {
+        for Span { checkpoint, .. } in &mut self.spans {
+            (checkpoint.before, checkpoint.after) = (lift(checkpoint.before)?, lift(checkpoint.after)?);
+            // Up there, even a command's checkpoint is of one path only.
+            checkpoint.path =
+                Some(checkpoint.path.iter().fold(subfolder.to_owned(), |top, path| format!("{top}/{path}")));
+        }
+        Ok(())
+    }
+
     pub fn turns(&self) -> u32 {
         self.starts.len() as u32
     }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use journal::Digest;
 
 use super::Store;
+use super::recorder::mode_of;
 
 #[derive(Debug, PartialEq)]
 pub struct Tree {
@@ -129,6 +130,17 @@ impl Store {
         let mut changes = Vec::new();
         self.compare(Path::new(""), Some(from), Some(to), &mut changes)?;
         Ok(changes)
+    }
+
+    /// The `tree` of `subfolder`, as a tree of `root` that knows of nothing else.
+    pub fn seen_from(&self, root: &Path, subfolder: &Path, tree: Digest) -> io::Result<Digest> {
+        let _hold = self.hold()?;
+        let mut folders = subfolder.ancestors().filter_map(|folder| Some((folder, folder.file_name()?)));
+        folders.try_fold(tree, |id, (folder, name)| {
+            let mode = rustix::fs::lstat(root.join(folder)).map_or(0o755, |stat| mode_of(&stat));
+            let entry = Entry { version: Some(Version { kind: Kind::Folder, mode, id }), is_ignored: false };
+            self.put(&Tree { is_whole: false, entries: [(name.into(), entry)].into() }.encode())
+        })
     }
 
     /// Whether anything changed that a diff would show.

@@ -1,6 +1,6 @@
 //! Reviewing any run's changes, and taking them back.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use api::operations::{GetDiff, RewindRun};
@@ -196,8 +196,7 @@ impl Changes {
         let mut timeline = own.ok_or_else(|| purged(run.id))?;
         for StoredRun { run: Run { head, .. }, .. } in tree {
             if head.id != run.id
-                && let Some(below) =
-                    self.store.fold_if_in(&root, head, Timeline::new(head.kind), Timeline::apply).await?
+                && let Some(below) = self.timeline_in(&root, head).await?
             {
                 timeline.adopt(&below);
             }
@@ -207,6 +206,22 @@ impl Changes {
             blocking(move || Some(folder.strip_prefix(Repository::containing(&folder)?.root()).ok()?.to_owned()));
         let prefix = if setup.source.worktree().is_some() { None } else { prefix.await };
         Ok(History { timeline, root, prefix: prefix.unwrap_or_default() })
+    }
+
+    /// That of a run which has worked in `root` or in a subfolder of it, as seen from `root`.
+    async fn timeline_in(&self, root: &Path, run: &RunHead) -> Result<Option<Timeline>> {
+        let subfolder = Path::new(&run.cwd).strip_prefix(root).ok().filter(|it| it.file_name().is_some());
+        let folder = subfolder.map_or(root, |_| Path::new(&run.cwd));
+        let found = self.store.fold_if_in(folder, run, Timeline::new(run.kind), Timeline::apply).await?;
+        let (mut timeline, root, subfolder) = match (found, subfolder) {
+            (Some(timeline), Some(subfolder)) => (timeline, root.to_owned(), subfolder.to_owned()),
+            (found, _) => return Ok(found),
+        };
+        let move_up = move |store: &checkpoints::Store| {
+            let lift = |tree| store.seen_from(&root, &subfolder, tree);
+            timeline.move_up(&subfolder.to_string_lossy(), lift).map(|()| Some(timeline))
+        };
+        blocking_with(&self.checkpoints, move_up).await.map_err(unusable)
     }
 }
 
