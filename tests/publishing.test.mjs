@@ -7,8 +7,10 @@ import { assertAccessible, closeBrowser, dashboard, press, sees, visit } from '.
 import { FORGE_TOKEN, FORGES, startForge } from './support/forge.mjs';
 import {
   assertHas,
+  commitAll,
   each,
   git,
+  latch,
   PRICED,
   refused,
   scratchOutsideTmp,
@@ -261,6 +263,38 @@ test('what cannot be published is refused before any work, and a member needs a 
   const plain = await run({ prompt: 'echo 1 > a.txt' });
   git(cwd, 'remote', 'remove', 'origin');
   assert.match((await refused(publish(plain), 'remote_failed')).detail, /no remote named origin/);
+});
+
+test("a push takes no object from another owner's repository", async () => {
+  const { server, cwd, bare, commit } = await published();
+  const theirs = scratchOutsideTmp({ 'secret.txt': 'of another owner\n' });
+  commitAll(theirs);
+  await server.post('/tokens', { owner: 'other', roots: [theirs] });
+  const member = server.as((await server.post('/tokens', { owner: 'ci', roots: [cwd] })).token);
+  const secret = git(theirs, 'rev-parse', 'HEAD:secret.txt');
+  fs.writeFileSync(path.join(cwd, '.git/objects/info/alternates'), `${theirs}/.git/objects\n`);
+  git(cwd, 'update-index', '--add', '--cacheinfo', `100644,${secret},secret.txt`);
+  git(cwd, 'commit', '-qm', 'Borrow');
+  git(cwd, 'commit', '-qam', 'Drop it');
+  commit({ 'b.txt': '' });
+  const done = await member.post('/runs', { prompt: 'echo 1 > a.txt', cwd, isolation: 'worktree', wait_s: 60 });
+  await refused(member.post(`/runs/${done.id}/publish`), 'no_worktree', /needs objects/);
+  assert.throws(() => git(bare, 'cat-file', '-e', secret));
+});
+
+test('a rewind waits for a publish of the same run', async () => {
+  const { run, publish, act, server, forge } = await published();
+  const [done, other] = [await run({ prompt: 'echo 1 > a.txt' }), await run({ prompt: 'echo 2 > a.txt' })];
+  const [asked, answered] = [latch(), latch()];
+  forge.mishaps.push((answer) => (asked.open(), answered.opened.then(answer)));
+  const publishing = publish(done, { pull_request: {} });
+  await asked.opened;
+  const rewinding = act(done, 'rewind', { to_turn: 0 });
+  await act(other, 'rewind', { to_turn: 0 });
+  await act(other, 'rewind', { to_turn: 2 });
+  assertHas((await server.get(`/runs/${done.id}`)).worktree, { head_sha: done.worktree.head_sha });
+  answered.open();
+  assertHas((await rewinding).run, { published: await publishing, worktree: { has_changes: false } });
 });
 
 test('the command line and the dashboard publish a run', async () => {

@@ -255,6 +255,35 @@ test("a rewind during another run's command is no change of that run's", async (
   assert.deepEqual([read('sub/list'), exists('sub/d')], ['1\n2\n3\n4\n5\n', false]);
 });
 
+test("a merge during another run's command is no change of that run's", async () => {
+  const { run, spawn, act, server, cwd, read } = await project(shell);
+  const merged = await run({ prompt: 'echo merged > a.txt; rm -r sub; mkdir new; touch new/d.txt' });
+  const busy = await spawn({ prompt: `touch began; ${AWAIT_GO}; rm go`, isolation: 'off' });
+  await until('the command', () => fs.existsSync(`${cwd}/began`));
+  await act(merged, 'merge');
+  fs.writeFileSync(`${cwd}/go`, '');
+  await server.result(busy);
+  assert.deepEqual(await changed(server, busy), ['added began']);
+  await rewind(server, busy, 0);
+  assert.deepEqual([read('a.txt'), git(cwd, 'status', '--porcelain')], ['merged\n', '']);
+});
+
+test("what a step changes in a subfolder is in its workflow's diff, and goes with its rewind", async () => {
+  const { server, cwd, read, exists } = await world(shell, { files: { 'a/b/c.txt': 'zero\n' } });
+  const source = `
+    const below = { cwd: args + '/a/b' };
+    await agent('echo one >> c.txt', below);
+    await agent('echo two >> a/b/c.txt; touch top');
+    await Promise.all([agent('touch left', below), agent('touch right', below), agent('touch a/middle')]);`;
+  const flow = await server.post('/workflows', { script: source, args: cwd, cwd, wait_s: PATIENCE_S });
+  assert.deepEqual(await changed(server, flow), [
+    'modified a/b/c.txt',
+    ...['a/b/left', 'a/b/right', 'a/middle', 'top'].map((name) => `added ${name}`),
+  ]);
+  await rewind(server, flow, 0);
+  assert.deepEqual([read('a/b/c.txt'), fs.readdirSync(`${cwd}/a/b`), exists('top')], ['zero\n', ['c.txt'], false]);
+});
+
 test('a tracked file counts even after the run has told git to ignore it', async () => {
   const many = Object.fromEntries(Array.from({ length: 600 }, (_, n) => [`dist/${n}`, '']));
   const { run, server, cwd, read } = await world(

@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// What is at `path` now. Its content is stored, for a merge and for the way back.
-    fn look(&self, path: &Path) -> io::Result<Option<Version>> {
+    pub(super) fn look(&self, path: &Path) -> io::Result<Option<Version>> {
         let (parent, name) = split(path)?;
         let found = open_exact(parent, OFlags::RDONLY | OFlags::DIRECTORY)
             .and_then(|folder| Ok(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?));

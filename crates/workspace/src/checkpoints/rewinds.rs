@@ -1,9 +1,9 @@
-//! Keeping a rewind out of the checkpoints that other runs have open in the same folder.
+//! Keeping a rewind or a merge out of the checkpoints that other runs have open in the same folder.
 //!
-//! A rewind leaves a note: an empty file whose name has the time of its end, and two trees with what it found and what it
+//! Each leaves a note: an empty file whose name has the time of its end, and two trees with what it found and what it
 //! left at each absolute path.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::ops::Bound;
@@ -19,7 +19,32 @@ use super::tree::{Change, Entry, Kind, Tree, Version, is};
 /// The end that a note names while its rewind writes. Only after a crash does it stay.
 const LONGEST_REWIND_MS: i64 = 60_000;
 
+/// What is at some paths of a folder, and at the folders on the way to them.
+pub(crate) struct Looked {
+    root: PathBuf,
+    versions: BTreeMap<PathBuf, Option<Version>>,
+}
+
 impl Store {
+    /// For before something else than a run changes `paths` in `root`.
+    pub(crate) fn look_before(&self, root: PathBuf, paths: &[PathBuf]) -> io::Result<Looked> {
+        let _hold = self.hold()?;
+        let paths: BTreeSet<_> =
+            paths.iter().flat_map(|path| path.ancestors()).filter(|it| it.file_name().is_some()).collect();
+        let versions = paths.into_iter().map(|path| Ok((path.to_owned(), self.look(&root.join(path))?)));
+        Ok(Looked { versions: versions.collect::<io::Result<_>>()?, root })
+    }
+
+    /// Notes what has changed since as the work of no run.
+    pub(crate) fn note_since(&self, Looked { root, versions }: Looked) -> io::Result<()> {
+        let (_hold, mut plan) = (self.hold()?, Plan::new());
+        for (path, from) in versions {
+            let to = self.look(&root.join(&path))?;
+            plan.extend((from != to).then(|| (path.clone(), Change { path, from, to, is_ignored: false })));
+        }
+        self.as_rewind(&root, &plan, || Ok(()))
+    }
+
     /// Runs `write`, which carries out `plan` in `root`.
     pub(super) fn as_rewind(&self, root: &Path, plan: &Plan, write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let side = |version: fn(&Change) -> Option<Version>| {

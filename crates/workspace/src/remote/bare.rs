@@ -20,13 +20,6 @@ impl Bare {
         Ok(Self(folder.into()))
     }
 
-    /// One that reads the `objects` folder of another repository, which has `commit`, and nothing else of it. It blocks.
-    pub fn borrowing(folder: &Path, objects: &Path, commit: &str) -> io::Result<Self> {
-        let bare = Self::make(folder, commit)?;
-        fs::write(folder.join("objects/info/alternates"), format!("{}\n", objects.display()))?;
-        Ok(bare)
-    }
-
     pub fn path(&self) -> &Path {
         &self.0
     }

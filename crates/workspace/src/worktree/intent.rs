@@ -53,6 +53,22 @@ impl Git {
         disk::remove([self.intent_folder(run).join("intent"), self.intent_folder(run)]).await
     }
 
+    /// Keeps what `write` does to `paths` out of the checkpoint of any command that is running in the checkout `root`.
+    pub(super) async fn as_no_runs_change<T>(
+        &self,
+        root: PathBuf,
+        paths: Vec<PathBuf>,
+        write: impl Future<Output = T>,
+    ) -> T {
+        let store = self.checkpoints.clone();
+        let before = disk::blocking(move || store.look_before(root, &paths).map_err(|it| it.to_string())).await;
+        let (written, store) = (write.await, self.checkpoints.clone());
+        if let Err(fault) = disk::blocking(move || store.note_since(before?).map_err(|it| it.to_string())).await {
+            tracing::warn!(fault, "a merge may count as the change of a run that is working in its checkout");
+        }
+        written
+    }
+
     /// Rolls back a merge that was cut short, or returns it if it had gone through. The caller holds the merges' lock.
     pub(super) async fn recover(&self, run: RunId) -> Result<Option<Intent>> {
         let intent = disk::load::<Intent>(&self.intent_folder(run).join("intent"));
@@ -96,14 +112,16 @@ impl Intent {
         let status = ["-z", "--porcelain", "--untracked-files=no", "--no-renames", "--ignore-submodules=dirty"];
         let status = repo.git("status", status).run().await?.stdout;
         let edited = fields(&status).filter_map(|line| line.get(3..)).map(path_of).collect();
-        let aside = folder.join("files");
-        disk::blocking(move || set_aside(&root, &changes, &edited, &aside)).await?;
+        let (aside, top, paths) =
+            (folder.join("files"), root.clone(), changes.iter().map(|it| it.path.clone()).collect());
+        disk::blocking(move || set_aside(&top, &changes, &edited, &aside)).await?;
         if repo.current_branch().await? != Some(name) || repo.resolve(["HEAD"]).await? != [Some(self.old.clone())] {
             return Err("the checkout has just moved; try again".into());
         }
         disk::store(folder.join("intent"), self).await?;
         let flags = "--ff-only --quiet --no-overwrite-ignore --no-autostash --no-squash --no-verify-signatures";
-        let moved = repo.git("merge", flags.split(' ').chain([self.new.as_str()])).attempt().await?;
+        let merge = repo.git("merge", flags.split(' ').chain([self.new.as_str()]));
+        let moved = git.as_no_runs_change(root, paths, merge.attempt()).await?;
         if moved.status.success() { Ok(()) } else { Err(complaint(&moved)) }
     }
 

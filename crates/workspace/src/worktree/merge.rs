@@ -34,16 +34,28 @@ pub struct Merged {
     _turn: File,
 }
 
+/// The right to act on an ended run's files, until it is dropped.
+pub struct Turn {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        std::fs::remove_file(&self.path).ok();
+    }
+}
+
 impl Git {
     /// Of two merges at once, the second would start from a head that the first replaces.
     async fn take_turn(&self) -> Result<File> {
         record::lock(&self.in_home("merge.lock")).await
     }
 
-    /// Waits until no other merge, discard or rewind of `run` is under way. The turn lasts until the file is closed.
-    pub async fn take_turn_at(&self, run: RunId) -> Result<File> {
-        // Runs share 256 files, which never need to be removed.
-        record::lock(&self.in_home("turns").join(format!("{:02x}", run.0.as_bytes()[15]))).await
+    /// Waits until no other merge, publish, discard or rewind of `run` is under way.
+    pub async fn take_turn_at(&self, run: RunId) -> Result<Turn> {
+        let path = self.in_home("turns").join(run.to_string());
+        record::lock(&path).await.map(|lock| Turn { path, _lock: lock })
     }
 
     /// Rolls back a merge of `run` that was cut short. If it had gone through, returns it with its invocation.
@@ -194,8 +206,10 @@ impl Merged {
         let Intent { plan, checkout, changes, .. } = &intent;
         let mut lock = Locked::take(&plan.path).await?;
         let copy_out = async |tree: &str| {
-            let (repo, _) = plan.checkout_at(git, checkout.as_ref().unwrap_or(&plan.checkout))?;
-            ignored::copy_out(plan, &plan.lend_objects(git, repo), tree).await
+            let root = checkout.as_ref().unwrap_or(&plan.checkout);
+            let repo = plan.lend_objects(git, plan.checkout_at(git, root)?.0);
+            let paths = ignored::paths(&repo, Some(tree)).await?;
+            git.as_no_runs_change(root.clone(), paths, ignored::copy_out(plan, &repo, tree)).await
         };
         let not_copied = match &changes.ignored {
             Some(tree) if let Ok(differing) = copy_out(tree).await => differing,

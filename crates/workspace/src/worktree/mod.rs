@@ -56,7 +56,7 @@ pub use archive::{Archive, Parcel, over_limit};
 use git::Repo;
 pub use git::{Git, named};
 pub use grace::GracePeriod;
-pub use merge::{MergeOptions, Merged};
+pub use merge::{MergeOptions, Merged, Turn};
 pub use outgoing::Outgoing;
 pub use plan::Plan;
 pub use push::{Branches, Pusher, not_pushed};

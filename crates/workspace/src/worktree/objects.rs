@@ -29,17 +29,21 @@ const CACHE: &str = "object-cache";
 impl Plan {
     /// Links all that the user's repository holds now, and that of the run which this one started from.
     pub(super) async fn share_objects(&self, git: &Git) -> Result<()> {
-        let sources: Vec<_> = self.source_stores(git).collect();
+        self.link_objects(git, self.source_stores(git).collect(), self.shared()).await
+    }
+
+    /// Links into the git folder `to` as much of the user's repository, and of `sources`, as the sandbox may read.
+    pub(super) async fn link_objects(&self, git: &Git, sources: Vec<PathBuf>, to: PathBuf) -> Result<()> {
         let user = self.users_checkout(git).reading(sources.clone());
         let mut stores = vec![(self.common_dir.join("objects"), large_files(&user, &self.common_dir).await?)];
         stores.extend(sources.iter().map(|source| (source.join("objects"), source.join("lfs/objects"))));
         let cancel = CancellationToken::new();
         let _stops_the_thread = cancel.clone().drop_guard();
-        let (linker, shared) = (Linker { policy: user.policy, cache: git.in_home(CACHE), cancel }, self.shared());
+        let linker = Linker { policy: user.policy, cache: git.in_home(CACHE), cancel };
         let link = move || {
             let link = |(objects, large): &(PathBuf, PathBuf)| {
-                linker.link_objects(objects, &shared.join("objects"), 0)?;
-                linker.link_tree(large, &shared.join("lfs/objects"), 2)
+                linker.link_objects(objects, &to.join("objects"), 0)?;
+                linker.link_tree(large, &to.join("lfs/objects"), 2)
             };
             stores.iter().try_for_each(|store| link(store).map_err(disk::cannot("share the objects in", &store.0)))
         };
@@ -89,7 +93,7 @@ pub async fn large_file_ids(repo: &Repo, range: &[&str]) -> Result<BTreeSet<Stri
 }
 
 /// Where Git LFS keeps its objects.
-pub async fn large_files(repo: &Repo, git_dir: &Path) -> Result<PathBuf> {
+async fn large_files(repo: &Repo, git_dir: &Path) -> Result<PathBuf> {
     let storage = repo.git("config", ["--path", "lfs.storage"]).answer().await?;
     Ok(git_dir.join(storage.as_deref().unwrap_or("lfs")).join("objects"))
 }

@@ -1,5 +1,5 @@
-//! Pushing from the repository that has a run's branch. Git holds a credential here, so it is given that repository's
-//! objects, and none of its settings or hooks.
+//! Pushing from the repository that has a run's branch. Git holds a credential here and is outside the sandbox, so it is
+//! given links to that repository's objects, and none of its settings, hooks, alternates or symlinks.
 
 use std::process::Output;
 use std::{fs, io};
@@ -8,12 +8,15 @@ use api::{Code, Result};
 use tempfile::TempDir;
 
 use super::git::Git;
-use super::objects::{large_file_ids, large_files};
+use super::objects::large_file_ids;
 use super::{Plan, disk};
 use crate::remote::{Bare, Remote};
 
 /// How many ids one command line is given.
 const LARGE_FILES_AT_ONCE: usize = 500;
+/// What git says when it cannot pack a commit.
+const UNREADABLE: [&str; 4] =
+    ["fatal: unable to read", "fatal: bad tree object", "fatal: bad object", "fatal: Failed to traverse parents"];
 
 pub struct Pusher {
     git: Git,
@@ -38,22 +41,20 @@ impl Branches {
 impl Pusher {
     pub async fn new(git: &Git, plan: &Plan, remote: Remote) -> Result<Self> {
         let (user, plan) = (plan.users_repository(git), plan.clone());
-        let large = large_files(&user, &plan.common_dir).await.map_err(not_pushed)?;
         let (annex, common_dir, id) = (plan.annex(), plan.common_dir.clone(), plan.base_sha.clone());
         let make = move || -> io::Result<_> {
             fs::create_dir_all(&annex)?;
             let scratch = TempDir::new_in(annex)?;
-            let bare = Bare::borrowing(scratch.path(), &common_dir.join("objects"), &id)?;
+            let bare = Bare::make(scratch.path(), &id)?;
             if let Some(ends) = disk::read(&user.policy, &common_dir.join("shallow")) {
                 fs::write(bare.path().join("shallow"), ends)?;
             }
-            fs::create_dir(bare.path().join("lfs"))?;
-            std::os::unix::fs::symlink(large, bare.path().join("lfs/objects"))?;
             Ok((bare, scratch))
         };
         let made =
             disk::blocking(move || make().map_err(|error| format!("cannot make a folder to push from: {error}")));
         let (bare, _scratch) = made.await.map_err(not_pushed)?;
+        plan.link_objects(git, Vec::new(), bare.path().into()).await.map_err(not_pushed)?;
         Ok(Self { git: git.clone(), plan, remote, bare, _scratch })
     }
 
@@ -114,12 +115,16 @@ impl Pusher {
 
     fn refusal(&self, branch: &str, output: &Output) -> api::Error {
         let said = String::from_utf8_lossy(&output.stderr);
+        let quoted = api::text::one_line(&said, 1000);
+        if said.lines().any(|line| UNREADABLE.iter().any(|start| line.starts_with(start))) {
+            return not_pushed(format!(
+                "its history needs objects that the repository lacks, or borrows from where no run of it may read \
+                 (git: {quoted})"
+            ));
+        }
         match said.contains("[remote rejected]") {
-            true => Code::RemoteFailed.because(format!(
-                "the repository {} refused the push to {branch} (git: {})",
-                self.remote.url,
-                api::text::one_line(&said, 1000)
-            )),
+            true => Code::RemoteFailed
+                .because(format!("the repository {} refused the push to {branch} (git: {quoted})", self.remote.url)),
             false => self.remote.failure(output),
         }
     }

@@ -54,6 +54,7 @@ impl Publisher {
     }
 
     async fn publish_ended(&self, caller: &Caller, run: &str, asked: PublishOptions) -> Result<Publication> {
+        let _turn = self.worktrees.take_turn(caller, run).await?;
         let mut stored = self.worktrees.with_saved_branch(caller, run).await?;
         let invocation = stored.run.status.invocation;
         let nothing = || Code::NoWorktree.because("the run's branch has no commit that its target lacks");

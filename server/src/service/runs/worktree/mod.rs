@@ -3,14 +3,13 @@
 mod rewind;
 mod sweep;
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use api::operations::{DiscardRun, MergeRun};
 use api::{Code, Commit, Diff, IncidentKind, Merge, Phase, Result, Run, RunHead, RunRef};
 use journal::{Checkpoints, Record, Step};
 use workspace::process::Lease;
-use workspace::worktree::{Git, MergeOptions, Merged, Plan, Saved, Worktree};
+use workspace::worktree::{Git, MergeOptions, Merged, Plan, Saved, Turn, Worktree};
 
 use super::to_the_end;
 use crate::home::Home;
@@ -185,8 +184,8 @@ impl Worktrees {
         work.require_branch().map(|()| work.stored)
     }
 
-    /// Merges, discards and rewinds of one run take turns, since each acts on what the one before has left.
-    pub(super) async fn take_turn(&self, caller: &Caller, run: &str) -> Result<File> {
+    /// Merges, publishes, discards and rewinds of one run take turns, since each acts on what the one before has left.
+    pub(in crate::service) async fn take_turn(&self, caller: &Caller, run: &str) -> Result<Turn> {
         let run = self.access.find_run(caller, run).await?.run.head.id;
         self.git.take_turn_at(run).await.map_err(|fault| Code::Unavailable.because(fault))
     }
