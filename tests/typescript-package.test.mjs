@@ -28,7 +28,9 @@ const USE = `
 
 const TYPED = `
   import { createClient, type Run } from '@subagentd/client';
+  import { sendCheckout } from '@subagentd/client/checkout';
   const client = createClient({ token: '' });
+  await client.call('runs.spawn', { prompt: 'Go.', ...(await sendCheckout(client, '.')) });
   const answer: string | null = (await client.call('runs.result', { run: 'explore' })).result;
   for await (const run of client.list('runs.list')) run satisfies Run;
   for await (const event of client.events()) if (event.type === 'run.delta') event.offset.toFixed();

@@ -8,6 +8,7 @@
 mod admin;
 mod agents;
 mod attachment;
+mod checkout;
 mod checks;
 mod error;
 mod event;
@@ -41,6 +42,7 @@ mod worktree;
 pub use admin::*;
 pub use agents::*;
 pub use attachment::*;
+pub use checkout::*;
 pub use checks::*;
 pub use error::*;
 pub use event::*;

@@ -158,6 +158,13 @@ operations! {
     PublishRun: "runs.publish", Post "/runs/{run}/publish", Member, Publish => 200 Publication;
     /// Deletes an ended run's branch, and its folder.
     DiscardRun: "runs.discard", Post "/runs/{run}/discard", Member + Folder, RunRef => 200 Commit;
+    /// Returns an ended run's changes as git objects, for the client to merge into the checkout that it sent.
+    GetPack: "runs.pack", Get "/runs/{run}/pack", Member + Credentials, RunRef => 200 Pack;
+
+    /// Says whether the server has a client's folder, and by which URL it would fetch that folder's remote.
+    LocateCheckout: "checkouts.locate", Get "/checkouts/locate", Member, CheckoutQuery => 200 Located;
+    /// Stores a part of a git pack, for `repo.sent`. It lasts an hour, or as long as the runs that start from it.
+    CreateUpload: "uploads.create", Post "/uploads", Member, NewUpload => 201 Upload;
 
     /// Lists evicted runs, newest first.
     ListTombstones: "tombstones.list", Get "/tombstones", Viewer, Paging => 200 Page<Tombstone>;

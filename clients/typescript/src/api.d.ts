@@ -708,6 +708,65 @@ export interface Methods {
     result: Commit;
   };
   /**
+   * Returns an ended run's changes as git objects, for the client to merge into the checkout that it sent. Least role: `member`.
+   */
+  'runs.pack': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Pack;
+  };
+  /**
+   * Says whether the server has a client's folder, and by which URL it would fetch that folder's remote. Least role: `member`.
+   */
+  'checkouts.locate': {
+    params: {
+      /**
+       * A folder's absolute path on the client's machine.
+       */
+      cwd?: string;
+      /**
+       * The URL of its remote, with no credential.
+       */
+      url?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: Located;
+  };
+  /**
+   * Stores a part of a git pack, for `repo.sent`. It lasts an hour, or as long as the runs that start from it. Least role: `member`.
+   */
+  'uploads.create': {
+    params: UploadsCreateRequest;
+    result: Upload;
+  };
+  /**
    * Lists evicted runs, newest first. Least role: `viewer`.
    */
   'tombstones.list': {
@@ -1852,13 +1911,36 @@ export interface RunsSpawnRequest {
 }
 export interface Repo {
   /**
-   * An https, http, ssh, git or file URL, or `user@host:path`. It must hold no credential.
+   * An https, http, ssh, git or file URL, or `user@host:path`. It must hold no credential. Only `sent` can do without.
    */
-  url: string;
+  url?: string;
   /**
-   * A branch, a tag, a commit's whole id, or a ref such as `refs/pull/7/head`. Default: the default branch.
+   * A branch, a tag, a commit's whole id, or a ref such as `refs/pull/7/head`. Default: the default branch. With `sent`,
+   * it is what that builds on, and is needed only if no branch or tag has that.
    */
   ref?: string;
+  sent?: Sent;
+}
+/**
+ * A client's checkout, as it stood. Each commit is given by its whole id.
+ */
+export interface Sent {
+  /**
+   * The commit that was checked out.
+   */
+  head: string;
+  /**
+   * The branch that was checked out, if any.
+   */
+  branch?: string;
+  /**
+   * A commit whose only parent is `head`, and which has the files as they were. It is never published.
+   */
+  uncommitted?: string;
+  /**
+   * Up to 16 uploads. Joined in this order, they are a git pack of all that the remote lacks of these commits.
+   */
+  uploads?: string[];
 }
 /**
  * Where a run's work goes when it completes.
@@ -2987,6 +3069,74 @@ export interface RunsDiscardRequest {
    * The owner to act for. Only an admin may name another than its own.
    */
   owner?: string | null;
+}
+/**
+ * A run's changes, as git objects.
+ */
+export interface Pack {
+  /**
+   * The last commit of its branch. Its changes are those from `worktree.base_sha` to this.
+   */
+  tip: string;
+  /**
+   * The last of its commits as they follow on from `repo.sent.head`, without the uncommitted work that was sent.
+   * `null` if they cannot be separated from that.
+   */
+  history: string | null;
+  /**
+   * A tree of the files that it wrote to ignored paths.
+   */
+  ignored: string | null;
+  /**
+   * A git pack, in base64, of all that these and the base have beyond `repo.sent.head`.
+   */
+  data: string;
+}
+/**
+ * How the server could get at a client's checkout.
+ */
+export interface Located {
+  /**
+   * That of the node which answered.
+   */
+  site: string;
+  folder: ServerFolder | null;
+  /**
+   * What to give as `repo.url`, unless the token may not use the remote. Where `[remotes]` has the same repository
+   * by HTTP in place of SSH, or the reverse, it is that URL.
+   */
+  url: string | null;
+}
+export interface ServerFolder {
+  /**
+   * Its `ctime`, in milliseconds since 1970. A copy of a folder has another.
+   */
+  changed_at_ms: number;
+  /**
+   * The token or the server has `roots`, and they hold it.
+   */
+  is_under_roots: boolean;
+}
+export interface UploadsCreateRequest {
+  /**
+   * Up to 4 MiB, in base64.
+   */
+  data: string;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
+}
+export interface Upload {
+  id: string;
 }
 /**
  * One page of a list.

@@ -5,7 +5,7 @@ import { KEYED, READS } from './repeats.js';
 
 /** @import { Connection } from './connection.js' */
 
-const REPEATABLE = [...READS, ...KEYED, 'runs.stop', 'runs.consume', 'notifications.ack'];
+const REPEATABLE = [...READS, ...KEYED, 'runs.stop', 'runs.consume', 'notifications.ack', 'uploads.create'];
 
 /** An attempt that lasted this long was a wait that got cut, so the server has only just left. */
 const LONG_ATTEMPT_MS = 20_000;

@@ -9,6 +9,8 @@ export const READS = [
   'runs.output',
   'runs.incidents',
   'runs.diff',
+  'runs.pack',
+  'checkouts.locate',
   'tombstones.list',
   'mentions.list',
   'notifications.list',

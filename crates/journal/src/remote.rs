@@ -11,11 +11,22 @@ use crate::{Invocation, Setup};
 /// A repository elsewhere, and with whose rights it is fetched.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
-    pub url: String,
+    /// `None` for a checkout that has no remote, and was sent whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<Box<api::Sent>>,
     pub owner: String,
     pub by_admin: bool,
+}
+
+impl Origin {
+    /// The parts of the pack that was sent, if one was.
+    pub fn uploads(&self) -> &[uuid::Uuid] {
+        self.sent.as_ref().map_or(&[], |sent| &sent.uploads)
+    }
 }
 
 /// A run that has been admitted, and that the node which claims it is yet to resolve.
@@ -44,7 +55,7 @@ pub struct Cloned {
     /// The run that it was made for. The runs under that share it.
     pub id: RunId,
     pub origin: Origin,
-    /// What the ref stood for when it was fetched.
+    /// What the ref stood for when it was fetched, or what a checkout that was sent started from.
     pub commit: String,
     /// For a fork, the clones that may hold what it starts with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -42,9 +42,12 @@ impl Ended {
             }
         }
         match &status.worktree {
-            Some(api::Worktree { has_changes: true, .. }) if run.head.repo.is_some() => {
+            Some(api::Worktree { has_changes: true, .. }) if let Some(repo) = &run.head.repo => {
                 note(&format!("See its changes: subagentd diff {name}"));
-                if status.published.is_none() {
+                if repo.sent.is_some() {
+                    note(&format!("Take them: subagentd merge {name}"));
+                }
+                if status.published.is_none() && repo.url.is_some() {
                     note(&format!("Propose them: subagentd publish {name} --pr"));
                 }
             }

@@ -3,6 +3,7 @@
 mod activity;
 mod answers;
 mod approvals;
+mod checkout;
 mod client;
 mod commands;
 mod connect;
@@ -16,6 +17,7 @@ mod help;
 mod human;
 mod input;
 mod output;
+mod place;
 mod review;
 mod status;
 mod table;

@@ -1,9 +1,10 @@
 //! The flags that describe a spawn, which `run` and `schedule create` share.
 
 use anyhow::{Context, Result};
-use api::{MAX_BODY_BYTES, Object, PublishOptions, PullRequest, Repo, SandboxMode, Spawn};
+use api::{MAX_BODY_BYTES, Object, PublishOptions, PullRequest, SandboxMode, Spawn};
 
 use super::input::{self, Budget, Worker, word};
+use super::place::Place;
 
 #[derive(clap::Args)]
 pub struct Task {
@@ -39,29 +40,6 @@ pub struct Task {
     /// A JSON Schema that the answer must fit, or a file that holds one
     #[arg(long, value_name = "JSON|FILE", value_parser = schema)]
     schema: Option<Object>,
-}
-
-#[derive(clap::Args)]
-pub struct Place {
-    /// A repository's URL, which the server fetches and works in
-    #[arg(long, value_name = "URL")]
-    repo: Option<String>,
-    /// Its branch, tag or commit, or a ref such as refs/pull/7/head [default: its default branch]
-    #[arg(long = "ref", value_name = "REF", requires = "repo")]
-    reference: Option<String>,
-    /// The folder to work in; with --repo, a folder of the repository [default: the current one, or its top]
-    #[arg(long, value_name = "FOLDER")]
-    cwd: Option<String>,
-}
-
-impl Place {
-    /// The `repo` and the `cwd` of a call.
-    pub fn parameters(&self) -> Result<(Option<Repo>, Option<String>)> {
-        Ok(match (self.repo.clone(), self.cwd.clone()) {
-            (Some(url), cwd) => (Some(Repo { url, reference: self.reference.clone() }), cwd),
-            (None, cwd) => (None, Some(cwd.map_or_else(input::cwd, |cwd| input::folder(cwd.as_ref()))?)),
-        })
-    }
 }
 
 #[derive(clap::Args)]
@@ -120,14 +98,12 @@ impl Task {
         "schema",
     ];
 
+    /// It has no `repo` or `cwd` yet, since those depend on the server.
     pub fn spawn(self, prompt: &[String], budget: Budget) -> Result<Spawn> {
-        let (repo, cwd) = self.place.parameters()?;
         let pull_request = self.proposal.pull_request();
         let publishes = self.publish.is_some() || pull_request.is_some();
         Ok(Spawn {
             prompt: input::text("prompt", prompt)?,
-            repo,
-            cwd,
             isolation: self.worker.isolation(),
             agent: self.worker.agent,
             model: self.worker.model,

@@ -18,6 +18,7 @@ use super::access::Access;
 use super::admin::Admin;
 use super::agents::Agents;
 use super::archive::Archives;
+use super::checkouts::Checkouts;
 use super::checks::Checks;
 use super::equipment::Provisioner;
 use super::events::Events;
@@ -70,6 +71,7 @@ pub struct Parts {
     pub worktrees: Worktrees,
     admin: Admin,
     agents: Agents,
+    checkouts: Checkouts,
     checks: Checks,
     compactor: Compactor,
     control: Control,
@@ -127,6 +129,7 @@ impl App {
         let publisher = part!(Publisher: config, store, access, git, worktrees);
         Ok(Self(Arc::new(Parts {
             admin: part!(Admin: store),
+            checkouts: part!(Checkouts: config, store, site),
             checks: part!(Checks: config, store, catalog, agents),
             compactor: part!(Compactor: config, store, access, catalog),
             events: part!(Events: feed, access),
@@ -203,6 +206,7 @@ dispatch! {
     admin: GetUsage, ListNodes;
     agents: ListAgents, GetAgent, PutAgent, DeleteAgent, ListModels;
     changes: GetDiff, RewindRun;
+    checkouts: LocateCheckout, CreateUpload;
     checks: ListChecks;
     compactor: CompactRun;
     control: SteerRun, StopRun, ApproveCall, AnswerCall;
@@ -223,5 +227,5 @@ dispatch! {
     tools: ListTools, CallTool;
     transcripts: GetDraft, GetTranscript;
     workflows: CreateWorkflow, GetWorkflow, ListWorkflows, RetryWorkflow;
-    worktrees: MergeRun, DiscardRun;
+    worktrees: MergeRun, DiscardRun, GetPack;
 }

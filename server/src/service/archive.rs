@@ -56,8 +56,19 @@ impl Archive for Opened {
     fn connect<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, Result<Remote>> {
         let role = if origin.by_admin { Role::Admin } else { Role::Member };
         let principal = Principal { role, owner: origin.owner.clone(), scope: String::new(), token: None, run: None };
-        let url = Url::parse(&origin.url).map_err(invalid);
+        let url = Url::parse(origin.url.as_deref().unwrap_or_default()).map_err(invalid);
         Box::pin(blocking_with(&self.0.config, move |config| remotes::connect(config, &principal, &url?)))
+    }
+
+    fn uploaded<'a>(&'a self, clone: RunId, origin: &'a Origin) -> BoxFuture<'a, Result<Vec<u8>>> {
+        Box::pin(async move {
+            let (store, mut pack) = (&self.0.store, Vec::new());
+            self.call(|| store.keep_uploads(&origin.owner, origin.uploads(), clone)).await?;
+            for &id in origin.uploads() {
+                pack.extend(self.call(|| store.upload(id)).await?);
+            }
+            Ok(pack)
+        })
     }
 
     fn labels(&self, clone: RunId) -> BoxFuture<'_, Result<Vec<Vec<u8>>>> {

@@ -8,6 +8,7 @@ mod agents;
 mod app;
 mod archive;
 mod caller;
+mod checkouts;
 mod checks;
 mod credentials;
 mod equipment;

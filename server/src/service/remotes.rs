@@ -23,6 +23,14 @@ pub(super) fn find<'a>(
     }
 }
 
+/// The URL by which the caller may use a repository, if there is one. That of a remote comes first, for its credential.
+pub(super) fn usable_spelling(config: &Config, principal: &Principal, url: Url) -> Option<Url> {
+    let respelled = config.remotes.values().filter_map(|remote| url.respelled_under(&remote.url));
+    let is_of_remote = |url: &Url| matches!(find(config, principal, url), Ok(Some(_)));
+    let found = [url.clone()].into_iter().chain(respelled).find(is_of_remote);
+    found.or_else(|| find(config, principal, &url).is_ok().then_some(url))
+}
+
 /// The repository at `url`, with the credential that the caller may use for it. It blocks.
 pub(super) fn connect(config: &Config, principal: &Principal, url: &Url) -> Result<Remote> {
     let access = match find(config, principal, url)? {

@@ -33,6 +33,7 @@ pub mod survey;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod uploads;
 mod usage;
 mod write;
 mod writer;

@@ -10,7 +10,7 @@ use super::{DATABASE_TIMEOUT, Epoch, Store, failure, purged, with_timeout, withi
 /// The slowest transfer that is not taken for an outage.
 const BYTES_PER_SECOND: u64 = 1 << 20;
 
-fn patience_for(bytes: u64) -> Duration {
+pub(super) fn patience_for(bytes: u64) -> Duration {
     DATABASE_TIMEOUT + Duration::from_secs(bytes / BYTES_PER_SECOND)
 }
 

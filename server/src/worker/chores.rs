@@ -20,6 +20,7 @@ pub async fn do_chores(app: App) {
         every(HOUR, || app.store.forget_old_nodes()),
         every(HOUR, || app.store.forget_old_uptimes()),
         every(HOUR, || app.store.forget_unclaimed_deliveries()),
+        every(HOUR, || app.store.forget_unused_uploads()),
         super::schedules::fire_schedules(&app),
         super::webhooks::post_ends(&app),
         every(HOUR, || app.changes.collect()),

@@ -1,6 +1,7 @@
 //! The address of a repository, in the forms that mean the same to git, to a server and to a comparison of prefixes.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,41 @@ impl Url {
         Ok(Self { text: text.into(), scheme, user: user.into(), host: host.to_ascii_lowercase(), path: path.into() })
     }
 
+    /// The URL of a remote as the settings of `checkout` have it. There git also takes a path, a host with no user, and a
+    /// credential, which is the checkout's own and is left out.
+    pub fn of_remote(written: &str, checkout: &Path) -> Result<Self, String> {
+        let start = written.split('/').next().unwrap_or_default();
+        Self::parse(&match (written.split_once("://"), written.split_once(':')) {
+            (Some((scheme, rest)), _) => {
+                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                let (login, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+                let user = login.split(':').next().filter(|user| scheme == "ssh" && !user.is_empty());
+                let path = path.split(['?', '#']).next().unwrap_or_default();
+                format!("{scheme}://{}{host}{path}", user.map(|user| format!("{user}@")).unwrap_or_default())
+            }
+            (None, Some((host, path))) if start.contains(':') => match host.contains('@') {
+                true => written.into(),
+                false => format!("ssh://{host}/{}", path.trim_start_matches('/')),
+            },
+            _ => {
+                let path = checkout.join(written);
+                format!("file://{}", path.canonicalize().unwrap_or(path).to_string_lossy().replace(' ', "%20"))
+            }
+        })
+    }
+
+    /// The same repository under `prefix`, where only one of the two is reached by SSH. A forge serves a repository at the
+    /// same path either way.
+    pub fn respelled_under(&self, prefix: &Self) -> Option<Self> {
+        if (self.scheme == "ssh") == (prefix.scheme == "ssh") || self.host_name() != prefix.host_name() {
+            return None;
+        }
+        let start = prefix.text.strip_suffix(&prefix.path)?;
+        let slash = if prefix.starts_at_home() { "" } else { "/" };
+        let respelled = Self::parse(&format!("{start}{slash}{}", self.path.trim_start_matches('/')));
+        respelled.ok().filter(|url| url.is_under(prefix))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -74,8 +110,15 @@ impl Url {
     }
 
     fn origin(&self) -> (&str, &str, &str, bool) {
-        let starts_at_home = !self.text.contains("://") && !self.path.starts_with('/');
-        (self.scheme, &self.user, &self.host, starts_at_home)
+        (self.scheme, &self.user, &self.host, self.starts_at_home())
+    }
+
+    fn starts_at_home(&self) -> bool {
+        !self.text.contains("://") && !self.path.starts_with('/')
+    }
+
+    fn host_name(&self) -> &str {
+        self.host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(&self.host, |(name, _)| name)
     }
 }
 
@@ -178,6 +221,35 @@ mod tests {
             "file://hunter2/app",
         ] {
             assert!(Url::parse(text).is_err_and(|fault| !fault.contains("hunter2")), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_remote_of_a_checkout_loses_its_credential() {
+        for (written, url) in [
+            ("https://ann:hunter2@forge.test/acme/app.git?token=hunter2", "https://forge.test/acme/app.git"),
+            ("https://hunter@2@forge.test:8443/app", "https://forge.test:8443/app"),
+            ("ssh://git:hunter2@forge.test/app", "ssh://git@forge.test/app"),
+            ("git@forge.test:acme/app.git", "git@forge.test:acme/app.git"),
+            ("work:acme/app", "ssh://work/acme/app"),
+            ("/no/such/a b", "file:///no/such/a%20b"),
+        ] {
+            assert_eq!(Url::of_remote(written, Path::new("/")).unwrap().as_str(), url);
+        }
+    }
+
+    #[test]
+    fn a_url_is_respelled_between_ssh_and_http_only_within_a_prefix() {
+        let respelled = |url, prefix| Url::parse(url).unwrap().respelled_under(&Url::parse(prefix).unwrap());
+        for (url, prefix, expected) in [
+            ("git@forge.test:acme/app.git", "https://forge.test/acme/", Some("https://forge.test/acme/app.git")),
+            ("ssh://git@forge.test:22/acme/app", "http://forge.test:3000", Some("http://forge.test:3000/acme/app")),
+            ("https://forge.test/acme/app", "git@forge.test:acme", Some("git@forge.test:acme/app")),
+            ("git@forge.test:other/app", "https://forge.test/acme", None),
+            ("git@other.test:acme/app", "https://forge.test/acme", None),
+            ("http://forge.test:81/acme/app", "https://forge.test/acme", None),
+        ] {
+            assert_eq!(respelled(url, prefix).as_ref().map(Url::as_str), expected, "{url}");
         }
     }
 

@@ -21,6 +21,9 @@ use crate::remote::Remote;
 pub trait Archive: Send + Sync {
     fn connect<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, api::Result<Remote>>;
 
+    /// The pack that a client has sent, which is from then on kept for `clone` too.
+    fn uploaded<'a>(&'a self, clone: RunId, origin: &'a Origin) -> BoxFuture<'a, api::Result<Vec<u8>>>;
+
     /// Those of a clone's parcels, oldest first.
     fn labels(&self, clone: RunId) -> BoxFuture<'_, api::Result<Vec<Vec<u8>>>>;
 

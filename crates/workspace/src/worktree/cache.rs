@@ -13,7 +13,7 @@ use journal::{Digest, Origin};
 
 use super::git::{Git, Repo};
 use super::{Result, disk, record};
-use crate::remote::{Bare, Ref, Remote};
+use crate::remote::{Bare, Ref, Remote, Url};
 use crate::sandbox::Grants;
 
 const FOLDER: &str = "repositories";
@@ -37,7 +37,7 @@ pub fn failed(fault: String) -> api::Error {
 impl Cached {
     pub async fn take(git: &Git, origin: &Origin) -> api::Result<Self> {
         let remote = git.archive().map_err(failed)?.connect(origin).await?;
-        let key = Digest::of(format!("{}\n{}\n{}", origin.owner, origin.by_admin, origin.url).as_bytes());
+        let key = Digest::of(format!("{}\n{}\n{}", origin.owner, origin.by_admin, remote.url).as_bytes());
         let path = git.in_home(FOLDER).join(key.to_string());
         let lock = record::lock_patiently(&path.with_extension("lock")).await.map_err(failed)?;
         lock.set_modified(SystemTime::now()).ok();
@@ -49,11 +49,16 @@ impl Cached {
         self.bare.path()
     }
 
+    pub fn url(&self) -> &Url {
+        &self.remote.url
+    }
+
     /// Brings all branches and tags up to date, and points [`WANTED`] at `wanted`.
-    pub async fn fetch(&self, wanted: &Ref) -> api::Result<()> {
+    pub async fn fetch(&self, wanted: Option<&Ref>) -> api::Result<()> {
         let options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"];
-        let wanted = format!("+{}:{WANTED}", wanted.as_str());
-        let refspecs = [&wanted, "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"];
+        let wanted = wanted.map(|wanted| format!("+{}:{WANTED}", wanted.as_str()));
+        let all = ["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"];
+        let refspecs: Vec<_> = wanted.as_deref().into_iter().chain(all).collect();
         // Git would prune it as stale, and then take it for up to date.
         disk::remove([self.path().join(WANTED)]).await.map_err(failed)?;
         let mut output = self.remote.git(&self.bare, "fetch", &options, &refspecs).await?;

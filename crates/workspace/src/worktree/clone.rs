@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::cache::{Cached, WANTED, failed};
 use super::git::Git;
 use super::plan::branch_of;
-use super::{Plan, Result, disk, record};
-use crate::remote::{Bare, Ref};
+use super::{Plan, Result, disk, record, sent};
+use crate::remote::{Bare, Ref, Url};
 
 const NOTES: &str = "subagentd.json";
 
@@ -48,7 +48,7 @@ impl Plan {
     /// Fetches `origin` now, unless an earlier try has, and plans the run's worktree of it.
     pub async fn fetch(git: &Git, run: RunId, origin: Origin, subfolder: PathBuf) -> api::Result<Self> {
         let path = Cloned::path_in(git.worktrees(), run);
-        let Notes { commit, branch, .. } = lock_clone(git, &path, &origin, None).await?.notes;
+        let Notes { commit, branch, .. } = lock_clone(git, &path, run, &origin, None).await?.notes;
         let plan = Self(WorktreePlan {
             path: git.folder_of(run),
             branch: branch_of(run),
@@ -91,7 +91,7 @@ impl Plan {
     /// Makes the clone again if this disk lacks it.
     pub(super) async fn lock_clone(&self, git: &Git, cloned: &Cloned) -> Result<LockedClone> {
         let known = Some((cloned.commit.as_str(), self.target.clone()));
-        lock_clone(git, &self.common_dir, &cloned.origin, known).await.map_err(|error| error.detail)
+        lock_clone(git, &self.common_dir, cloned.id, &cloned.origin, known).await.map_err(|error| error.detail)
     }
 }
 
@@ -99,6 +99,7 @@ impl Plan {
 async fn lock_clone(
     git: &Git,
     path: &Path,
+    id: RunId,
     origin: &Origin,
     known: Option<(&str, Option<String>)>,
 ) -> api::Result<LockedClone> {
@@ -107,7 +108,7 @@ async fn lock_clone(
     let notes = match found.filter(|notes| known.as_ref().is_none_or(|(commit, _)| notes.commit == *commit)) {
         Some(notes) => notes,
         None => {
-            let made = Box::pin(make(git, path, origin, known)).await;
+            let made = Box::pin(make(git, path, id, origin, known)).await;
             git.trim_repository_cache().await.ok();
             made?
         }
@@ -115,54 +116,90 @@ async fn lock_clone(
     Ok(LockedClone { notes, path: path.into(), _lock: lock })
 }
 
-async fn make(git: &Git, path: &Path, origin: &Origin, known: Option<(&str, Option<String>)>) -> api::Result<Notes> {
+async fn make(
+    git: &Git,
+    path: &Path,
+    id: RunId,
+    origin: &Origin,
+    known: Option<(&str, Option<String>)>,
+) -> api::Result<Notes> {
+    let draft = path.with_extension("new");
+    disk::remove([draft.clone()]).await.map_err(failed)?;
+    let (commit, branch) = match &origin.sent {
+        Some(checkout) => {
+            sent::make_clone(git, &draft, id, origin, checkout).await?;
+            (checkout.start().to_owned(), checkout.branch.clone())
+        }
+        None => make_from_remote(git, &draft, origin, known).await?,
+    };
+    let notes = Notes { copy: rand::random(), commit, branch, followed: BTreeSet::new() };
+    disk::store(draft.join(NOTES), &notes).await.map_err(failed)?;
+    disk::remove([path.to_owned()]).await.map_err(failed)?;
+    fs::rename(draft, path).map_err(disk::cannot("make", path)).map_err(failed)?;
+    Ok(notes)
+}
+
+/// Returns the commit that was asked for, and the branch that it is the tip of.
+async fn make_from_remote(
+    git: &Git,
+    folder: &Path,
+    origin: &Origin,
+    known: Option<(&str, Option<String>)>,
+) -> api::Result<(String, Option<String>)> {
     let cached = Cached::take(git, origin).await?;
     let asked = Ref::parse(origin.reference.as_deref().unwrap_or("HEAD")).map_err(failed)?;
     let (commit, branch) = match known {
         Some((commit, branch)) => {
             // Some servers hand out a commit only by the name of a ref.
-            if cached.fetch(&Ref::parse(commit).map_err(failed)?).await.is_err() {
-                cached.fetch(&asked).await?;
+            if cached.fetch(Some(&Ref::parse(commit).map_err(failed)?)).await.is_err() {
+                cached.fetch(Some(&asked)).await?;
             }
             (commit, branch)
         }
         None if asked.as_str() == "HEAD" => {
-            let (fetched, branch) = tokio::join!(cached.fetch(&asked), cached.default_branch());
+            let (fetched, branch) = tokio::join!(cached.fetch(Some(&asked)), cached.default_branch());
             fetched.map(|()| (WANTED, branch))?
         }
         None => {
-            cached.fetch(&asked).await?;
+            cached.fetch(Some(&asked)).await?;
             (WANTED, Some(asked.as_str().trim_start_matches("refs/heads/").to_owned()))
         }
     };
     let is_first = commit == WANTED;
     let tip = format!("refs/remotes/origin/{}", branch.as_deref().unwrap_or_default());
-    let (commit, format) = (format!("{commit}^{{commit}}"), "--format=%(objectname) %(refname)");
-    let listing = cached.repo.git("for-each-ref", [format, "refs/remotes", "refs/tags"]).text();
-    let ([commit, tip], mut refs) = tokio::try_join!(cached.repo.resolve([&commit, &tip]), listing).map_err(failed)?;
+    let [commit, tip] = cached.repo.resolve([&format!("{commit}^{{commit}}"), &tip]).await.map_err(failed)?;
     let problem =
         if is_first { "has no commit at that ref" } else { "no longer has the commit that the run started from" };
-    let commit = commit.ok_or_else(|| failed(format!("the repository {} {problem}", origin.url)))?;
+    let commit = commit.ok_or_else(|| failed(format!("the repository {} {problem}", cached.url())))?;
     let branch = branch.filter(|name| (!is_first || tip.as_ref() == Some(&commit)) && Ref::parse(name).is_ok());
+    fill(folder, Some(&cached), branch.as_deref().map(|name| (name, commit.as_str()))).await.map_err(failed)?;
+    Ok((commit, branch))
+}
+
+/// Makes a repository in `folder` with the objects and refs of `cached`, and one branch, given by its name and commit.
+pub(super) async fn fill(folder: &Path, cached: Option<&Cached>, branch: Option<(&str, &str)>) -> Result<()> {
+    let (mut refs, mut remote) = (String::new(), None);
+    if let Some(cached) = cached {
+        let args = ["--format=%(objectname) %(refname)", "refs/remotes", "refs/tags"];
+        refs = cached.repo.git("for-each-ref", args).text().await?;
+        remote = Some((cached.url().clone(), cached.packs(), cached.path().join("shallow")));
+    }
     // Git allows no branch `subagentd` beside the run's.
-    if let Some(name) = branch.as_ref().filter(|name| *name != "subagentd") {
+    if let Some((name, commit)) = branch.filter(|(name, _)| *name != "subagentd") {
         refs += &format!("\n{commit} refs/heads/{name}");
     }
-
-    let notes = Notes { copy: rand::random(), commit, branch, followed: BTreeSet::new() };
-    let (draft, packs, shallow) = (path.with_extension("new"), cached.packs(), cached.path().join("shallow"));
-    disk::remove([path.to_owned(), draft.clone()]).await.map_err(failed)?;
-    let (folder, url) = (draft.clone(), origin.url.clone());
-    let fill = move || fill(&folder, &url, &packs, &refs, &shallow).map_err(disk::cannot("make", &folder));
-    disk::blocking(fill).await.map_err(failed)?;
-    disk::store(draft.join(NOTES), &notes).await.map_err(failed)?;
-    fs::rename(draft, path).map_err(disk::cannot("make", path)).map_err(failed)?;
-    Ok(notes)
+    let refs: String = refs.lines().filter(|it| !it.is_empty()).flat_map(|it| [it, "\n"]).collect();
+    let folder = folder.to_owned();
+    disk::blocking(move || {
+        let made = Bare::make(&folder, "").and_then(|_| fs::write(folder.join("packed-refs"), refs));
+        made.and_then(|()| remote.map_or(Ok(()), |(url, packs, shallow)| add_remote(&folder, &url, &packs, &shallow)))
+            .map_err(disk::cannot("make", &folder))
+    })
+    .await
 }
 
 /// The run has no credential to download large files with, so Git LFS is told to leave its pointers.
-fn fill(folder: &Path, url: &str, packs: &[PathBuf], refs: &str, shallow: &Path) -> io::Result<()> {
-    Bare::make(folder, "")?;
+fn add_remote(folder: &Path, url: &Url, packs: &[PathBuf], shallow: &Path) -> io::Result<()> {
     for (pack, name) in packs.iter().filter_map(|pack| Some((pack, pack.file_name()?))) {
         let link = folder.join("objects/pack").join(name);
         fs::hard_link(pack, &link).or_else(|_| fs::copy(pack, &link).map(drop))?;
@@ -170,10 +207,6 @@ fn fill(folder: &Path, url: &str, packs: &[PathBuf], refs: &str, shallow: &Path)
     if shallow.exists() {
         fs::copy(shallow, folder.join("shallow"))?;
     }
-    fs::write(
-        folder.join("packed-refs"),
-        refs.lines().filter(|it| !it.is_empty()).flat_map(|it| [it, "\n"]).collect::<String>(),
-    )?;
     let settings = format!(
         "[remote \"origin\"]\n\turl = \"{url}\"\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[lfs]\n\tfetchexclude = *\n"
     );

@@ -83,6 +83,10 @@ impl Plan {
     /// The latest commit of the user's in the history of `tip`: one that is on the target, or that was when the run
     /// started. So what the user has since rebased or dropped does not become the run's work.
     pub(super) async fn merge_base(&self, git: &Git, tip: &str) -> Result<String> {
+        if self.sent().is_some() {
+            // Even if the run has rewritten that commit, the uncommitted work in it is the user's.
+            return Ok(self.users_base().into());
+        }
         let repo = self.both_repositories(git)?;
         let target = match self.require_users_repository() {
             Ok(()) => self.default_target(git).await.ok(),

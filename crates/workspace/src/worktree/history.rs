@@ -152,6 +152,27 @@ pub async fn reworded(repo: &Repo, commits: &[Commit], reword: fn(&str) -> Strin
     Ok(commits.last().and_then(|last| remade.remove(last.id.as_str())))
 }
 
+/// Makes `commits` again as if the commit `dropped`, whose parent is `parent`, had never been. `tip` is the last of them,
+/// or what they would follow. Returns its new id, or the files in which a commit builds on the dropped one.
+pub async fn without_commit(
+    repo: &Repo,
+    commits: &[Commit],
+    tip: &str,
+    (dropped, parent): (&str, &str),
+) -> Result<Result<String, Vec<PathBuf>>> {
+    let mut remade = HashMap::from([(dropped, parent.to_owned())]);
+    for commit in commits {
+        let tree = match repo.apply(dropped, parent, &commit.id).await? {
+            Merge::Tree(tree) => tree,
+            Merge::Conflicts(files) => return Ok(Err(files)),
+        };
+        let parents: Vec<_> = commit.parents.iter().map(|id| remade.get(id.as_str()).unwrap_or(id).as_str()).collect();
+        let id = commit.remake(&commit.as_committer(repo), &tree, &parents).await?;
+        remade.insert(&commit.id, id);
+    }
+    Ok(Ok(remade.remove(tip).unwrap_or_else(|| tip.to_owned())))
+}
+
 /// Makes each of `commits`, which are no merges, again on top of `onto`. The inner error names conflicts.
 pub async fn replay(repo: &Repo, commits: &[Commit], onto: &str) -> Result<Result<String, Vec<PathBuf>>> {
     let mut tip = onto.to_owned();

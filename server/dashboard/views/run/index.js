@@ -139,7 +139,8 @@ function details(run, incidents) {
     facts([
       ['Id', h('code', run.id)],
       ['Agent', run.agent],
-      ['Repository', run.repo && h('code', run.repo.url)],
+      ['Repository', run.repo?.url && h('code', run.repo.url)],
+      ['Sent checkout', run.repo?.sent && h('code', run.repo.sent.branch ?? run.repo.sent.head)],
       ['Ref', run.repo?.ref && h('code', run.repo.ref)],
       ['Started from', run.repo && run.worktree && h('code', run.worktree.base_sha)],
       ['Folder', h('code', run.cwd)],

@@ -50,7 +50,8 @@ pub struct Run {
 
 impl Run {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<ExitCode> {
-        let spawn = Spawn {
+        let place = self.task.place.clone();
+        let mut spawn = Spawn {
             name: self.name,
             ask_tools: self.ask,
             max_turns: self.max_turns,
@@ -58,6 +59,7 @@ impl Run {
             ..self.task.spawn(&self.prompt, self.budget)?
         };
         let client = globals.client_or_start().await?;
+        (spawn.repo, spawn.cwd) = place.for_run(&client, globals.home).await?;
         if self.detach {
             let started = or_asking(spawn, async |spawn| client.call::<SpawnRun>(&spawn).await).await?;
             return detached(&started, globals.output);

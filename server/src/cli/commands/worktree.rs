@@ -1,17 +1,19 @@
 //! `subagentd diff`, `merge` and `discard`: the changes that a run made in its worktree.
 
-use anyhow::{Result, ensure};
-use api::FileChange;
-use api::operations::{DiscardRun, GetDiff, MergeRun};
+use anyhow::{Context, Result, ensure};
+use api::operations::{DiscardRun, GetDiff, GetPack, MergeRun};
 use api::text::head;
+use api::{Commit, FileChange, Sent};
 use console::Style;
 
-use crate::cli::human::name;
+use crate::cli::checkout::{Checkout, Merged, Terms};
+use crate::cli::find::Found;
+use crate::cli::human::{counted, name};
 use crate::cli::review::spelled_out;
 use crate::cli::table::{Cell, column, table};
 use crate::cli::terminal::{escape_controls, hint, warn, width, write};
 use crate::cli::text::{Text, diff_style};
-use crate::cli::{Globals, examples, find};
+use crate::cli::{Globals, examples, find, input};
 
 const SHORT_SHA_BYTES: usize = 12;
 
@@ -103,16 +105,48 @@ pub struct Merge {
 impl Merge {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
         let found = find::run(&globals.client().await?, &self.run).await?;
-        let merge = api::Merge { run: found.id(), into: self.into, squash: Some(self.squash), message: self.message };
-        let merged = found.client.call::<MergeRun>(&merge).await?;
+        let (merged, line) = match found.run.head.repo.as_ref().and_then(|repo| repo.sent.as_deref()) {
+            Some(sent) => self.here(&found, sent).await?,
+            None => self.on_server(&found).await?,
+        };
         for path in &merged.not_copied {
             warn(&format!("{path} was not copied out, since the checkout has another; `subagentd diff` shows it"));
         }
-        let target = merged.target.as_ref().unwrap_or(&found.run.head.cwd);
-        let at = merged.commit.as_ref().map(|sha| format!(", which is now at {}", head(sha, SHORT_SHA_BYTES)));
-        let line = format!("Merged {} into {target}{}", name(&found.run), at.unwrap_or_default());
         globals.output.print(&merged, &line)
     }
+
+    async fn on_server(self, found: &Found) -> Result<(Commit, String)> {
+        let merge = api::Merge { run: found.id(), into: self.into, squash: Some(self.squash), message: self.message };
+        let merged = found.client.call::<MergeRun>(&merge).await?;
+        let line = merged_into(found, merged.target.as_ref().unwrap_or(&found.run.head.cwd), merged.commit.as_deref());
+        Ok((merged, line))
+    }
+
+    async fn here(self, found: &Found, sent: &Sent) -> Result<(Commit, String)> {
+        let checkout = Checkout::containing(input::cwd()?.as_ref());
+        let checkout =
+            checkout.context("the run started from a checkout that was sent, so run this in that checkout")?;
+        let pack = found.client.call::<GetPack>(&found.reference()).await?;
+        let (head, into, message) = (&found.run.head, self.into.as_deref(), self.message.as_deref());
+        let terms = Terms { run: head.id, sent, description: &head.description, into, squash: self.squash, message };
+        let Merged { branch, commit, files, not_copied } = checkout.merge(&pack, &terms)?;
+        let line = match &commit {
+            Some(commit) => merged_into(found, branch.as_deref().unwrap_or("the detached head"), Some(commit)),
+            None if files.is_empty() => format!("The checkout has all the changes of {}", name(&found.run)),
+            None => format!(
+                "Merged {} into {}. Nothing was committed, since its changes touch your uncommitted work",
+                name(&found.run),
+                counted(files.len() as u64, "file")
+            ),
+        };
+        let not_copied = not_copied.iter().map(|path| path.display().to_string()).collect();
+        Ok((Commit { commit, target: branch, not_copied }, line))
+    }
+}
+
+fn merged_into(found: &Found, target: &str, commit: Option<&str>) -> String {
+    let at = commit.map(|sha| format!(", which is now at {}", head(sha, SHORT_SHA_BYTES)));
+    format!("Merged {} into {target}{}", name(&found.run), at.unwrap_or_default())
 }
 
 #[derive(clap::Args)]

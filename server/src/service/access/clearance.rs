@@ -25,9 +25,11 @@ impl Access {
     fn require_folder(&self, caller: &Caller, repo: Option<&Repo>, folder: &str) -> Result<()> {
         match repo {
             _ if caller.clearance < Clearance::Folder => Ok(()),
-            Some(repo) => {
-                remotes::find(&self.config, &caller.principal(), &Url::parse(&repo.url).map_err(invalid)?).map(drop)
+            Some(Repo { url: Some(url), .. }) => {
+                remotes::find(&self.config, &caller.principal(), &Url::parse(url).map_err(invalid)?).map(drop)
             }
+            // It has nothing but what its owner has sent.
+            Some(_) => Ok(()),
             None if caller.principal().may_work_in(Path::new(folder)) => Ok(()),
             None => Err(Code::Forbidden.because(format!("its folder {folder:?} is not under this token's roots"))),
         }

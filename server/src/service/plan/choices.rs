@@ -168,7 +168,9 @@ pub(super) fn choose_remotes(
         (Some(parent), _) => {
             Remotes { hosts: parent.setup.remotes.clone(), folders: parent.setup.remote_folders.clone() }
         }
-        (None, Some(repo)) => Remotes { hosts: host_of_remote(&repo.url).into_iter().collect(), folders: Vec::new() },
+        (None, Some(repo)) => {
+            Remotes { hosts: repo.url.as_deref().and_then(host_of_remote).into_iter().collect(), folders: Vec::new() }
+        }
         (None, None) => {
             let mut remotes = remotes_of(cwd);
             remotes.folders.retain(|folder| principal.may_work_in(folder));

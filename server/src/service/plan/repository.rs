@@ -5,14 +5,14 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use api::text::one_line;
-use api::{Code, Repo, Result, Role, RunHead, RunId, RunKind};
+use api::{Code, MAX_UPLOADS, Repo, Result, Role, RunHead, RunId, RunKind, Sent};
 use journal::definition::{DEFAULT_AGENT, Definition};
 use journal::{
     Invocation, Origin, Program, PublishTerms, Resolution, Setup, Source, State, Step, Unfetched, WorkflowChange,
 };
 use workspace::process::Lease;
 use workspace::remote::{Ref, Url};
-use workspace::worktree::{Git, Plan, Worktree};
+use workspace::worktree::{Git, Plan, Worktree, publishing_url};
 
 use super::Planner;
 use super::admission::Admitted;
@@ -32,11 +32,28 @@ const AGENT_NAME_CHARS: usize = 128;
 
 /// Checks a `repo`, and that the caller may fetch it.
 pub(super) fn admit(config: &Config, principal: &Principal, repo: &Repo) -> Result<Origin> {
-    let Repo { url, reference } = repo.clone();
-    let parsed = Url::parse(&url).map_err(|fault| invalid(format!("`repo.url`: {fault}")))?;
+    let Repo { url, reference, sent } = repo.clone();
+    let parsed = url.as_deref().map(Url::parse).transpose().map_err(|fault| invalid(format!("`repo.url`: {fault}")))?;
     reference.as_deref().map(Ref::parse).transpose().map_err(|fault| invalid(format!("`repo.ref`: {fault}")))?;
-    remotes::find(config, principal, &parsed)?;
-    Ok(Origin { url, reference, owner: principal.owner.clone(), by_admin: principal.role == Role::Admin })
+    sent.as_deref().map_or(Ok(()), check_sent)?;
+    match parsed {
+        Some(url) => drop(remotes::find(config, principal, &url)?),
+        None if reference.is_none() && sent.as_ref().is_some_and(|sent| !sent.uploads.is_empty()) => {}
+        None => return Err(invalid("`repo` needs a `url`, unless it has no `ref` and `sent.uploads` hold all of it")),
+    }
+    Ok(Origin { url, reference, sent, owner: principal.owner.clone(), by_admin: principal.role == Role::Admin })
+}
+
+fn check_sent(Sent { head, branch, uncommitted, uploads }: &Sent) -> Result<()> {
+    let is_id = |id: &str| id.len() == 40 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    if !is_id(head) || !uncommitted.as_deref().is_none_or(is_id) {
+        return Err(invalid("`repo.sent.head` and `uncommitted` must be whole SHA-1 ids, in lower case"));
+    }
+    branch.as_deref().map(Ref::parse).transpose().map_err(|fault| invalid(format!("`repo.sent.branch`: {fault}")))?;
+    match uploads.len() > MAX_UPLOADS {
+        true => Err(Code::TooLarge.because(format!("`repo.sent.uploads` may list at most {MAX_UPLOADS} uploads"))),
+        false => Ok(()),
+    }
 }
 
 /// A `cwd` beside a `repo`. The top of the repository is the empty path.
@@ -75,7 +92,8 @@ impl Planner {
             }
             _ => return self.resolve(admitted, parent, None),
         };
-        let publish = spawn.publish.clone().map(|options| PublishTerms { url: origin.url.clone(), options }.into());
+        let terms = |options| publishing_url(&origin).map(|url| PublishTerms { url, options }.into());
+        let publish = spawn.publish.clone().map(terms).transpose()?;
         publish.as_deref().map_or(Ok(()), |terms| require_reachable(&self.config, principal, terms))?;
         let name = match &spawn.definition {
             Some(text) => self.library.parse_inline(text)?.name,

@@ -103,7 +103,7 @@ impl Publisher {
             Ok((remote, pull_requests, mask_of(config, &secrets)))
         })
         .await?;
-        let Some(outgoing) = plan.outgoing(&git).await.map_err(not_pushed)? else { return Ok(None) };
+        let Some(outgoing) = plan.outgoing(&git).await? else { return Ok(None) };
         let pusher = Pusher::new(&git, &plan, remote).await?;
         Ok(Some(Job {
             store,

@@ -73,11 +73,14 @@ fn instructions(journal: &[Record]) -> String {
     texts.collect::<Vec<_>>().join("\n\nThen: ")
 }
 
-fn verdict(gate: &api::Gate, Outgoing { tip, commit }: &Outgoing) -> String {
+fn verdict(gate: &api::Gate, Outgoing { tip, commit, lacks_uncommitted }: &Outgoing) -> String {
     match (&gate.commit, gate.repairs_used) {
         _ if !gate.passed => "**Did not pass.**".into(),
         (passed_on, _) if passed_on.as_ref() != Some(tip) => {
             format!("**Not checked on {commit}.** It passed on other files, before the branch changed.")
+        }
+        _ if *lacks_uncommitted => {
+            format!("**Not checked on {commit}.** It passed together with uncommitted work, which was not published.")
         }
         (_, 0) => format!("Passed on {commit}."),
         (_, 1) => format!("Passed on {commit}, after 1 repair."),

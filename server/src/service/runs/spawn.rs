@@ -5,7 +5,7 @@ use std::sync::Arc;
 use api::operations::{Operation, SpawnBatch, SpawnRun};
 use api::{Batch, Code, Join, MAX_BATCH, Phase, Result, Run, RunId, RunResult, Spawn, Spawned};
 use futures_util::TryFutureExt;
-use journal::State;
+use journal::{State, Unfetched};
 use tokio_util::sync::CancellationToken;
 use workspace::worktree::Plan;
 
@@ -139,6 +139,12 @@ impl Launcher {
         }
         refuse_new_work(&self.draining, once.as_ref())?;
         let invocations = plan.await?;
+        for unfetched in invocations.iter().filter_map(|invocation| invocation.state.setup.source.unfetched()) {
+            let Unfetched { origin, clone, .. } = unfetched;
+            if !origin.uploads().is_empty() {
+                self.store.keep_uploads(&origin.owner, origin.uploads(), *clone).await?;
+            }
+        }
         let watcher = watch(invocations[0].state.head.id);
         let setups: Vec<_> = invocations.iter().map(|invocation| invocation.state.setup.clone()).collect();
         match self.store.create_runs(invocations, grouping, once.into()).await? {

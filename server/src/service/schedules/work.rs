@@ -75,6 +75,9 @@ fn check_shape(schedule: &Schedule) -> Result<()> {
     if let Some(name) = ["wait_s", "idempotency_key"].into_iter().find(|name| !work[name].is_null()) {
         return Err(invalid(format!("a schedule's work takes no `{name}`, since no caller is there when it starts")));
     }
+    if !work["repo"]["sent"].is_null() {
+        return Err(invalid("a schedule's `repo` takes no `sent`, since each firing fetches anew; push that work"));
+    }
     if work.to_string().len() > MAX_BYTES || json_depth(&work) > MAX_DEPTH {
         return Err(Code::TooLarge.because(format!(
             "a schedule's work may take at most {} MiB and {MAX_DEPTH} levels of JSON; have it read the rest from a file",

@@ -192,5 +192,6 @@ BEGIN
     -- The pool of a run's children has its id.
     DELETE FROM pools WHERE id = ANY (tree);
     DELETE FROM runs WHERE id = ANY (tree);
+    DELETE FROM uploads WHERE clone_ids && tree AND NOT EXISTS (SELECT FROM runs WHERE runs.id = ANY (clone_ids));
     RETURN '{}';
 END $$ LANGUAGE plpgsql;

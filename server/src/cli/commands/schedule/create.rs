@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use api::operations::CreateSchedule;
-use api::{NewSchedule, Overlap, Schedule, StartWorkflow};
+use api::{NewSchedule, Overlap, Schedule, Spawn, StartWorkflow};
 
 use crate::cli::client::Client;
 use crate::cli::commands::workflow::{self, json};
 use crate::cli::examples;
 use crate::cli::input::{Budget, word};
 use crate::cli::task::Task;
+use crate::home::Home;
 
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
@@ -47,13 +48,15 @@ pub struct Create {
 }
 
 impl Create {
-    pub async fn execute(self, client: &Client) -> Result<Schedule> {
+    pub async fn execute(self, client: &Client, home: &Home) -> Result<Schedule> {
         let Self { when, prompt, task, workflow, args, name, timezone, overlap, notify, budget } = self;
-        let (repo, cwd) = task.place.parameters()?;
+        let (repo, cwd) = task.place.clone().for_schedule(client, home).await?;
+        let spawn = workflow.is_none().then(|| task.spawn(&prompt, budget)).transpose()?;
+        let spawn = spawn.map(|spawn| Spawn { repo: repo.clone(), cwd: cwd.clone(), ..spawn });
         let placed = |start| StartWorkflow { repo, cwd, ..start };
         let new = NewSchedule {
             schedule: when,
-            spawn: workflow.is_none().then(|| task.spawn(&prompt, budget)).transpose()?,
+            spawn,
             workflow: workflow.map(|script| workflow::load(&script, args, budget)).transpose()?.map(placed),
             name,
             timezone,

@@ -135,7 +135,7 @@ impl Schedules {
                 let deleted = client.call::<DeleteSchedule>(&ScheduleRef { schedule_id }).await?;
                 return output.print(&deleted, &format!("Deleted the schedule {}", deleted.name));
             }
-            Action::Create(create) => create.execute(client).await?,
+            Action::Create(create) => create.execute(client, globals.home).await?,
             Action::Show(which) => which.find(client).await?,
             Action::Enable(which) => which.change(client, switch(true)).await?,
             Action::Disable(which) => which.change(client, switch(false)).await?,

@@ -10,7 +10,7 @@ use api::{MemberRef, NewMessage, NewTeam, Paging, RunKind, Spawn, TeamPaging, Te
 use crate::cli::client::Client;
 use crate::cli::human::short_id;
 use crate::cli::input::{self, Budget};
-use crate::cli::output::Output;
+use crate::cli::place::Place;
 use crate::cli::terminal::hint;
 use crate::cli::{Globals, events, examples, find};
 
@@ -93,6 +93,8 @@ struct Create {
     #[arg(long, value_name = "PROMPT")]
     leader: Option<String>,
     #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
     budget: Budget,
 }
 
@@ -102,7 +104,7 @@ impl Teams {
         let client = &globals.client_for(matches!(action, Action::Create(_))).await?;
         match action {
             Action::List { limit } => view::list(&client.list::<ListTeams>(&Paging::default(), limit).await?, output),
-            Action::Create(create) => create.execute(client, output).await,
+            Action::Create(create) => create.execute(client, globals).await,
             Action::Spawn(spawn) => spawn.execute(client, output).await,
             Action::Task(task) => task.execute(client, output).await,
             Action::Note(note) => note.execute(client, output).await,
@@ -144,18 +146,19 @@ impl TeamArgument {
 }
 
 impl Create {
-    async fn execute(self, client: &Client, output: Output) -> Result<()> {
+    async fn execute(self, client: &Client, globals: &Globals<'_>) -> Result<()> {
+        let (repo, cwd) = self.place.for_run(client, globals.home).await?;
         let new = NewTeam {
             name: self.name.or(self.name_flag),
-            cwd: Some(input::cwd()?),
-            repo: None,
+            cwd,
+            repo,
             leader: self.leader.map(|prompt| Spawn { prompt, ..Spawn::default() }),
             max_tokens: self.budget.max_tokens,
             max_cost_usd: self.budget.max_cost_usd,
             idempotency_key: None,
         };
         let team = client.call::<CreateTeam>(&new).await?;
-        output.print(&team, &team.id.to_string())?;
+        globals.output.print(&team, &team.id.to_string())?;
         hint(&match (new.leader, short_id(team.id)) {
             (Some(_), id) => format!("To follow it: subagentd watch {id}"),
             (None, id) => format!("To add a member: subagentd team spawn {id} NAME TASK"),

@@ -15,6 +15,7 @@ use crate::cli::find::{self, Found};
 use crate::cli::human::short_id;
 use crate::cli::input::{self, Budget};
 use crate::cli::output::Output;
+use crate::cli::place::Place;
 use crate::cli::terminal::hint;
 use crate::cli::{Globals, examples, foreground};
 use crate::home::read_text;
@@ -48,6 +49,8 @@ enum Action {
         /// JSON that the script gets as `args`
         #[arg(long, value_name = "JSON", value_parser = json)]
         args: Option<Value>,
+        #[command(flatten)]
+        place: Place,
         #[command(flatten)]
         options: StartOptions,
     },
@@ -90,8 +93,9 @@ impl Workflows {
             Action::List { limit } => {
                 view::list(&client.list::<ListWorkflows>(&Paging::default(), limit).await?, output)?
             }
-            Action::Run { script, args, options } => {
-                let start = StartWorkflow { wait_s: options.wait(), ..load(&script, args, options.budget)? };
+            Action::Run { script, args, place, options } => {
+                let mut start = StartWorkflow { wait_s: options.wait(), ..load(&script, args, options.budget)? };
+                (start.repo, start.cwd) = place.for_run(client, globals.home).await?;
                 return options.see_through(client, client.call::<CreateWorkflow>(&start), output).await;
             }
             Action::Retry { which, options } => {
@@ -152,7 +156,7 @@ async fn show(found: &Found, output: Output) -> Result<()> {
 
 /// A start of `script`, which is a file, stdin, or else a saved script's name.
 pub fn load(script: &str, args: Option<Value>, Budget { max_tokens, max_cost_usd }: Budget) -> Result<StartWorkflow> {
-    let start = StartWorkflow { args, cwd: Some(input::cwd()?), max_tokens, max_cost_usd, ..StartWorkflow::default() };
+    let start = StartWorkflow { args, max_tokens, max_cost_usd, ..StartWorkflow::default() };
     let path = Path::new(script);
     if script == "-" {
         Ok(StartWorkflow { script: Some(input::text("script", &[script.into()])?), ..start })

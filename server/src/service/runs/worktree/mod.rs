@@ -1,5 +1,6 @@
 //! What clients do with a run's worktree: diff, merge and discard.
 
+mod pack;
 mod rewind;
 mod sweep;
 
@@ -48,10 +49,11 @@ impl Handle<MergeRun> for Worktrees {
         require_text("message", message.as_deref(), MAX_MESSAGE_BYTES)?;
         let turn = self.take_turn(caller, &run).await?;
         let work = self.ended_work(caller, &run).await?;
-        if work.plan.remote.is_some() {
-            return Err(
-                Code::NoWorktree.because("the run started from a URL, so it has no checkout to merge into; publish it")
-            );
+        if let Some(cloned) = &work.plan.remote {
+            return Err(Code::NoWorktree.because(match cloned.origin.sent {
+                Some(_) => "the run's checkout is on a client's machine; run `subagentd merge` there, or publish it",
+                None => "the run started from a URL, so it has no checkout to merge into; publish it",
+            }));
         }
         if !work.is_kept {
             work.require_branch()?;
