@@ -106,6 +106,19 @@ test('usage groups by owner, and by the schedule above a run', async () => {
   assert.match(await stdoutOf(server, ['usage', '--by', 'schedule']), /^nightly +200 /m);
 });
 
+test('the same calls add up alike within a run, in the run above them and in the report', async () => {
+  const usage = { input: 1000, output: 100, cacheRead: 2000, cacheWrite: 400 };
+  const { server, cwd } = await world(script(call('ls', {}, { usage }), say('done', { usage: null })), {
+    config: PRICED,
+  });
+  const flow = await server.post('/workflows', { script: `await agent('Go.')`, cwd, wait_s: PATIENCE_S });
+  const [step] = await server.all(`/runs?parent=${flow.id}`);
+  const [report] = await server.all('/usage?group_by=owner');
+  const figures = (sum) => ({ ...sum, cost_usd: microdollars(sum) });
+  assertHas(step.usage, { cache_read: 2000, estimated: true });
+  for (const sum of [flow.usage, report.usage]) assert.deepEqual(figures(sum), figures(step.usage));
+});
+
 /** Two and a half model calls. */
 const CAP = { max_cost_usd_per_day: 0.0015 };
 

@@ -12,8 +12,8 @@ const DESCRIPTION_CHARS = 60;
 
 /** @type {Page} */
 export function bestOfForm(signal) {
-  const choices = { ...firstChoices(), worktree: true };
-  const options = spawnOptions(choices, signal);
+  const choices = firstChoices();
+  const options = spawnOptions(choices, signal, true);
   /** @param {HTMLFormElement} form */
   async function start(form) {
     const { prompt, n } = Object.fromEntries(new FormData(form));

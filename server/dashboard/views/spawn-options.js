@@ -75,9 +75,9 @@ export function folderAgents(chosen, signal) {
 
 /**
  * The fields that set `chosen`. An agent that the message names takes the place of the chosen one.
- * @type {(chosen: Choices, signal: AbortSignal) => (named?: string) => Child}
+ * @type {(chosen: Choices, signal: AbortSignal, hasWorktree?: boolean) => (named?: string) => Child}
  */
-export function spawnOptions(chosen, signal) {
+export function spawnOptions(chosen, signal, hasWorktree = false) {
   const { agents, folderInput } = folderAgents(chosen, signal);
   /** @type {(label: string, name: 'worktree' | 'asks' | 'publishes') => Child} */
   const flag = (label, name) =>
@@ -126,7 +126,7 @@ export function spawnOptions(chosen, signal) {
       h('div.wide', field('Gate', h('input.mono', gate))),
       h(
         'div.flags',
-        !isRemote && flag('Work in a git worktree', 'worktree'),
+        !isRemote && !hasWorktree && flag('Work in a git worktree', 'worktree'),
         flag('Ask before commands and edits', 'asks'),
         flag('End in a pull request', 'publishes'),
       ),
