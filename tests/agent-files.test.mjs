@@ -16,7 +16,8 @@ import {
   writeFiles,
 } from './support/index.mjs';
 
-const ALL_TOOLS = ['bash', 'edit', 'find', 'grep', 'ls', 'read', 'write'];
+const ALL_TOOLS = ['bash', 'edit', 'find', 'grep', 'job', 'ls', 'read', 'todo_write', 'web_fetch', 'write'];
+const allBut = (...names) => ALL_TOOLS.filter((name) => !names.includes(name));
 
 /** A world with these files under `.pi/agents`. */
 async function withAgents(agents, options) {
@@ -110,8 +111,8 @@ test('the tool keys of pi, Claude Code and opencode decide what the model is off
     'tools: []': [],
     'tools: Read, Glob, MultiEdit': ['edit', 'find', 'read'],
     'tools: read, bash\ndisallowedTools: Bash': ['read'],
-    'tools:\n  write: false\n  edit: false': ['bash', 'find', 'grep', 'ls', 'read'],
-    'permission:\n  bash: deny': ALL_TOOLS.slice(1),
+    'tools:\n  write: false\n  edit: false': allBut('write', 'edit'),
+    'permission:\n  bash: deny': allBut('bash', 'job'),
     'tools: Imaginary': [],
   };
   const { run, model } = await withAgents({});

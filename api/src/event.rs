@@ -62,7 +62,7 @@ events! {
     Started = "run.started" { run: Box<Run> }
     /// A node took the run over from one that lost its lease.
     Recovered = "run.recovered" { run: Box<Run> }
-    /// Any other change of phase, health, pending calls or eviction.
+    /// Any other change of phase, health, pending calls, plan or eviction.
     Updated = "run.updated" { run: Box<Run> }
     /// The last `run.*` event of an invocation.
     Finished = "run.finished" { run: Box<RunResult> }
@@ -72,7 +72,16 @@ events! {
     /// A whole reply, which replaces its turn's deltas. Turns count over the run's lifetime.
     Message = "run.message" { turn: u32, text: String, calls: Vec<Call> }
     ToolStarted = "run.tool_started" { call_id: String, tool: String, #[schema(value_type = Object)] args: Object }
-    ToolFinished = "run.tool_finished" { call_id: String, tool: String, is_error: bool, preview: String }
+    ToolFinished = "run.tool_finished" {
+        call_id: String,
+        tool: String,
+        is_error: bool,
+        preview: String,
+        /// What an `edit` or a `write` has changed, as a unified diff. It is left out for any other call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[schema(nullable = false)]
+        patch: Option<String>,
+    }
     /// The strictest verdict of the hooks that checked a call or, with no `call_id`, an answer.
     Hook = "run.hook" { event: HookEvent, call_id: Option<String>, decision: HookDecision, message: String }
     /// The gate's verdict on an answer, with the end of its output.

@@ -23,6 +23,15 @@ words! {
     PendingKind {
         Approval = "approval",
         Client = "client",
+        /// Its `args` are `question`, and `options`, a list of suggested answers. `runs.tool_result` answers it.
+        Question = "question",
+    }
+}
+
+impl PendingKind {
+    /// Whether a person answers it. They are notified, and the wait does not count against the run's time.
+    pub fn is_for_user(self) -> bool {
+        self != Self::Client
     }
 }
 

@@ -216,6 +216,9 @@ pub struct RunStatus {
     pub activity: Option<String>,
     /// The calls that wait for the client.
     pub pending_calls: Vec<PendingCall>,
+    /// The steps that its model has planned with `todo_write`. It is left out while there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan: Vec<crate::PlanItem>,
     /// No caller waited for this invocation when it was asked for.
     pub background: bool,
     /// 1 for the spawn, and one more for each resume.
@@ -277,6 +280,11 @@ pub struct RunStatus {
 impl RunStatus {
     pub fn awaits_approval(&self) -> bool {
         self.pending_calls.iter().any(|call| call.kind == PendingKind::Approval)
+    }
+
+    /// For an approval, or for the answer to a question.
+    pub fn awaits_user(&self) -> bool {
+        self.pending_calls.iter().any(|call| call.kind.is_for_user())
     }
 }
 

@@ -33,6 +33,7 @@ function lineOf(run) {
 /** @param {Run} run */
 function doing({ phase, activity, pending_calls }) {
   if (pending_calls.some(({ kind }) => kind === 'approval')) return 'needs approval';
+  if (pending_calls.some(({ kind }) => kind === 'question')) return 'has a question: see `subagentd answer`';
   return phase === 'running' ? (activity ?? 'thinking') : phase;
 }
 

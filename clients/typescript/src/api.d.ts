@@ -38,7 +38,8 @@ export type Outcome =
  * `activity` says what the others do not.
  */
 export type Health = 'ok' | 'quiet' | 'stale' | 'orphaned' | 'unreadable';
-export type PendingKind = 'approval' | 'client';
+export type PendingKind = 'approval' | 'client' | 'question';
+export type PlanStatus = 'pending' | 'in_progress' | 'completed';
 /**
  * How a sandbox is enforced: in `namespaces` of its own, or by `landlock` and seccomp alone.
  */
@@ -2087,6 +2088,10 @@ export interface RunResult {
    */
   pending_calls: PendingCall[];
   /**
+   * The steps that its model has planned with `todo_write`. It is left out while there are none.
+   */
+  plan?: PlanItem[];
+  /**
    * No caller waited for this invocation when it was asked for.
    */
   background: boolean;
@@ -2195,6 +2200,16 @@ export interface PendingCall {
    * The public hosts that an approval would open. It is left out when there are none.
    */
   hosts?: string[];
+}
+/**
+ * One step of a plan.
+ */
+export interface PlanItem {
+  /**
+   * One line, of up to 200 characters.
+   */
+  content: string;
+  status: PlanStatus;
 }
 /**
  * Turns in a row, with both ends included.
@@ -2404,6 +2419,10 @@ export interface Run {
    * The calls that wait for the client.
    */
   pending_calls: PendingCall[];
+  /**
+   * The steps that its model has planned with `todo_write`. It is left out while there are none.
+   */
+  plan?: PlanItem[];
   /**
    * No caller waited for this invocation when it was asked for.
    */
@@ -3902,7 +3921,7 @@ export interface RunRecoveredEvent {
   run_id: RunId | null;
 }
 /**
- * Any other change of phase, health, pending calls or eviction.
+ * Any other change of phase, health, pending calls, plan or eviction.
  */
 export interface RunUpdatedEvent {
   run: Run;
@@ -3983,6 +4002,10 @@ export interface RunToolFinishedEvent {
   tool: string;
   is_error: boolean;
   preview: string;
+  /**
+   * What an `edit` or a `write` has changed, as a unified diff. It is left out for any other call.
+   */
+  patch?: string;
   type: 'run.tool_finished';
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.

@@ -174,7 +174,7 @@ mod tests {
     ];
 
     fn find(answer: &str) -> Option<Useless> {
-        Useless::find(answer, &[workspace::tools::spec(Tool::Write)])
+        Useless::find(answer, &[workspace::tools::spec(Tool::Write, workspace::tools::Wording::Brief)])
     }
 
     proptest! {

@@ -1,5 +1,7 @@
 //! Reading a call's arguments in the shapes that models really send.
 
+use std::borrow::Cow;
+
 use api::Object;
 use api::text::preview;
 use serde_json::Value;
@@ -8,7 +10,7 @@ use serde_json::Value;
 type Result<T> = std::result::Result<T, String>;
 
 /// What other products call the same parameters.
-const ALIASES: [(&str, &[&str]); 7] = [
+const ALIASES: [(&str, &[&str]); 8] = [
     ("path", &["file_path", "file", "filename"]),
     ("content", &["contents", "text"]),
     ("command", &["cmd"]),
@@ -16,6 +18,7 @@ const ALIASES: [(&str, &[&str]); 7] = [
     ("newText", &["new_string", "new_str"]),
     ("glob", &["include"]),
     ("ignoreCase", &["-i"]),
+    ("id", &["job", "job_id", "bash_id", "shell_id", "task_id"]),
 ];
 
 #[derive(Clone, Copy)]
@@ -24,12 +27,20 @@ pub struct Args<'a>(pub &'a Object);
 impl<'a> Args<'a> {
     /// The argument under its name or an alias, in snake or camel case. `null` is no value.
     pub fn get(self, name: &str) -> Option<&'a Value> {
-        let aliases = ALIASES.iter().filter(|(main, _)| *main == name).flat_map(|(_, aliases)| *aliases);
         let given = || self.0.iter().filter(|(_, value)| !value.is_null());
         // The exact name wins, since that is the one that a person who approves the call looks at.
         let exact = given().find(|(key, _)| *key == name);
-        let alike = |name: &&str| given().find(|(key, _)| letters(key).eq(letters(name)));
-        exact.or_else(|| [&name].into_iter().chain(aliases).find_map(alike)).map(|(_, value)| value)
+        let alike = |name: &str| given().find(|(key, _)| letters(key).eq(letters(name)));
+        exact.or_else(|| spellings(name).find_map(alike)).map(|(_, value)| value)
+    }
+
+    /// A sentence that names the arguments which are none of `names`, if there are any.
+    pub fn note_on_others<'n>(self, names: impl Iterator<Item = &'n str> + Clone) -> Option<String> {
+        let is_known = |key: &str| names.clone().flat_map(spellings).any(|name| letters(key).eq(letters(name)));
+        let others = self.0.iter().filter(|(key, value)| !value.is_null() && !is_known(key));
+        let others: Vec<_> = others.map(|(key, _)| format!("`{key}`")).collect();
+        let noun = if others.len() == 1 { "argument" } else { "arguments" };
+        (!others.is_empty()).then(|| format!("Ignored the unknown {noun} {}.", preview(&others.join(", "), 200)))
     }
 
     pub fn optional_text(self, name: &str) -> Result<Option<&'a str>> {
@@ -57,6 +68,21 @@ impl<'a> Args<'a> {
         Ok(self.number(name)?.map(|number| number as usize).filter(|&count| count > 0))
     }
 
+    /// A list of up to `max` items, which may come as JSON in a string.
+    pub fn list(self, name: &str, max: usize) -> Result<Option<Cow<'a, [Value]>>> {
+        let parse = |value: &'a Value| {
+            let items = match value {
+                Value::String(json) if api::check_json_size(json).is_ok() => {
+                    serde_json::from_str(json).ok().map(Cow::Owned)
+                }
+                _ => value.as_array().map(|items| Cow::Borrowed(&items[..])),
+            };
+            let items = items.filter(|items: &Cow<[Value]>| items.len() <= max);
+            items.ok_or_else(|| wrong(name, &format!("a list of up to {max} items"), value))
+        };
+        self.get(name).filter(|value| *value != "").map(parse).transpose()
+    }
+
     pub fn flag(self, name: &str) -> Result<bool> {
         let Some(value) = self.get(name) else { return Ok(false) };
         match value.as_str().map_or_else(|| value.to_string(), str::to_lowercase).trim() {
@@ -65,6 +91,11 @@ impl<'a> Args<'a> {
             _ => Err(wrong(name, "true or false", value)),
         }
     }
+}
+
+fn spellings(name: &str) -> impl Iterator<Item = &str> {
+    let aliases = ALIASES.iter().filter(move |(main, _)| *main == name).flat_map(|(_, aliases)| *aliases);
+    [name].into_iter().chain(aliases.map(|alias| &**alias))
 }
 
 fn letters(name: &str) -> impl Iterator<Item = u8> {

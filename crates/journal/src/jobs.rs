@@ -1,4 +1,4 @@
-//! What a run's commands have left running, so that the model can be told when the server has ended it.
+//! What a run's commands have left running, so that the model can be told when it has ended.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +11,16 @@ pub struct Jobs {
     pub running: Vec<String>,
     /// The server has ended their jobs, and the model has not been told yet.
     pub killed: Vec<String>,
+    /// Notices of jobs that have ended by themselves, which the model has not been given yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended: Vec<String>,
 }
 
 impl Jobs {
-    /// The new state, given the jobs that are `running` now and those that were `killed` since the last update.
-    pub fn updated(&self, running: Vec<String>, killed: Vec<String>) -> Self {
-        Self { running: latest(running), killed: latest([self.killed.clone(), killed].concat()) }
+    /// The new state, given the jobs that are `running` now and those `killed` and `ended` since the last update.
+    pub fn updated(&self, running: Vec<String>, killed: Vec<String>, ended: Vec<String>) -> Self {
+        let (killed, ended) = ([self.killed.clone(), killed].concat(), [self.ended.clone(), ended].concat());
+        Self { running: latest(running), killed: latest(killed), ended: latest(ended) }
     }
 }
 

@@ -125,6 +125,9 @@ pub struct ToolOutput {
     /// The call slept, or read something while a background job ran, so repeating it is no sign of a stuck model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waits: bool,
+    /// What the call has changed in a file, as a unified diff. It is for clients, and stays out of the history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Box<str>>,
 }
 
 impl ToolOutput {
@@ -144,7 +147,7 @@ impl ToolOutput {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
-    pub description: String,
+    pub description: Arc<str>,
     /// A JSON Schema of type `object`.
     pub parameters: Arc<RawValue>,
 }

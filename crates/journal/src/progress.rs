@@ -174,9 +174,9 @@ impl Progress {
             self.timesheet.count(from..until);
         }
         self.timesheet.follow(status);
-        let awaits_approval = status.awaits_approval() || !self.approvals_below.is_empty();
+        let awaits_user = status.awaits_user() || !self.approvals_below.is_empty();
         let counts =
-            (status.node.is_some() && !self.awaits_provider) || (status.phase == Phase::Waiting && !awaits_approval);
+            (status.node.is_some() && !self.awaits_provider) || (status.phase == Phase::Waiting && !awaits_user);
         // A parked run has work to do, and waits for a node with room.
         self.working_at = (counts && !matches!(step, Step::Parked)).then_some(at);
     }

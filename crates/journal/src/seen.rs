@@ -42,6 +42,8 @@ pub struct Expected {
     pub seen: Arc<Seen>,
     /// [`Proposal::replaces`], if the call was approved.
     pub approved: Option<Digest>,
+    /// The agent may not simply read the file, so an error must not quote it.
+    pub hides_content: bool,
 }
 
 /// What a call would do, for whoever is asked to approve it.

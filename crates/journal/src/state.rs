@@ -330,7 +330,7 @@ impl State {
                 waiting.for_each(|open| open.waits = None);
             }
             Step::Jobs(jobs) => self.jobs = Jobs::clone(jobs),
-            Step::Told { source: Sender::Jobs, .. } => self.jobs.killed.clear(),
+            Step::Told { source: Sender::Jobs, .. } => (self.jobs.killed, self.jobs.ended) = Default::default(),
             Step::Ended(_) => self.unheard.clear(),
             _ => {}
         }
@@ -359,7 +359,9 @@ impl State {
                 self.progress.repeats.end_turn();
             }
         }
-        self.push(Message::Tool(result.clone()));
+        let mut result = result.clone();
+        result.output.patch = None;
+        self.push(Message::Tool(result));
     }
 
     fn apply_compaction(&mut self, Compaction { summary, kept_from, kept, .. }: &Compaction) {

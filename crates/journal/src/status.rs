@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use api::text::{one_line, preview};
-use api::{Health, Hosts, Limits, Object, PendingKind, Phase, RunStatus, Usage, Worktree};
+use api::{Health, Hosts, Limits, Object, PendingKind, Phase, PlanItem, RunStatus, Usage, Worktree};
 use chrono::{DateTime, Utc};
 
 use super::{Gate, Sender, Setup, Step};
@@ -22,6 +22,7 @@ pub(super) fn initial(setup: &Setup) -> RunStatus {
         health: Health::Ok,
         activity: None,
         pending_calls: Vec::new(),
+        plan: Vec::new(),
         background: false,
         invocation: 0,
         turns: 0,
@@ -77,6 +78,9 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             (status.turns, status.wrapped_up, status.consumed, status.evicted) = (0, false, false, false);
             (status.outcome, status.error, status.result_preview) = (None, None, None);
             (status.started_at, status.ended_at) = (None, None);
+            if status.plan.iter().all(PlanItem::is_completed) {
+                status.plan.clear();
+            }
         }
         Step::Started { node } | Step::Recovered { node } | Step::Woke { node } => {
             (status.phase, status.health, status.node) = (Phase::Running, Health::Ok, Some(*node));
@@ -102,6 +106,9 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             status.activity = Some(match status.pending_calls.first() {
                 Some(call) if call.kind == PendingKind::Approval => {
                     format!("waiting for approval of {}", call.subject())
+                }
+                Some(call) if call.kind == PendingKind::Question => {
+                    format!("waiting for an answer: {}", describe("", &call.args))
                 }
                 Some(call) => format!("waiting for the client's {}", call.tool),
                 None => "waiting for its agents".into(),
@@ -129,6 +136,7 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
         Step::Gate(Gate::Started) => status.activity = Some("running its gate".into()),
         Step::Pushing(_) if status.phase == Phase::Running => status.activity = Some("publishing".into()),
         Step::Published(publication) => status.published = Some(publication.clone()),
+        Step::Planned(plan) => status.plan.clone_from(plan),
         Step::Sandboxed(mechanism) => status.sandbox_mechanism = Some(*mechanism),
         Step::Hosts(hosts) => status.hosts.clone_from(hosts),
         Step::Compacted(_) => status.compactions += 1,
@@ -136,7 +144,7 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
         Step::Checkpointed(checkpoint) if let Some(worktree) = &mut status.worktree => {
             worktree.has_changes |= checkpoint.has_changes;
         }
-        Step::Rewound(rewinding) => status.rewound_turns.clone_from(&rewinding.rewound_turns),
+        Step::Rewound(rewinding) => (status.rewound_turns, status.plan) = (rewinding.rewound_turns.clone(), Vec::new()),
         Step::Evicted => status.evicted = true,
         Step::Ended(end) => {
             (status.phase, status.outcome, status.error) = (Phase::Terminal, Some(end.outcome), end.error.clone());
@@ -151,7 +159,9 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
 
 /// A call in a few words.
 pub(super) fn describe(tool: &str, args: &Object) -> String {
-    let subject = ["command", "pattern", "path", "description"].iter().find_map(|name| args.get(*name)?.as_str());
+    let subject = ["command", "pattern", "path", "url", "question", "description"]
+        .iter()
+        .find_map(|name| args.get(*name)?.as_str());
     let subject = api::text::head(subject.unwrap_or_default(), 4 * ACTIVITY_CHARS);
     one_line(&format!("{tool} {subject}"), ACTIVITY_CHARS)
 }

@@ -108,6 +108,8 @@ pub enum Step {
     },
     /// The run's answer, in the shape that its caller asked for.
     Structured(Value),
+    /// The model has set its plan.
+    Planned(Vec<api::PlanItem>),
     /// A background job has started or ended.
     Jobs(Box<Jobs>),
     /// A command has run under this mechanism, which the one before it did not.
@@ -208,7 +210,7 @@ impl Step {
     pub(super) fn only_updates(&self) -> bool {
         use Step::*;
         matches!(self, Resolved(_) | Moved { .. } | Evicted | Woke { .. } | Parked | Waiting | Health(_) | Warned(_))
-            || matches!(self, Published(_) | ModelChanged(_))
+            || matches!(self, Planned(_) | Published(_) | ModelChanged(_))
             || matches!(self, Asked { .. } | Answered { .. } | Worktree(_) | Rewound(_) | AwaitsProvider(_))
     }
 
@@ -286,10 +288,12 @@ pub enum Sender {
     Hook,
     /// The output of a gate that failed.
     Gate,
-    /// The notice that background jobs were ended.
+    /// The notice that background jobs have ended.
     Jobs,
     /// The notice that its folder was made anew.
     Folder,
+    /// Those of a subfolder.
+    Instructions,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

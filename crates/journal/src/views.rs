@@ -47,6 +47,7 @@ impl Record {
                 tool: result.tool.clone(),
                 is_error: result.output.is_error,
                 preview: preview(&result.output.text, TOOL_PREVIEW_CHARS),
+                patch: result.output.patch.as_deref().map(str::to_owned),
             }),
             Step::HooksEnded { event, call_id, verdict } => Some(EventBody::Hook {
                 event: *event,

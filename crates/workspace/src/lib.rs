@@ -4,7 +4,7 @@ pub mod checkpoints;
 pub mod encoding;
 #[doc(hidden)]
 pub mod fixture;
-mod ignores;
+pub mod ignores;
 pub mod network;
 pub mod process;
 mod procfs;
@@ -12,5 +12,6 @@ pub mod remote;
 pub mod repository;
 pub mod resources;
 pub mod sandbox;
+pub mod status;
 pub mod tools;
 pub mod worktree;

@@ -20,12 +20,12 @@ export const GROUPS = ['Needs attention', 'Working', 'Queued', 'Ended'];
 const ENDED = GROUPS.length - 1;
 
 /** @param {Run} run */
-export const awaitsApproval = (run) => run.pending_calls.some(({ kind }) => kind === 'approval');
+export const callForUser = (run) => run.pending_calls.find(({ kind }) => kind !== 'client');
 
 /** @param {Run} run */
 function groupOf(run) {
   if (run.phase === 'terminal') return ENDED;
-  if (awaitsApproval(run) || !['ok', 'quiet'].includes(run.health)) return 0;
+  if (callForUser(run) || !['ok', 'quiet'].includes(run.health)) return 0;
   return run.phase === 'queued' ? 2 : 1;
 }
 

@@ -70,7 +70,7 @@ export const oneLine = (text) => text.slice(0, 300).replace(/\s+/g, ' ').trim();
  * @param {Record<string, unknown>} args
  */
 export function subjectOf(args) {
-  const names = ['command', 'pattern', 'path', 'description', 'prompt', 'message'];
+  const names = ['command', 'pattern', 'path', 'url', 'question', 'description', 'prompt', 'message'];
   const subject = names.map((name) => args[name]).find((value) => typeof value === 'string') ?? '';
   return spelledOut(subject.slice(0, 1000));
 }

@@ -1,6 +1,6 @@
 // How a run is named, and how its state is put in a word, a colour and a sign.
 import { addressOf, handleOf } from '../data/addresses.js';
-import { awaitsApproval } from '../data/tree.js';
+import { callForUser } from '../data/tree.js';
 import { h } from '../lib/dom.js';
 import { duration, oneLine, spelled, subjectOf } from '../lib/format.js';
 import { keepingQuery } from '../lib/route.js';
@@ -27,7 +27,8 @@ export function outcomeStatus(outcome) {
 /** @param {Run} run */
 export function statusOf(run) {
   if (run.outcome) return outcomeStatus(run.outcome);
-  if (awaitsApproval(run)) return status('Needs approval', 'warn', 'asking');
+  const asked = callForUser(run)?.kind;
+  if (asked) return status(asked === 'question' ? 'Has a question' : 'Needs approval', 'warn', 'asking');
   if (run.health !== 'ok') return status(spelled(run.health), run.health === 'quiet' ? 'warn' : 'bad', 'warning');
   if (run.phase === 'queued') return status('Queued', 'idle', 'queued');
   if (run.activity?.startsWith('retrying')) return status('Retrying', 'warn', 'retrying');

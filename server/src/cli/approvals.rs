@@ -1,4 +1,4 @@
-//! Shows the calls that wait for approval, anywhere under one run, and passes on their answers.
+//! Shows the calls that wait for approval and the questions, anywhere under one run, and passes on their answers.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -15,6 +15,7 @@ use super::client::{Client, is_refusal};
 use super::follow::{Follower, Update};
 use super::human::short_id;
 use super::input::fresh_key;
+use super::question::Question;
 use super::review;
 use super::status::StatusLine;
 use super::terminal::{note, say};
@@ -39,6 +40,10 @@ pub async fn serve(
         let (request, answer) = tokio::select! {
             update = follower.next() => {
                 let Some(request) = Request::read(client, root, update?).await? else { continue };
+                if request.call.kind == PendingKind::Question {
+                    status_line.hidden_during(request.put_question(client, person.as_ref())).await?;
+                    continue;
+                }
                 unanswered.retain(|earlier| !earlier.is_overtaken_by(&request));
                 let answer = status_line.hidden_during(request.put(person.as_ref(), &mut pipe)).await;
                 (request, answer)
@@ -62,7 +67,7 @@ struct Request {
 }
 
 impl Request {
-    /// `None` unless `update` tells of a call under `root` that still waits for approval.
+    /// `None` unless `update` tells of a call under `root` that still waits for the user.
     async fn read(client: &Client, root: RunId, update: Update) -> Result<Option<Self>> {
         let Update::Event(event) = update else { return Ok(None) };
         let EventBody::Notification { notification } = event.body else { return Ok(None) };
@@ -70,8 +75,7 @@ impl Request {
         let then = notification.runs.first().filter(is_ours);
         let Some(then) = then.filter(|_| notification.kind == NotificationKind::Approval) else { return Ok(None) };
         let run = client.insist::<GetRun>(&RunRef { run: then.head.id.to_string() }).await?;
-        let is_open =
-            |call: &&PendingCall| call.kind == PendingKind::Approval && run.status.pending_calls.contains(call);
+        let is_open = |call: &&PendingCall| call.kind.is_for_user() && run.status.pending_calls.contains(call);
         let call = then.status.pending_calls.iter().find(is_open).cloned();
         let notification = Acknowledge { ids: vec![notification.id] };
         if call.is_none() {
@@ -109,19 +113,41 @@ impl Request {
         answer
     }
 
+    /// Lines on stdin answer only approvals. Without an answer, the run goes on waiting.
+    async fn put_question(&self, client: &Client, person: Option<&Person>) -> Result<()> {
+        let Some(question) = Question::of(&self.run) else { return Ok(()) };
+        let person = person.filter(|person| person.start_afresh());
+        question.lines().into_iter().for_each(|(style, line)| say(style, &line));
+        let typed = match person {
+            Some(person) => person.answer("Type your answer, or the number of an option").await,
+            None => None,
+        };
+        let Some(typed) = typed.filter(|typed| !typed.trim().is_empty()) else {
+            note(&format!("The run waits for: {}", question.command()));
+            return Ok(());
+        };
+        client.insist::<AckNotifications>(&self.notification).await?;
+        unless_overtaken(question.answer(client, &typed).await)
+    }
+
     async fn answer(self, client: &Client, answer: &str) -> Result<()> {
         // This goes first, since the answer may end the run, and with it this command.
         client.insist::<AckNotifications>(&self.notification).await?;
         let (run, call_id) = (self.run.head.id.to_string(), self.call.call_id);
         let approve = Approve { run, call_id, idempotency_key: fresh_key(), ..verdict(answer) };
-        match client.insist::<ApproveCall>(&approve).await {
-            Err(error) if is_refusal(&error, Code::NotPending) => {
-                note("That call no longer waits, so your answer was not used")
-            }
-            answered => drop(answered?),
-        }
-        Ok(())
+        unless_overtaken(client.insist::<ApproveCall>(&approve).await)
     }
+}
+
+/// It is no error when somebody else has answered first.
+fn unless_overtaken(answered: Result<Run>) -> Result<()> {
+    match answered {
+        Err(error) if is_refusal(&error, Code::NotPending) => {
+            note("That call no longer waits, so your answer was not used")
+        }
+        answered => drop(answered?),
+    }
+    Ok(())
 }
 
 /// What allows the call from another terminal. A handle would not do: there it may stand for another owner's run.

@@ -9,7 +9,7 @@ use api::{Page, Phase, Run, RunId, RunKind, RunQuery};
 use chrono::Utc;
 
 use super::client::Client;
-use super::human::{amount, dollars, handle, span, state};
+use super::human::{amount, dollars, handle, plan_progress, span, state};
 use super::table::{Cell, Column, column, table};
 use super::terminal::width;
 use super::text::Text;
@@ -77,7 +77,7 @@ fn row(run: &Run, depth: usize, shows_scope: bool) -> [Cell; 10] {
     let branch = depth.checked_sub(1).map_or(String::new(), |above| format!("{}└ ", "  ".repeat(above)));
     let name = handle(run).map_or_else(|| Cell::plain(&head.agent), Cell::bold);
     let turns = format!("{}/{}", status.turns, status.limits.max_turns);
-    let activity = status.activity.as_ref().or(status.error.as_ref().map(|error| &error.message));
+    let activity = status.activity.as_deref().or(status.error.as_ref().map(|error| &*error.message));
     [
         Cell::id(head.id),
         name.after(&branch),
@@ -87,7 +87,8 @@ fn row(run: &Run, depth: usize, shows_scope: bool) -> [Cell; 10] {
         Cell::plain(amount(status.tree_usage.total)),
         Cell::plain(dollars(status.tree_usage.cost_usd)),
         Cell::dim(span(Utc::now() - head.created_at)),
-        Cell::plain(&head.description),
-        Cell::dim(activity.map_or("", String::as_str)),
+        Cell::plain(&head.description)
+            .after(&plan_progress(&status.plan).map_or_else(String::new, |done| format!("[{done}] "))),
+        Cell::dim(activity.unwrap_or_default()),
     ]
 }

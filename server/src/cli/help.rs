@@ -10,7 +10,7 @@ use super::terminal::{note, say};
 
 /// A command that is named nowhere here is listed last.
 const TOPICS: [(&str, &[&str]); 5] = [
-    ("Runs", &["run", "ps", "watch", "logs", "show", "result", "steer", "approve", "stop", "resume", "rm"]),
+    ("Runs", &["run", "ps", "watch", "logs", "show", "result", "steer", "approve", "answer", "stop", "resume", "rm"]),
     ("Changes", &["diff", "undo", "merge", "publish", "discard"]),
     ("Orchestration", &["team", "schedule", "workflow"]),
     ("Overview", &["dashboard", "agents", "models", "usage"]),

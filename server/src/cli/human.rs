@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use api::{Health, Object, Outcome, Phase, Run, RunKind, Usage};
+use api::{Health, Object, Outcome, Phase, PlanItem, Run, RunKind, Usage};
 use chrono::{DateTime, TimeDelta, Utc};
 use console::Style;
 
@@ -27,6 +27,7 @@ pub fn state(run: &Run) -> (Style, &'static str) {
     let status = &run.status;
     match (status.outcome, status.health) {
         (None, _) if status.awaits_approval() => (Style::new().yellow().bold(), "approval"),
+        (None, _) if status.awaits_user() => (Style::new().yellow().bold(), "question"),
         (None, Health::Quiet) => (Style::new().yellow(), "quiet"),
         (None, health @ (Health::Stale | Health::Orphaned | Health::Unreadable)) => {
             (Style::new().red(), health.as_str())
@@ -50,9 +51,14 @@ pub fn progress(phase: Phase, outcome: Option<Outcome>) -> (Style, &'static str)
 
 /// The arguments that say what a call is about.
 pub fn subject(args: &Object) -> String {
-    let names = ["command", "pattern", "path", "subagent_type", "prompt"];
+    let names = ["command", "pattern", "path", "url", "question", "subagent_type", "prompt"];
     let telling: Vec<_> = names.iter().filter_map(|name| args.get(*name)?.as_str()).collect();
     if telling.is_empty() && !args.is_empty() { serde_json::json!(args).to_string() } else { telling.join(" ") }
+}
+
+/// How many steps of a plan are completed, such as `2/5`.
+pub fn plan_progress(plan: &[PlanItem]) -> Option<String> {
+    (!plan.is_empty()).then(|| format!("{}/{}", plan.iter().filter(|item| item.is_completed()).count(), plan.len()))
 }
 
 pub fn counted(number: u64, noun: &str) -> String {

@@ -18,6 +18,7 @@ mod human;
 mod input;
 mod output;
 mod place;
+mod question;
 mod review;
 mod status;
 mod table;
@@ -61,6 +62,9 @@ pub enum Command {
     /// Allow or refuse a call that waits for approval
     #[command(alias = "approvals")]
     Approve(approve::Approve),
+    /// Answer a question that a run has asked
+    #[command(alias = "questions")]
+    Answer(answer::Answer),
     /// Stop runs
     #[command(aliases = ["cancel", "kill"])]
     Stop(control::Stop),
@@ -123,6 +127,7 @@ impl Command {
             Self::Show(show) => show.execute(globals).await?,
             Self::Result(answer) => return answer.execute(globals).await,
             Self::Steer(steer) => steer.execute(globals).await?,
+            Self::Answer(answer) => answer.execute(globals).await?,
             Self::Approve(approve) => approve.execute(globals).await?,
             Self::Stop(stop) => return stop.execute(globals).await,
             Self::Resume(resume) => return resume.execute(globals).await,

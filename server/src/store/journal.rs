@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use api::{Outcome, PendingKind, Phase, Run, RunHead, RunId, RunStatus};
+use api::{Outcome, Phase, Run, RunHead, RunId, RunStatus};
 use journal::{ChildReport, End, Mail, Record, Step, TimeCredit};
 use runtime::{Commit, Halt, Receipt};
 
@@ -41,12 +41,11 @@ impl Appender {
             Step::Resolved(resolution) => Some(self.resolved.get_or_init(|| resolution.head.clone())),
             _ => None,
         });
-        let seeks =
-            |record: &Record| matches!(&record.step, Step::Asked { call, .. } if call.kind == PendingKind::Approval);
+        let seeks = |record: &Record| matches!(&record.step, Step::Asked { call, .. } if call.kind.is_for_user());
         let seeks_approval = !status.pending_calls.is_empty() && records.iter().any(seeks);
         let changes_pending = |record: &Record| matches!(record.step, Step::Asked { .. } | Step::Answered { .. });
         let letter_above = (self.head.depth > 1 && records.iter().any(changes_pending)).then(|| {
-            let news = TimeCredit::Approval { run: self.head.id, is_pending: status.awaits_approval() };
+            let news = TimeCredit::Approval { run: self.head.id, is_pending: status.awaits_user() };
             Mail::TimeCredit(news)
         });
         let report = self.head.parent_id.and_then(|_| ChildReport::of(&records.last()?.result(self.head())?));

@@ -126,6 +126,9 @@ impl Agent {
                 Box::pin(checkpoints::open(driver, &resources.workspace, resources.workspace.reach_of_commands()))
                     .await?;
             }
+            (Work::AskModel, Some(resources)) if resources.instructed_turn != driver.state.status.lifetime_turns => {
+                Box::pin(resources.tell_of_subfolders(driver)).await;
+            }
             // A crash must cost at most one model call. The receipt may also bring mail or a spent budget.
             (Work::AskModel, _) if !driver.is_stored() => Box::pin(driver.commit()).await?,
             (Work::AskModel, Some(resources)) => return resources.ask_model(driver).await,
@@ -136,9 +139,9 @@ impl Agent {
     fn record_jobs<H: Host>(&self, driver: &mut Driver<'_, H>) {
         let recorded = &driver.state.jobs;
         let jobs = match self.resources.as_ref().map(|resources| resources.workspace.jobs()) {
-            Some(live) => recorded.updated(live.running(), live.take_killed()),
+            Some(live) => recorded.updated(live.running(), live.take_killed(), live.take_notices()),
             // Any that the journal shows as running ended with an earlier owner's claim.
-            None => recorded.updated(Vec::new(), recorded.running.clone()),
+            None => recorded.updated(Vec::new(), recorded.running.clone(), Vec::new()),
         };
         if jobs != *recorded {
             driver.record(Step::Jobs(Box::new(jobs)));

@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use journal::hosts::HostPattern;
 use journal::message::{ToolCall, ToolOutput};
 use journal::seen::{Expected, Proposal};
+use journal::tool::Tool;
 use journal::{OpenCall, Route, Step, now};
 use runtime::{Driver, Halt, LiveOutput, Order};
 use serde_json::Value;
@@ -17,6 +18,8 @@ use workspace::tools::Reach;
 
 use super::checkpoints;
 use super::decide::{Decision, Target, decide, runnable};
+use super::plan::set_plan;
+use super::question::ask_user;
 use super::resources::Resources;
 use super::results::{abandoned, finish, finished, in_background, interrupted, refused};
 use super::{Acted, Host};
@@ -49,7 +52,7 @@ impl Resources {
         target: Target,
         hosts: &[HostPattern],
     ) -> Result<Vec<Step>, Halt> {
-        let expected = Expected { seen: driver.state.seen.clone(), approved: None };
+        let expected = Expected { seen: driver.state.seen.clone(), ..Expected::default() };
         let proposal = async {
             match target {
                 Target::Builtin(tool) => self.workspace.propose(tool, &open.call.args, &expected).await,
@@ -78,6 +81,10 @@ impl Resources {
             }
             Target::Routed(Route::Output { schema }) => Box::pin(take_answer(driver, &open, schema)).await,
             Target::Routed(Route::Server) => Box::pin(act(driver, &open)).await,
+            Target::Builtin(Tool::TodoWrite) => Ok(set_plan(&open)),
+            Target::Builtin(Tool::AskUser) => {
+                Ok(vec![ask_user(&driver.state, &open, driver.host.settings().approval_timeout)])
+            }
             Target::Builtin(tool) if tool.is_read_only() => {
                 let (hooks, network) = (driver.host.hooks(), self.workspace.network());
                 let reading = |open: &OpenCall| match decide(&driver.state, hooks, network, open) {
@@ -121,8 +128,11 @@ impl Resources {
         }
         self.tool_output.touch();
         let (cancel, seen) = (CancellationToken::new(), driver.state.seen.clone());
+        let definition = driver.state.setup.definition.clone();
         let mut work = pin!(join_all(calls.iter().map(|(open, target)| {
-            let expected = Expected { seen: seen.clone(), approved: open.replaces };
+            let hides_content = matches!(target, Target::Builtin(Tool::Edit))
+                && definition.needs_approval(Tool::Read.name(), &open.call.args);
+            let expected = Expected { seen: seen.clone(), approved: open.replaces, hides_content };
             self.call(&open.call, target, expected, &cancel)
         })));
         let (outputs, interruption) = match driver.interruptible(&self.tool_output, Order::Leave, &mut work).await? {
@@ -154,7 +164,7 @@ impl Resources {
             }
             Target::Routed(Route::Mcp { server, tool }) => {
                 let output = Box::pin(self.mcp.call(server, tool, &call.args, cancel)).await;
-                ToolOutput { text: self.workspace.mask(output.text), ..output }
+                ToolOutput { text: Box::pin(self.workspace.fitted(output.text)).await, ..output }
             }
             Target::Routed(_) => unreachable!("the other routes need no workspace"),
         }

@@ -8,7 +8,7 @@ use journal::tool::Tool;
 use journal::{HookStage, OpenCall, Route, State, Wait};
 use workspace::network::Network;
 
-use super::network::hosts_to_approve;
+use super::network::{host_to_fetch, hosts_to_approve};
 use crate::hooks::{Occasion, applies_to};
 
 /// What carries a call out.
@@ -69,6 +69,7 @@ pub(super) fn decide(state: &State, hooks: &[Hook], network: &Network, open: &Op
             Ok(hosts) => hosts,
             Err(reason) => return Decision::Deny(format!("This call was not run. {reason}")),
         },
+        Target::Builtin(Tool::WebFetch) if !open.started => Vec::from_iter(host_to_fetch(network, call)),
         _ => Vec::new(),
     };
     let hook_asks = match &open.hooks {
@@ -124,7 +125,7 @@ pub(super) fn applying<'a>(state: &'a State, hooks: &'a [Hook], occasion: &Occas
     hooks.iter().chain(&state.setup.definition.hooks).filter(|hook| applies_to(hook, occasion))
 }
 
-fn builtin(state: &State, call: &ToolCall) -> Option<Tool> {
+pub(super) fn builtin(state: &State, call: &ToolCall) -> Option<Tool> {
     state.setup.definition.tools.iter().find(|tool| tool.name() == call.name).copied()
 }
 

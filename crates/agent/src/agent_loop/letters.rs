@@ -3,6 +3,7 @@
 use api::{CompactionReason, Outcome};
 use chrono::{DateTime, Utc};
 use journal::message::ToolOutput;
+use journal::tool::Tool;
 use journal::{
     Child, ChildReport, Letter, LetterId, Mail, OpenCall, Route, Sender, State, Step, Unheard, Verdict, Wait,
 };
@@ -67,6 +68,9 @@ fn decided(open: &OpenCall, verdict: Verdict) -> Vec<Step> {
 
 fn timed_out(open: &OpenCall) -> ToolOutput {
     ToolOutput::error(match open.started {
+        true if open.call.name == Tool::AskUser.name() => {
+            "The question timed out with no answer. Decide for yourself, and say so."
+        }
         true => "This call timed out: the client did not answer in time.",
         false => "This call was not run: the request for approval timed out with no answer.",
     })

@@ -14,9 +14,12 @@ mod host;
 mod letters;
 mod network;
 mod next;
+mod plan;
 mod publish;
+mod question;
 mod resources;
 mod results;
+mod subfolders;
 #[cfg(test)]
 mod tests;
 mod worktree;

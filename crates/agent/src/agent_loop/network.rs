@@ -30,6 +30,14 @@ pub(super) fn hosts_to_approve(network: &Network, call: &ToolCall) -> Result<Vec
     Ok(closed)
 }
 
+/// The host of a `web_fetch` call, if that needs approval. The tool itself reports one that cannot be opened.
+pub(super) fn host_to_fetch(network: &Network, call: &ToolCall) -> Option<HostPattern> {
+    let host = HostPattern::of_url(Args(&call.args).text("url").ok()?)?;
+    // Without a port it opens both of the web's, since sites redirect from one to the other.
+    let port = host.port.filter(|port| !matches!(port, 80 | 443));
+    network.proxy()?.needs_approval(&host).ok()?.then_some(HostPattern { port, ..host })
+}
+
 fn hosts_of(call: &ToolCall) -> Result<Vec<HostPattern>, String> {
     let Some(given) = Args(&call.args).get("hosts") else { return Ok(Vec::new()) };
     let mistake = || wrong("hosts", &format!("a list of up to {MAX_ASKED} hosts, such as [\"example.com\"]"), given);
@@ -48,17 +56,19 @@ fn hosts_of(call: &ToolCall) -> Result<Vec<HostPattern>, String> {
 }
 
 impl Resources {
-    /// Opens the hosts that are approved for the whole run, with those of a `call` that is about to run, and no others.
+    /// Opens the hosts that are approved for the whole run, for its jobs and for a `call` that is about to run.
     pub(super) fn open_hosts(&self, state: &State, call: Option<&OpenCall>) {
         if let Some(proxy) = self.workspace.network().proxy() {
             let of_call = call.into_iter().filter(|open| open.approved).flat_map(|open| &open.hosts);
-            proxy.set_approved(state.allowed_hosts.iter().chain(of_call).cloned().collect());
+            let of_jobs = self.workspace.jobs().hosts();
+            proxy.set_approved(state.allowed_hosts.iter().chain(of_call).cloned().chain(of_jobs).collect());
         }
     }
 
     pub(super) fn record_sandbox<H: Host>(&self, driver: &mut Driver<'_, H>) {
-        let Some(mechanism) = self.workspace.mechanism() else { return };
-        if driver.state.status.sandbox_mechanism != Some(mechanism) {
+        if let Some(mechanism) = self.workspace.mechanism()
+            && driver.state.status.sandbox_mechanism != Some(mechanism)
+        {
             driver.record(Step::Sandboxed(mechanism));
         }
         let recorded = &driver.state.status.hosts;

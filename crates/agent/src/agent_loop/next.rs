@@ -5,7 +5,7 @@ use api::{HookDecision, Outcome};
 use chrono::{DateTime, Utc};
 use journal::hook::Hook;
 use journal::message::Finish;
-use journal::{End, GateProgress, GateStage, GateTerms, HookStage, Letter, Sender, State, Step};
+use journal::{End, GateProgress, GateStage, GateTerms, HookStage, Jobs, Letter, Sender, State, Step};
 use runtime::{Next, Update};
 
 use super::command::failure;
@@ -117,7 +117,7 @@ pub(super) fn next(
             tell(Sender::WrapUp, wrap_up_notice(turns_left))
         }
         _ if state.checkpoints.is_folder_new => tell(Sender::Folder, new_folder_notice(state)),
-        _ if !state.jobs.killed.is_empty() => tell(Sender::Jobs, killed_jobs_notice(&state.jobs.killed)),
+        _ if let Some(notice) = jobs_notice(&state.jobs) => tell(Sender::Jobs, notice),
         _ => Next::Work(Work::AskModel),
     }
 }
@@ -183,6 +183,12 @@ fn new_folder_notice(state: &State) -> String {
         state.setup.source.folder(&state.head).display(),
         if state.setup.prepare.is_empty() { "" } else { " The project's setup command has run again." }
     )
+}
+
+fn jobs_notice(Jobs { killed, ended, .. }: &Jobs) -> Option<String> {
+    let ended = ended.iter().map(|notice| format!("<notification>\n{notice}\n</notification>"));
+    let notices: Vec<_> = ended.chain((!killed.is_empty()).then(|| killed_jobs_notice(killed))).collect();
+    (!notices.is_empty()).then(|| notices.join("\n"))
 }
 
 fn killed_jobs_notice(commands: &[String]) -> String {

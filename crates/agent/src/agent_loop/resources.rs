@@ -1,5 +1,8 @@
 //! The model, workspace and MCP connections that an agent holds while it works.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use journal::End;
 use models::{Model, Session, Ticket};
 use runtime::{Driver, Halt, LiveOutput};
@@ -22,6 +25,10 @@ pub(super) struct Resources {
     pub published_turn: Option<u32>,
     /// The output of the current turn's tools.
     pub tool_output: LiveOutput,
+    /// The latest turn whose files it has looked up instructions for.
+    pub instructed_turn: u32,
+    /// The subfolders that were found to have no instructions.
+    pub plain_folders: BTreeSet<PathBuf>,
 }
 
 impl Resources {
@@ -43,6 +50,8 @@ impl Resources {
             children_wrote,
             published_turn: None,
             tool_output: LiveOutput::new(0),
+            instructed_turn: 0,
+            plain_folders: BTreeSet::new(),
         };
         // The worktree of a run above it is open already, unless it started from a URL and has come to a new disk.
         let source = &driver.state.setup.source;

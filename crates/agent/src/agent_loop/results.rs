@@ -5,9 +5,10 @@ use journal::hook::{Hook, Verdict};
 use journal::message::{ToolOutput, ToolResult};
 use journal::seen::Shown;
 use journal::{Child, HookStage, OpenCall, State, Step, Wait};
+use workspace::tools::note_on_unknown_args;
 use workspace::tools::output::with_note;
 
-use super::decide::{applying, occasion};
+use super::decide::{applying, builtin, occasion};
 
 /// Every result of a run that goes on passes here, whether a tool, the client or a child gave it. One that has
 /// `PostToolUse` hooks is held back for them.
@@ -16,6 +17,8 @@ pub(super) fn finish(state: &State, hooks: &[Hook], steps: Vec<Step>) -> Vec<Ste
         let Step::ToolFinished(result) = step else { return step };
         let open = state.open_calls.iter().find(|open| open.call.id == result.call_id && open.output.is_none());
         let Some(open) = open.filter(|open| open.started) else { return Step::ToolFinished(result) };
+        let ignored = builtin(state, &open.call).and_then(|tool| note_on_unknown_args(tool, &open.call.args));
+        let result = ToolResult { output: with_message(result.output, &ignored.unwrap_or_default()), ..result };
         let result = match &open.hooks {
             HookStage::Ended(verdict) if verdict.decision < HookDecision::Block => {
                 ToolResult { output: with_message(result.output, &verdict.message), ..result }

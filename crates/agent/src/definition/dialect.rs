@@ -58,5 +58,5 @@ fn has_claude_codes_names(tools: &Value) -> bool {
     let names = tools.names().unwrap_or_default();
     tools.all_or_none().is_none()
         && names.iter().any(|name| name.starts_with(char::is_uppercase))
-        && !names.iter().any(|name| Tool::ALL.iter().any(|tool| tool.name() == *name))
+        && !names.iter().any(|name| Tool::ALL.iter().any(|tool| tool.is_basic() && tool.name() == *name))
 }

@@ -239,7 +239,7 @@ fn punctuation_does_not_undo_a_restriction() {
         assert_eq!(agent(&format!("disallowed_tools: {list}")), agent("disallowed_tools: bash, write"), "{list}");
         assert_eq!(agent(&format!("ask_tools: {list}")).ask_tools, ["bash", "write"], "{list}");
     }
-    assert_eq!(agent("disallowed_tools: docs-read, ext:db/read, db.read").tools, Tool::ALL);
+    assert_eq!(agent("disallowed_tools: docs-read, ext:db/read, db.read").tools, Vec::from_iter(Tool::defaults()));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use api::{HookEvent, Object, RunHead};
 use journal::definition::DEFAULT_AGENT;
+use journal::definition::access::names::WEB_SEARCH;
 use journal::message::ToolCall;
 use journal::tool::Tool;
 use serde_json::{Value, json};
@@ -37,6 +38,9 @@ impl Occasion<'_> {
         let names: &[&str] = match self {
             Self::Stop { agent, .. } => &[agent],
             Self::Call { builtin: None, tool, .. } if tool == "Agent" => &["Agent", "Task"],
+            Self::Call { tool, call, .. } if call.name == WEB_SEARCH && *tool != call.name => {
+                &[tool, "WebSearch", WEB_SEARCH]
+            }
             Self::Call { builtin: None, tool, .. } => &[tool],
             Self::Call { builtin: Some(tool), .. } => match tool {
                 Tool::Read => &["Read", "read"],
@@ -46,6 +50,10 @@ impl Occasion<'_> {
                 Tool::Grep => &["Grep", "grep"],
                 Tool::Find => &["Glob", "find"],
                 Tool::Ls => &["LS", "ls"],
+                Tool::Job => &["BashOutput", "KillShell", "TaskOutput", "TaskStop", "job"],
+                Tool::WebFetch => &["WebFetch", "web_fetch"],
+                Tool::TodoWrite => &["TodoWrite", "todo_write"],
+                Tool::AskUser => &["AskUserQuestion", "ask_user"],
             },
         };
         names.iter().map(|&name| name.to_owned()).collect()

@@ -19,6 +19,8 @@ pub struct ServerConfig {
     pub shared: bool,
     /// How long one call may take.
     pub timeout: Seconds,
+    /// The tool that agents know as `WebSearch`.
+    pub web_search: Option<String>,
 }
 
 #[derive(Clone)]
@@ -66,12 +68,15 @@ struct Table {
     headers: BTreeMap<String, String>,
     shared: bool,
     timeout_s: Option<Seconds>,
+    web_search: Option<String>,
 }
 
 impl TryFrom<Table> for ServerConfig {
     type Error = &'static str;
 
-    fn try_from(Table { command, args, env, url, headers, shared, timeout_s }: Table) -> Result<Self, Self::Error> {
+    fn try_from(
+        Table { command, args, env, url, headers, shared, timeout_s, web_search }: Table,
+    ) -> Result<Self, Self::Error> {
         let connection = match (command.filter(|command| !command.trim().is_empty()), url) {
             (Some(command), None) if headers.is_empty() => Connection::Stdio { command, args, env },
             (Some(_), None) => return Err("`headers` goes with `url`, not with `command`"),
@@ -86,7 +91,7 @@ impl TryFrom<Table> for ServerConfig {
         if timeout_s.is_some_and(|timeout| timeout.0.is_zero()) {
             return Err("`timeout_s` must be above 0");
         }
-        Ok(Self { connection, shared, timeout: timeout_s.unwrap_or(DEFAULT_TIMEOUT) })
+        Ok(Self { connection, shared, timeout: timeout_s.unwrap_or(DEFAULT_TIMEOUT), web_search })
     }
 }
 

@@ -29,7 +29,7 @@ impl McpTool {
         let description = [&listed["description"], &listed["title"]].into_iter().find_map(Value::as_str);
         let spec = ToolSpec {
             name: offered_name(server, tool),
-            description: text::preview(description.unwrap_or(tool), MAX_DESCRIPTION_CHARS),
+            description: text::preview(description.unwrap_or(tool), MAX_DESCRIPTION_CHARS).into(),
             parameters: serde_json::value::to_raw_value(&parameters(&listed["inputSchema"])).ok()?.into(),
         };
         Some(Self { server: server.to_owned(), tool: tool.to_owned(), spec })

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use api::{Image, text};
+use api::Image;
 use base64::prelude::*;
 use journal::message::ToolOutput;
 use serde_json::Value;
-use workspace::tools::output::{MAX_BYTES, MAX_IMAGE_BYTES, MAX_LINES, image_type, with_note};
+use workspace::tools::output::{MAX_IMAGE_BYTES, image_type};
 
 const MAX_IMAGES: usize = 4;
 
@@ -27,7 +27,7 @@ pub fn render(result: &Value) -> ToolOutput {
         parts.retain(|part| !part.is_empty());
         parts.push(data.to_string());
     }
-    ToolOutput { images, is_error: result["isError"] == true, ..ToolOutput::ok(bounded(parts.join("\n"))) }
+    ToolOutput { images, is_error: result["isError"] == true, ..ToolOutput::ok(parts.join("\n")) }
 }
 
 /// All that the blocks give the model, in the forms in which servers repeat it as structured content.
@@ -101,12 +101,4 @@ fn decode(base64: &str) -> Vec<u8> {
 
 fn word<'a>(holder: &'a Value, key: &str) -> &'a str {
     holder[key].as_str().unwrap_or_default()
-}
-
-fn bounded(whole: String) -> String {
-    let end: usize = text::head(&whole, MAX_BYTES).split_inclusive('\n').take(MAX_LINES).map(str::len).sum();
-    if end == whole.len() {
-        return whole;
-    }
-    with_note(whole[..end].to_owned(), &format!("Truncated: the first {end} of {} bytes are shown.", whole.len()))
 }

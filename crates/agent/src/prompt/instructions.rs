@@ -24,14 +24,7 @@ pub fn add(prompt: &mut SystemPrompt, definition: &Definition, surroundings: &Su
     if definition.instructions == Instructions::Off {
         return;
     }
-    let mut loader = Loader {
-        prompt,
-        definition,
-        policy: surroundings.policy.clone(),
-        seen: HashSet::new(),
-        room: MAX_BYTES,
-        candidates_left: MAX_CANDIDATES,
-    };
+    let mut loader = Loader::new(prompt, definition, surroundings.policy, MAX_BYTES);
     let mut levels = Vec::new();
     for folder in project {
         let files = loader.files_of_project(folder);
@@ -49,7 +42,7 @@ pub fn add(prompt: &mut SystemPrompt, definition: &Definition, surroundings: &Su
     levels.iter().rev().flatten().for_each(|section| prompt.add_once(section));
 }
 
-struct Loader<'a> {
+pub struct Loader<'a> {
     prompt: &'a mut SystemPrompt,
     definition: &'a Definition,
     policy: Policy,
@@ -59,9 +52,14 @@ struct Loader<'a> {
     candidates_left: usize,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    /// It takes `room` bytes from files, and gives its warnings to `prompt`.
+    pub fn new(prompt: &'a mut SystemPrompt, definition: &'a Definition, policy: &Policy, room: usize) -> Self {
+        Self { prompt, definition, policy: policy.clone(), seen: HashSet::new(), room, candidates_left: MAX_CANDIDATES }
+    }
+
     /// The files of the agent's own program. A folder that has none gives those of the other programs.
-    fn files_of_project(&mut self, folder: &Path) -> Vec<PathBuf> {
+    pub fn files_of_project(&mut self, folder: &Path) -> Vec<PathBuf> {
         let agents: Vec<_> = present(folder, &AGENTS_FILES).take(1).collect();
         if !agents.is_empty() && self.definition.dialect != Dialect::ClaudeCode {
             return agents;
@@ -108,7 +106,7 @@ impl Loader<'_> {
     }
 
     /// A section for each of `files`, followed by those that it imports from within `top`.
-    fn load_all(&mut self, files: &[PathBuf], top: &Path) -> Vec<String> {
+    pub fn load_all(&mut self, files: &[PathBuf], top: &Path) -> Vec<String> {
         files.iter().flat_map(|path| self.load(path, top, 0)).collect()
     }
 

@@ -1,8 +1,11 @@
 //! Builds a run's system prompt from its agent's file and its surroundings.
 
+mod base;
+mod environment;
 mod instructions;
 mod memory;
 mod skills;
+pub(crate) mod subfolders;
 #[cfg(test)]
 mod tests;
 
@@ -10,20 +13,13 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use api::text::one_line;
 use journal::definition::{Definition, PromptMode, Skills};
 use workspace::encoding::{decode, decode_start};
-use workspace::repository::{Head, Repository};
+use workspace::repository::Repository;
 use workspace::sandbox::{Grants, Policy};
+use workspace::tools::Wording;
 
 use crate::definition::places::{SKILLS, project_folders};
-
-const IN_WORKTREE: &str = "\nThis is a git repository of its own. Its changes are saved to that branch when the run ends, \
-    so end on it, with no conflict or rebase unfinished.";
-
-/// Stands in for the parent's prompt when there is none. It is short because small models lose their way in long ones.
-const BASE: &str = "You are a coding agent. Carry out the task with your tools, then answer with the result. \
-    Nobody can answer questions while you work, and only your last message is passed on, so make it complete.";
 
 const MAX_WARNINGS: usize = 50;
 
@@ -37,6 +33,9 @@ pub struct Surroundings<'a> {
     pub server_home: &'a Path,
     pub user_home: Option<&'a Path>,
     pub owner: &'a str,
+    pub wording: Wording,
+    /// Called at most once, and only in a repository.
+    pub git_status: &'a dyn Fn(&Policy) -> Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -72,50 +71,34 @@ pub fn grants(definition: &Definition, cwd: &Path, server_home: &Path, owner: &s
     grants
 }
 
-/// It blocks on the file system, and starts no process.
+/// What changes most often comes last, so that a provider can cache the rest. It blocks.
 pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> SystemPrompt {
     let repository = Repository::containing(surroundings.cwd);
     let project = project_folders(surroundings.cwd, repository.as_ref());
-    let environment = match surroundings.worktree {
-        Some((folder, branch)) => environment(folder, &on_branch(branch)) + IN_WORKTREE,
-        None => environment(surroundings.cwd, &git_line(repository.as_ref())),
-    };
     let mut prompt = SystemPrompt::default();
-    let parent_prompt = surroundings.parent_prompt.filter(|parent| !parent.text().trim().is_empty());
     let appends = definition.prompt_mode == PromptMode::Append;
-    prompt.add(if appends { parent_prompt.map_or(BASE, ParentPrompt::text) } else { &definition.body });
-    if !(appends && matches!(parent_prompt, Some(ParentPrompt::OfClient(_)))) {
+    let followed = surroundings.parent_prompt.filter(|parent| appends && !parent.text().trim().is_empty());
+    match followed {
+        Some(parent) => prompt.add(parent.text()),
+        None if appends => prompt.add(&base::text(definition, surroundings.wording)),
+        None => prompt.add(&definition.body),
+    }
+    if !matches!(followed, Some(ParentPrompt::OfClient(_))) {
         instructions::add(&mut prompt, definition, surroundings, &project);
     }
-    prompt.add_once(&environment);
+    prompt.add_once(&environment::place(definition, surroundings, repository.as_ref()));
     if appends {
         prompt.add(&definition.body);
     }
     memory::add(&mut prompt, definition, surroundings);
     skills::add(&mut prompt, definition, surroundings, &project);
+    prompt.add_once(&environment::date());
+    // A parent's prompt tells what was uncommitted before any run began.
+    if repository.is_some() && !matches!(followed, Some(ParentPrompt::OfRun(_))) {
+        prompt.add(&environment::uncommitted(definition, surroundings).unwrap_or_default());
+    }
     prompt.warnings.truncate(MAX_WARNINGS);
     prompt
-}
-
-fn git_line(repository: Option<&Repository>) -> String {
-    let Some(repository) = repository else { return "Not a git repository.".to_owned() };
-    match repository.head() {
-        Some(Head::Branch(branch)) => on_branch(&branch),
-        Some(Head::Detached(commit)) => format!("Git branch: none, detached at {commit}"),
-        None => on_branch("unknown"),
-    }
-}
-
-fn on_branch(branch: &str) -> String {
-    format!("Git branch: {}", one_line(branch, 250))
-}
-
-fn environment(cwd: &Path, git: &str) -> String {
-    format!(
-        "<environment>\nWorking folder: {}\nPlatform: {}\n{git}\n</environment>",
-        cwd.display(),
-        std::env::consts::OS
-    )
 }
 
 /// On macOS and Windows `skill.md` is `SKILL.md`, so people check it in under either name.

@@ -21,8 +21,18 @@ fn spawn(disk: &Folders, header: &str, parent_prompt: Option<ParentPrompt>) -> (
         cwd,
         grants(&definition, cwd, server_home, owner),
     );
-    let surroundings =
-        Surroundings { worktree: None, cwd, parent_prompt, policy: &policy, server_home, user_home, owner };
+    let (wording, git_status) = (Wording::Full, &|_: &Policy| Some(" M draft.txt\n".repeat(45)));
+    let surroundings = Surroundings {
+        worktree: None,
+        cwd,
+        parent_prompt,
+        policy: &policy,
+        server_home,
+        user_home,
+        owner,
+        wording,
+        git_status,
+    };
     (system_prompt(&definition, &surroundings), policy)
 }
 
@@ -54,14 +64,29 @@ fn append_follows_the_parent_or_else_the_projects_instructions() {
     disk.write("repo/CLAUDE.md", "Unused.");
     disk.write("repo/sub/CLAUDE.md", "\u{feff}Near rules.\r\n");
     let own = text(&disk, "prompt_mode: append");
-    assert_in_order(&own, &[BASE, "Root rules.", "Near rules.", "trunk", "The body."]);
+    assert_in_order(&own, &["You are a coding agent.", "Root rules.", "Near rules.", "trunk", "The body."]);
     assert!(!own.contains("Unused."));
     let child = spawn(&disk, "prompt_mode: append", Some(ParentPrompt::OfClient("Parent rules."))).0.text;
-    assert!(child.starts_with("Parent rules.") && child.ends_with("The body.") && !child.contains("Root rules."));
+    assert!(child.starts_with("Parent rules.") && child.contains("The body.") && !child.contains("Root rules."));
     for parent in ["Parent rules.", &own] {
         let child = spawn(&disk, "prompt_mode: append", Some(ParentPrompt::OfRun(parent))).0.text;
         assert_eq!(child.matches("Root rules.").count(), 1);
     }
+}
+
+#[test]
+fn the_date_and_the_status_come_last_and_only_a_run_that_can_do_harm_gets_the_status() {
+    let disk = Folders::new();
+    let own = text(&disk, "prompt_mode: append");
+    assert_in_order(
+        &own,
+        &["Sandbox: ", "Network: ", "The body.", "This run began on 2", " M draft.txt", "[and 5 more]"],
+    );
+    for header in ["tools: read, grep", "sandbox: read-only"] {
+        assert!(!text(&disk, header).contains("draft.txt"), "{header}");
+    }
+    let child = spawn(&disk, "prompt_mode: append", Some(ParentPrompt::OfRun(&own))).0.text;
+    assert!(child.starts_with(&own) && child.matches("<git_status>").count() == 1);
 }
 
 /// The words in angle brackets that the prompt took from files, in order.
@@ -247,6 +272,6 @@ fn a_long_file_is_cut_between_characters_with_a_warning() {
     let disk = Folders::new();
     disk.write("repo/AGENTS.md", format!("a{}", "🙂".repeat(instructions::MAX_BYTES)));
     let (prompt, _) = spawn(&disk, "prompt_mode: append", None);
-    assert!(prompt.text.contains("🙂\n[Cut here") && prompt.text.len() < instructions::MAX_BYTES + 1000);
+    assert!(prompt.text.contains("🙂\n[Cut here") && prompt.text.len() < instructions::MAX_BYTES + 4000);
     assert_eq!(prompt.warnings.len(), 1);
 }

@@ -39,6 +39,9 @@ pub struct Definition {
 
     /// The built-in tools that the model is offered.
     pub tools: Vec<Tool>,
+    /// Its list of tools names `WebSearch`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lists_web_search: bool,
     /// Tools that need approval, in any spelling that a file may use. A caller's and a parent's can be added.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ask_tools: Vec<String>,
@@ -207,7 +210,8 @@ impl Definition {
             path: None,
             warnings: Vec::new(),
             dialect: Dialect::default(),
-            tools: Tool::ALL.to_vec(),
+            tools: Tool::defaults().collect(),
+            lists_web_search: false,
             ask_tools: Vec::new(),
             isolated: false,
             rules: Vec::new(),

@@ -4,6 +4,7 @@
 //! to, and connects to those. [`Proxy::connect`] does both and keeps the run's record, and `serve` offers it over HTTP.
 
 mod dial;
+mod fetch;
 mod proxy;
 mod refusal;
 mod registries;
@@ -19,6 +20,7 @@ mod zone;
 use std::sync::Arc;
 
 pub use dial::{Connection, Failure};
+pub use fetch::{Page, fetch};
 pub use proxy::Proxy;
 pub use refusal::Refusal;
 pub use remotes::{Remotes, host_of_remote, remotes_of};

@@ -23,7 +23,8 @@ pub struct Proxy(Arc<Inner>);
 
 struct Inner {
     rules: Arc<Rules>,
-    hosts: RunHosts,
+    /// `None` for a run whose network is open.
+    hosts: Option<RunHosts>,
     lookups: Arc<Semaphore>,
     record: Mutex<Record>,
 }
@@ -39,6 +40,15 @@ struct Record {
 
 impl Proxy {
     pub(super) fn new(rules: Arc<Rules>, hosts: RunHosts) -> Self {
+        Self::judging(rules, Some(hosts))
+    }
+
+    /// One that refuses nothing.
+    pub(crate) fn open(rules: Arc<Rules>) -> Self {
+        Self::judging(rules, None)
+    }
+
+    fn judging(rules: Arc<Rules>, hosts: Option<RunHosts>) -> Self {
         Self(Arc::new(Inner { rules, hosts, lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)), record: Mutex::default() }))
     }
 
@@ -83,6 +93,20 @@ impl Proxy {
         self.record().approved = hosts;
     }
 
+    pub fn approved(&self) -> Vec<HostPattern> {
+        self.record().approved.clone()
+    }
+
+    /// The server's setting of that name.
+    pub fn allow_hosts(&self) -> &[HostPattern] {
+        &self.0.rules.allowed
+    }
+
+    /// The model has been told of `refusal` in another way than by [`Self::take_refusals`].
+    pub(super) fn note_told(&self, refusal: &Refusal) {
+        self.record().untold.retain(|untold| untold != refusal);
+    }
+
     /// Sentences for the model about what was refused since the last call.
     pub fn take_refusals(&self) -> Vec<String> {
         let mut record = self.record();
@@ -102,7 +126,8 @@ impl Proxy {
     }
 
     fn judge(&self, endpoint: &Endpoint) -> Result<Zone, Reason> {
-        self.0.rules.judge(&self.0.hosts, &self.record().approved, endpoint)
+        let Some(hosts) = &self.0.hosts else { return Ok(Zone::Reserved) };
+        self.0.rules.judge(hosts, &self.record().approved, endpoint)
     }
 
     fn noted<T>(&self, endpoint: &Endpoint, result: Result<T, Failure>) -> Result<T, Failure> {

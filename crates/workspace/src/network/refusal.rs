@@ -27,6 +27,20 @@ pub(super) enum Reason {
 
 const ONLY_SETTINGS: &str = "Only the server's setting `sandbox.allow_hosts` can open it.";
 
+impl Refusal {
+    /// The words for `web_fetch`, which is outside the sandbox's own network, and asks for a host by naming it.
+    pub(super) fn of_a_fetch(&self) -> String {
+        let refused = format!("The sandbox refused a connection to {}", self.endpoint);
+        match self.reason {
+            Reason::NotPublic | Reason::Narrowed if self.endpoint.host.is_loopback() => {
+                format!("{refused} on the server's machine. To reach a server that you have started, use a command.")
+            }
+            Reason::Unlisted { may_ask: true } => format!("{refused}. To ask for approval, fetch that URL itself."),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { endpoint, reason } = self;

@@ -14,7 +14,7 @@ pub struct Rules {
     /// `sandbox.network`.
     pub(super) network: Option<bool>,
     /// `sandbox.allow_hosts`.
-    allowed: Vec<HostPattern>,
+    pub(super) allowed: Vec<HostPattern>,
     /// Gives those in the tool settings of the server's user, as they are now.
     registries: Box<dyn Fn() -> Vec<HostPattern> + Send + Sync>,
     /// The proxies that the server itself is told to use.

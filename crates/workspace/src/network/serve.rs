@@ -129,7 +129,7 @@ fn endpoint_of(request: &Request<Incoming>) -> Option<Endpoint> {
 }
 
 /// Many sites share one address, so the request is made to name the host that was checked, whatever it named before.
-fn address_to(hop: Hop, endpoint: &Endpoint, request: &mut Request<Incoming>) -> hyper::http::Result<TcpStream> {
+pub(super) fn address_to<B>(hop: Hop, endpoint: &Endpoint, request: &mut Request<B>) -> hyper::http::Result<TcpStream> {
     let site = if endpoint.port == 80 { endpoint.host.to_string() } else { endpoint.to_string() };
     let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
     let path = format!("{}{query}", request.uri().path());

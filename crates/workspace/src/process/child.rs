@@ -131,7 +131,8 @@ impl Child {
         Ok(Output { status, stdout, stderr })
     }
 
-    fn status(&self) -> io::Result<ExitStatus> {
+    /// What [`Self::wait`] gives, once the command is no longer running.
+    pub fn status(&self) -> io::Result<ExitStatus> {
         match &self.progress.borrow().end {
             Some(Event::Exited { status, .. }) => Ok(ExitStatus::from_raw(*status)),
             Some(Event::LeaseExpired) => Err(io::Error::new(io::ErrorKind::Interrupted, "the server's lease expired")),

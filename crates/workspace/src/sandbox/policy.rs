@@ -1,11 +1,13 @@
 //! The sandbox of one run.
 
+use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError};
 
 use api::{SandboxMechanism, SandboxMode};
 use journal::path::without_dots;
+use rustix::fs::{Mode, OFlags};
 
 use super::folders::Scratch;
 use super::home::Home;
@@ -14,7 +16,7 @@ use super::reach::{Grants, Reach, Request, Run};
 use super::rules::{Access, Confinement, NetworkMode};
 use super::temporary::TemporaryMount;
 use super::{Common, git, kernel, paths, system};
-use crate::network::{Network, RunHosts};
+use crate::network::{Network, Proxy, RunHosts};
 
 #[derive(Clone)]
 pub struct Policy(Arc<Inner>, Commands, Symlinks, Network);
@@ -81,6 +83,14 @@ impl Policy {
         &self.3
     }
 
+    /// The way out for what the server fetches for the run. `None` when the network is off.
+    pub(crate) fn proxy_of_server(&self) -> Option<Proxy> {
+        match self.network() {
+            Network::Open => Some(Proxy::open(self.0.common.network.clone())),
+            network => network.proxy().cloned(),
+        }
+    }
+
     /// What confines its commands, if anything does.
     pub fn mechanism(&self) -> Option<SandboxMechanism> {
         // Where there is none, the first command says why.
@@ -88,9 +98,13 @@ impl Policy {
             .then(|| kernel::mechanism(self.0.common.namespaces).unwrap_or(SandboxMechanism::Landlock))
     }
 
-    /// For a machine that has no sandbox, where every command needs approval. The file tools stay confined.
+    /// For a machine that has no sandbox, where every command needs approval. The other tools stay confined.
     pub fn with_approved_commands(self) -> Self {
-        Self(self.0, Commands::Approved, self.2, Network::Open)
+        Self(self.0, Commands::Approved, self.2, self.3)
+    }
+
+    pub fn needs_commands_approved(&self) -> bool {
+        self.0.mode != SandboxMode::Off && self.1 == Commands::Approved
     }
 
     /// For an agent whose rules on paths outside the workspace see only how a path is spelled.
@@ -223,6 +237,19 @@ impl Policy {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Makes a new file in the temporary folder, whose path is the same for commands and for the file tools.
+    pub(crate) fn create_temporary(&self, name: &str) -> io::Result<(PathBuf, File)> {
+        match self.own() {
+            Own::OfRun(_) if self.confines_commands() => self.prepare_for(self.temporary())?,
+            Own::OfRun(home) => home.folders.make(Default::default)?,
+            Own::OfServer(scratch) => scratch.make()?,
+        }
+        let folder = paths::open_exact(self.temporary(), OFlags::RDONLY | OFlags::DIRECTORY)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(0o600))?;
+        Ok((self.temporary().join(name), file.into()))
     }
 
     /// The variables that a command gets. This makes the folders that it will need.

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use journal::args::Args;
@@ -10,15 +11,21 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-use super::capture::Capture;
 use super::context::Context;
-use super::jobs::Jobs;
+use super::job_output::{JobOutput, READ_BYTES, what_is_there};
+use super::jobs::{Jobs, Origin};
 use super::output::with_note;
+use super::recording::Recording;
 use super::{Result, notes};
+use crate::network::Proxy;
 use crate::process::{Child, Command, Stdio};
 
 const DEFAULT_TIMEOUT_S: f64 = 600.0;
-const READ_BYTES: usize = 64 * 1024;
+const MAX_LIVE_BYTES: usize = 1 << 20;
+/// With so many jobs running, `run_in_background` starts no more.
+const MAX_JOBS: usize = 16;
+/// Prints the id by which other commands know its process group, and then becomes the shell for the script in `$0`.
+const ANNOUNCE: &str = r#"echo $$; exec bash -c "$0""#;
 const START_GRACE: Duration = Duration::from_secs(3);
 const NO_ANSWER: &str = "The process that runs commands did not answer, so it is unknown whether this one started.";
 
@@ -31,44 +38,76 @@ enum End {
 
 /// What the command leaves running is added to `jobs`.
 pub async fn run(
-    context: &Context,
+    context: &Arc<Context>,
     jobs: &Jobs,
     args: Args<'_>,
     cancel: &CancellationToken,
     on_output: &(dyn Fn(&str) + Sync),
 ) -> Result<String> {
-    let script = args.text("command")?;
-    let seconds = args.number("timeout")?.filter(|&seconds| seconds > 0.0).unwrap_or(DEFAULT_TIMEOUT_S);
+    let (script, timeout) = (args.text("command")?, args.number("timeout")?.filter(|&seconds| seconds > 0.0));
     if script.contains('\0') {
         return Err(r"A command cannot hold a NUL character. Use printf '\0'.".to_owned());
     }
+    if args.flag("run_in_background")? {
+        let started = Box::pin(start_job(context, jobs, script, cancel)).await?;
+        return Ok(if timeout.is_some() { with_note(started, "`timeout` does not apply to a job.") } else { started });
+    }
+    let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT_S);
     let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-    let mut child = start(context, script, limit, cancel).await?;
+    let mut child = start(context, Command::new("bash").args(["-c", script]), limit, cancel).await?;
     let mut pipe = child.stdout.take().expect("standard output is piped");
-    let mut capture = Capture::new(&context.mask, on_output);
+    let (mut recording, mut live) = (Recording::new(context), Live { on_output, bytes: 0 });
     let end = tokio::select! {
         biased;
         status = child.wait() => status.map_or_else(End::Lost, End::Exited),
         () = cancel.cancelled() => End::Cancelled,
         () = tokio::time::sleep(limit) => End::TimedOut(seconds),
-        never = follow(&mut pipe, &mut capture) => match never {},
+        never = follow(&mut pipe, |bytes| live.show(&recording.push(bytes))) => match never {},
     };
-    match end {
-        End::Exited(_) => jobs.add(script, child),
-        _ => context.sandbox.kill(&mut child).await,
+    let has_exited = matches!(end, End::Exited(_));
+    if !has_exited {
+        context.sandbox.kill(&mut child).await;
     }
-    let still_open = read_what_is_there(&pipe, &mut capture);
-    if still_open {
-        tokio::spawn(discard(pipe));
+    let (rest, still_open) = what_is_there(&pipe);
+    live.show(&(recording.push(&rest) + &recording.flush()));
+    if has_exited && !child.has_finished() {
+        jobs.add(script, child, JobOutput::follow(pipe, Recording::new(context)), Origin::LeftOver);
     }
-    match describe(capture.finish(still_open), end) {
+    match describe(recording.take(still_open), end) {
         Ok(text) => Ok(notes::append(context, text, false).await),
         Err(text) => Err(notes::append(context, text, true).await),
     }
 }
 
-async fn start(context: &Context, script: &str, limit: Duration, cancel: &CancellationToken) -> Result<Child> {
-    let command = Command::new("bash").args(["-c", script]).stdout(Stdio::Piped).merge_stderr();
+/// Its result has all that an agent without the `job` tool needs to follow the job and to stop it.
+async fn start_job(context: &Arc<Context>, jobs: &Jobs, script: &str, cancel: &CancellationToken) -> Result<String> {
+    if jobs.running().len() >= MAX_JOBS {
+        return Err(format!("{MAX_JOBS} jobs are running, which is the limit. Stop one first."));
+    }
+    let command = Command::new("sh").args(["-c", ANNOUNCE, script]);
+    let mut child = start(context, command, Duration::from_secs_f64(DEFAULT_TIMEOUT_S), cancel).await?;
+    let (mut pipe, mut line) = (child.stdout.take().expect("standard output is piped"), Vec::new());
+    // One byte at a time, since all that follows the line is the job's.
+    let announcement = async {
+        while let Ok(digit @ b'0'..=b'9') = pipe.read_u8().await {
+            line.push(digit);
+        }
+    };
+    tokio::time::timeout(START_GRACE, announcement).await.ok();
+    let mut recording = Recording::new(context);
+    let log = recording.save().whereabouts();
+    let hosts = context.policy.network().proxy().map(Proxy::approved).unwrap_or_default();
+    let id =
+        jobs.add(script, child, JobOutput::follow(pipe, recording), Origin::Requested { hosts, is_end_told: false });
+    let stop = match String::from_utf8_lossy(&line) {
+        group if group.is_empty() => String::new(),
+        group => format!(" `kill -- -{group}` stops it."),
+    };
+    Ok(format!("Started job {id} in the background. {log} If it ends while you work, you will be told.{stop}"))
+}
+
+async fn start(context: &Context, command: Command, limit: Duration, cancel: &CancellationToken) -> Result<Child> {
+    let command = command.stdout(Stdio::Piped).merge_stderr();
     tokio::select! {
         biased;
         started = context.spawn(command) => return started.map_err(|error| not_started(context, &error)),
@@ -94,11 +133,11 @@ pub fn sleeps(script: &str) -> bool {
     })
 }
 
-/// Captures for as long as it is polled: the end of the pipe is not the end of the command.
-async fn follow(pipe: &mut pipe::Receiver, capture: &mut Capture<'_>) -> std::convert::Infallible {
+/// Reads for as long as it is polled: the end of the pipe is not the end of the command.
+async fn follow(pipe: &mut pipe::Receiver, mut on_read: impl FnMut(&[u8])) -> std::convert::Infallible {
     let mut buffer = Vec::with_capacity(READ_BYTES);
     while let Ok(1..) = pipe.read_buf(&mut buffer).await {
-        capture.push(&buffer);
+        on_read(&buffer);
         if buffer.len() > 1024 {
             // Otherwise a flood would be read on and on before the shell's exit is noticed.
             tokio::task::yield_now().await;
@@ -108,21 +147,21 @@ async fn follow(pipe: &mut pipe::Receiver, capture: &mut Capture<'_>) -> std::co
     std::future::pending().await
 }
 
-/// One read, so that a background child cannot keep it going. Returns whether such a child still holds the pipe.
-fn read_what_is_there(pipe: &pipe::Receiver, capture: &mut Capture) -> bool {
-    let mut buffer = vec![0; rustix::io::ioctl_fionread(pipe).map_or(READ_BYTES, |waiting| waiting as usize)];
-    let length = rustix::io::read(pipe, &mut buffer).unwrap_or(0);
-    capture.push(&buffer[..length]);
-    rustix::io::read(pipe, &mut [0]) != Ok(0)
+/// The start of a command's output, for clients to see as it comes.
+struct Live<'a> {
+    on_output: &'a (dyn Fn(&str) + Sync),
+    bytes: usize,
 }
 
-/// Keeps background children from blocking or getting SIGPIPE. The pause slows one that prints without end.
-async fn discard(mut pipe: pipe::Receiver) {
-    while pipe.readable().await.is_ok() {
-        if !matches!(pipe.read_buf(&mut Vec::with_capacity(READ_BYTES)).await, Ok(1..)) {
-            return;
+impl Live<'_> {
+    fn show(&mut self, text: &str) {
+        if self.bytes < MAX_LIVE_BYTES && !text.is_empty() {
+            (self.on_output)(text);
+            self.bytes += text.len();
+            if self.bytes >= MAX_LIVE_BYTES {
+                (self.on_output)("\n[Live output stops here. The result will have the end.]\n");
+            }
         }
-        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 

@@ -19,6 +19,8 @@ use super::edit::{self, Edit, MAX_FILE_BYTES};
 use super::output::with_note;
 use crate::sandbox::Destination;
 
+/// How a patch names the old side of a new file.
+const NO_FILE: &str = "/dev/null";
 const MAX_PATCH_BYTES: usize = 256 * 1024;
 /// Comparing takes some tens of bytes for a line, however short it is.
 const MAX_COMPARED_LINES: usize = 2_000_000;
@@ -65,7 +67,7 @@ impl<'a> Change<'a> {
     pub fn propose(&self) -> Result<Proposal> {
         let (old_name, old) = match self.current() {
             Ok(old) => (self.name_in("a"), old),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => ("/dev/null".to_owned(), Vec::new()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (NO_FILE.to_owned(), Vec::new()),
             Err(_) => return Ok(Proposal::default()),
         };
         let (new, replaces) = match &self.action {
@@ -82,30 +84,35 @@ impl<'a> Change<'a> {
     }
 
     fn write(&self, content: &str) -> Result<ToolOutput> {
-        match self.current() {
+        let old = match self.current() {
             Ok(old) => {
                 self.require_approved(&old)?;
                 self.require_seen(&old, content)?;
+                Some((self.name_in("a"), old))
             }
-            Err(error) if error.kind() != io::ErrorKind::NotFound && self.is_expected() => {
-                return Err(cannot("write", self.path)(error));
-            }
-            Err(_) => {}
-        }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Some((NO_FILE.to_owned(), Vec::new())),
+            Err(error) if self.is_expected() => return Err(cannot("write", self.path)(error)),
+            Err(_) => None,
+        };
         self.save(content.as_bytes())?;
         let done = ToolOutput::ok(format!("Wrote {} bytes to {}.", content.len(), self.path));
-        Ok(ToolOutput { saw: Some(self.written(content.as_bytes())), ..done })
+        let patch = old.map(|(name, old)| self.patch(&name, &old, content.as_bytes()).into());
+        Ok(ToolOutput { saw: Some(self.written(content.as_bytes())), patch, ..done })
     }
 
     /// An edit replaces only text that it quotes, so it needs no sight of the rest.
     fn edit(&self, edits: &[Edit]) -> Result<ToolOutput> {
         let old = self.current().map_err(cannot("edit", self.path))?;
-        let edited = edit::apply(&old, edits).map_err(|problem| self.unchanged(&problem))?;
+        let edited = edit::apply(&old, edits).map_err(|problem| {
+            let nearest = (!self.expected.hides_content).then(|| edit::nearest_match(&old, edits, &self.context.mask));
+            self.unchanged(&problem) + &nearest.flatten().map(|nearest| format!("\n\n{nearest}")).unwrap_or_default()
+        })?;
         self.require_approved(&edited.replaced)?;
         self.save(&edited.content)?;
         let (count, knew_all) = (edited.count, self.expected.seen.check(&self.real_path, &old) == Some(Ok(())));
         let done = format!("Made {count} replacement{} in {}.", if count == 1 { "" } else { "s" }, self.path);
-        Ok(ToolOutput { saw: knew_all.then(|| self.written(&edited.content)), ..ToolOutput::ok(done) })
+        let patch = Some(self.patch(&self.name_in("a"), &old, &edited.content).into());
+        Ok(ToolOutput { saw: knew_all.then(|| self.written(&edited.content)), patch, ..ToolOutput::ok(done) })
     }
 
     fn is_expected(&self) -> bool {

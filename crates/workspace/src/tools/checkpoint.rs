@@ -32,13 +32,15 @@ pub enum Reach {
 impl Workspace {
     pub fn reach_of(&self, tool: Tool, args: &Object) -> Reach {
         match tool {
-            _ if tool.is_read_only() || self.context.policy.mode() == SandboxMode::ReadOnly => Reach::Nothing,
-            Tool::Bash => Reach::Anything,
-            _ => {
+            _ if self.context.policy.mode() == SandboxMode::ReadOnly => Reach::Nothing,
+            // A job may change files while it is waited for.
+            Tool::Bash | Tool::Job => Reach::Anything,
+            Tool::Write | Tool::Edit => {
                 let real = Args(args).text("path").ok().map(|path| self.real_path(path));
                 let within = real.as_deref().and_then(|real| real.strip_prefix(self.checkpoints.root()).ok()?.to_str());
                 within.map_or(Reach::Nothing, |path| Reach::File(path.into()))
             }
+            _ => Reach::Nothing,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use api::text::preview;
 use journal::args::Args;
@@ -24,6 +24,8 @@ pub struct Context {
     pub lease: Lease,
     pub images: bool,
     pub has_spawned: AtomicBool,
+    /// How much output has been saved to files.
+    pub saved_bytes: AtomicUsize,
 }
 
 impl Context {

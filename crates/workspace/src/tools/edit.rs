@@ -2,15 +2,23 @@
 
 use std::ops::Range;
 
+use api::text::preview;
 use journal::args::{Args, wrong};
 use memchr::memmem;
 use serde_json::{Value, json};
 
 use super::Result;
+use super::mask::Mask;
+use super::nearest::nearest;
 
 /// An edit cannot be interrupted, so these keep it short. Each edit of a call searches the whole file.
 const MAX_SEARCHED_BYTES: usize = 512 << 20;
 const MAX_MATCHES: usize = 1_000_000;
+/// A larger file is not searched for what is only like an `oldText`.
+const MAX_COMPARED_BYTES: usize = 4 << 20;
+const MAX_SHOWN_LINES: usize = 40;
+const MAX_SHOWN_CHARS: usize = 300;
+const MAX_NAMED_LINES: usize = 10;
 
 pub struct Edit {
     /// Like `new`, with LF for each line ending.
@@ -74,7 +82,15 @@ impl Edit {
         // A second match may overlap the first.
         if !self.everywhere && memmem::find(&text[first.start + 1..], self.old.as_bytes()).is_some() {
             let times = found.len().max(2);
-            return Err(format!("occurs {times} times. Add nearby lines to make it unique, or set replace_all"));
+            let line_of = |found: &Range<usize>| memchr::memchr_iter(b'\n', &text[..found.start]).count() + 1;
+            let mut lines: Vec<_> =
+                found.iter().take(MAX_NAMED_LINES).map(|found| line_of(found).to_string()).collect();
+            lines.dedup();
+            lines.extend((found.len() > MAX_NAMED_LINES).then(|| "…".to_owned()));
+            let lines = lines.join(", ");
+            return Err(format!(
+                "occurs {times} times (line {lines}). Add nearby lines to make it unique, or set replace_all"
+            ));
         }
         Ok(found)
     }
@@ -123,6 +139,24 @@ pub fn apply(content: &[u8], edits: &[Edit]) -> Result<Edited> {
     edited.extend_from_slice(&content[copied..]);
     let replaced = matches.iter().flat_map(|(range, _)| &view.text[range.clone()]).copied().collect();
     Ok(Edited { content: edited, replaced, count: matches.len() })
+}
+
+/// The lines of `content` that the first edit without a match may have meant, as a paragraph for the model.
+pub fn nearest_match(content: &[u8], edits: &[Edit], mask: &Mask) -> Option<String> {
+    if content.len() > MAX_COMPARED_BYTES || edits.len().saturating_mul(content.len()) > MAX_SEARCHED_BYTES {
+        return None;
+    }
+    let text = String::from_utf8_lossy(&LfView::of(content).text).into_owned();
+    let (edit, number) = edits.iter().zip(1..).find(|(edit, _)| !text.contains(&edit.old))?;
+    let lines: Vec<_> = text.lines().collect();
+    let found = nearest(&lines, &edit.old)?;
+    // In a long match, the part that is shown must hold the first difference.
+    let same = lines[found.clone()].iter().zip(edit.old.lines()).take_while(|(line, sought)| *line == sought).count();
+    let first = found.start + same.saturating_sub(MAX_SHOWN_LINES / 2).min(found.len().saturating_sub(MAX_SHOWN_LINES));
+    // Masked before it is cut, or the cut could leave half of a secret.
+    let shown = mask.text(lines[first..found.end.min(first + MAX_SHOWN_LINES)].join("\n"));
+    let shown: Vec<_> = shown.split('\n').map(|line| preview(line, MAX_SHOWN_CHARS)).collect();
+    Some(format!("The nearest match for edit {number}, from line {}:\n{}", first + 1, shown.join("\n")))
 }
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;

@@ -1,13 +1,21 @@
 //! What commands have left running in the background.
 
+use std::os::unix::process::ExitStatusExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use api::text::one_line;
+use api::text::{one_line, tail};
 use futures_util::future::join_all;
+use journal::hosts::HostPattern;
 
+use super::job_output::JobOutput;
+use super::output::with_note;
 use crate::process::Child;
 
 const COMMAND_CHARS: usize = 200;
+/// How many jobs can still be asked about once they have finished.
+const MAX_FINISHED: usize = 20;
+/// How much of a job's output comes with the notice of its end.
+const NOTICE_BYTES: usize = 2000;
 
 #[derive(Default)]
 pub struct Jobs(Mutex<Lists>);
@@ -15,18 +23,78 @@ pub struct Jobs(Mutex<Lists>);
 #[derive(Default)]
 struct Lists {
     running: Vec<Job>,
+    finished: Vec<Job>,
     killed: Vec<String>,
+    latest_id: usize,
 }
 
-struct Job {
+pub(super) struct Job {
+    pub id: usize,
     command: String,
-    tree: Child,
+    pub tree: Child,
+    pub output: JobOutput,
+    origin: Origin,
+}
+
+pub(super) enum Origin {
+    /// Its shell has exited, and the model has had that result.
+    LeftOver,
+    /// It was started with `run_in_background`. The `hosts` that were approved for it stay open while its shell runs.
+    Requested { hosts: Vec<HostPattern>, is_end_told: bool },
+}
+
+impl Job {
+    /// Whether there is anything to wait for. A daemon that a requested job leaves behind does not count.
+    pub fn is_at_work(&self) -> bool {
+        match self.origin {
+            Origin::LeftOver => !self.is_over(),
+            Origin::Requested { .. } => self.tree.is_running(),
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.tree.is_gone() || self.tree.has_finished()
+    }
+
+    /// How it stands, in a sentence. If that is its end, no notice of it follows.
+    pub fn report(&mut self) -> String {
+        let job = format!("Job {} (`{}`)", self.id, self.command);
+        match (self.is_at_work(), &mut self.origin) {
+            (true, _) => format!("{job} is running."),
+            (false, Origin::LeftOver) => format!("{job} has ended."),
+            (false, Origin::Requested { is_end_told, .. }) => {
+                *is_end_told = true;
+                let how = match self.tree.status().map(|status| (status.signal(), status.code())) {
+                    Ok((Some(signal), _)) => format!("was killed by signal {signal}"),
+                    Ok((None, code)) => format!("has ended with exit code {}", code.unwrap_or_default()),
+                    Err(error) => format!("was interrupted: {error}"),
+                };
+                format!("{job} {how}.{}", if self.is_over() { "" } else { " It has left something running." })
+            }
+        }
+    }
+
+    fn take_notice(&mut self) -> Option<String> {
+        if !matches!(self.origin, Origin::Requested { is_end_told: false, .. }) || self.is_at_work() {
+            return None;
+        }
+        let (report, mut recording) = (self.report(), self.output.current());
+        let text = match tail(&recording.unseen.end, NOTICE_BYTES) {
+            "" => report,
+            end => format!("{report} Its output ends:\n\n{end}"),
+        };
+        Some(with_note(text, &recording.save().whereabouts()))
+    }
 }
 
 impl Jobs {
-    /// Keeps the tree of a command that has exited, for as long as anything in it runs.
-    pub(super) fn add(&self, command: &str, tree: Child) {
-        self.current().running.push(Job { command: one_line(command, COMMAND_CHARS), tree });
+    /// Keeps a command's tree for as long as anything in it runs. Returns the job's id.
+    pub(super) fn add(&self, command: &str, tree: Child, output: JobOutput, origin: Origin) -> usize {
+        let mut lists = self.current();
+        lists.latest_id += 1;
+        let id = lists.latest_id;
+        lists.running.push(Job { id, command: one_line(command, COMMAND_CHARS), tree, output, origin });
+        id
     }
 
     pub fn any_running(&self) -> bool {
@@ -38,9 +106,36 @@ impl Jobs {
         self.current().running.iter().map(|job| job.command.clone()).collect()
     }
 
+    /// The hosts that were approved for jobs which still run.
+    pub fn hosts(&self) -> Vec<HostPattern> {
+        let of_job = |job: &Job| match &job.origin {
+            Origin::Requested { hosts, .. } if job.is_at_work() => hosts.clone(),
+            _ => Vec::new(),
+        };
+        self.current().running.iter().flat_map(of_job).collect()
+    }
+
     /// The commands whose jobs the server has killed since the last call.
     pub fn take_killed(&self) -> Vec<String> {
         std::mem::take(&mut self.current().killed)
+    }
+
+    /// What to tell the model of the jobs that it asked for, and whose ends it has not seen.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.current().all().filter_map(Job::take_notice).collect()
+    }
+
+    pub(super) fn reports(&self) -> Vec<String> {
+        self.current().all().map(Job::report).collect()
+    }
+
+    pub(super) fn with<T>(&self, id: usize, look: impl FnOnce(&mut Job) -> T) -> Option<T> {
+        self.current().all().find(|job| job.id == id).map(look)
+    }
+
+    /// Hands over a job that still runs, to be stopped.
+    pub(super) fn take_running(&self, id: usize) -> Option<Job> {
+        self.current().running.extract_if(.., |job| job.id == id).next()
     }
 
     /// Kills them all, and waits for that.
@@ -52,9 +147,17 @@ impl Jobs {
 
     fn current(&self) -> MutexGuard<'_, Lists> {
         let mut lists = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Lists { running, killed } = &mut *lists;
-        let over = running.extract_if(.., |job| job.tree.is_gone() || job.tree.has_finished());
-        killed.extend(over.filter(|job| !job.tree.has_finished()).map(|job| job.command));
+        let Lists { running, finished, killed, .. } = &mut *lists;
+        for job in running.extract_if(.., |job| job.is_over()) {
+            if job.tree.has_finished() { finished.push(job) } else { killed.push(job.command) }
+        }
+        finished.drain(..finished.len().saturating_sub(MAX_FINISHED));
         lists
+    }
+}
+
+impl Lists {
+    fn all(&mut self) -> impl Iterator<Item = &mut Job> {
+        self.finished.iter_mut().chain(&mut self.running)
     }
 }

@@ -12,6 +12,11 @@ pub const SNIFFED_BYTES: usize = 8 << 10;
 /// It starts the colours in a log.
 const ESCAPE: u8 = 0x1b;
 
+/// The longest start of `text` within the bounds.
+pub fn head(text: &str) -> &str {
+    &text[..text::head(text, MAX_BYTES).split_inclusive('\n').take(MAX_LINES).map(str::len).sum()]
+}
+
 /// The longest end of `text` within the bounds. It starts on a new line, unless that would lose most of it.
 pub fn tail(text: &str) -> &str {
     let mut kept = text::tail(text, MAX_BYTES);

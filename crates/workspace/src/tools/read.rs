@@ -27,6 +27,7 @@ pub struct Reading {
     size: u64,
     first_line: usize,
     max_lines: usize,
+    is_numbered: bool,
 }
 
 impl Reading {
@@ -35,9 +36,18 @@ impl Reading {
         let first_line = args.count("offset").map_err(ToolOutput::error)?.unwrap_or(1);
         let limit = args.count("limit").map_err(ToolOutput::error)?;
         let max_lines = limit.map_or(MAX_LINES, |limit| limit.min(MAX_LINES));
+        let is_numbered = args.flag("lineNumbers").map_err(ToolOutput::error)?;
         let file = context.policy.open_read(&context.locate(path)).map_err(|error| unopened(context, path, error))?;
         let size = file.metadata().map_err(|error| unopened(context, path, error))?.len();
-        Ok(Self { path: path.to_owned(), real_path: context.name_of(path), file, size, first_line, max_lines })
+        Ok(Self {
+            path: path.to_owned(),
+            real_path: context.name_of(path),
+            file,
+            size,
+            first_line,
+            max_lines,
+            is_numbered,
+        })
     }
 
     /// Whether reading it costs less than handing it to another thread. Files that the kernel makes up have no size.
@@ -95,18 +105,30 @@ impl Reading {
             bytes.truncate(context.mask.settled(&bytes));
         }
         let mut text = context.mask.text(String::from_utf8_lossy(&bytes).into_owned());
-        let note = (more || text.len() > MAX_BYTES).then(|| self.cut(&mut text));
+        let room = if self.is_numbered { MAX_BYTES - self.width_of_numbers(&text) } else { MAX_BYTES };
+        let note = (more || text.len() > room).then(|| self.cut(&mut text, room));
         let shown = match bytes.starts_with(text.as_bytes()) {
             true => Shown::Bytes { range: skipped..skipped + text.len() as u64, size },
             false => Shown::Altered,
         };
+        let text = if self.is_numbered { self.numbered(&text) } else { text };
         let text = if let Some(note) = note { with_note(text, &note) } else { text };
         Ok((ToolOutput::ok(text), shown))
     }
 
-    /// Shortens `text` to the lines that fit, and returns the note that says how to go on.
-    fn cut(&self, text: &mut String) -> String {
-        text.truncate(text::head(text, MAX_BYTES).len());
+    fn numbered(&self, text: &str) -> String {
+        text.split_inclusive('\n').zip(self.first_line..).map(|(line, number)| format!("{number}\t{line}")).collect()
+    }
+
+    /// The most bytes that [`Self::numbered`] adds.
+    fn width_of_numbers(&self, text: &str) -> usize {
+        let lines = text.lines().count().min(self.max_lines);
+        lines * format!("{}\t", self.first_line + lines).len()
+    }
+
+    /// Shortens `text` to the lines that fit in `room`, and returns the note that says how to go on.
+    fn cut(&self, text: &mut String, room: usize) -> String {
+        text.truncate(text::head(text, room).len());
         let first = self.first_line;
         let Some(end) = text.rfind('\n') else {
             let next = first + 1;

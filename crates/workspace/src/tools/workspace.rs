@@ -17,7 +17,7 @@ use super::change::Change;
 use super::context::Context;
 use super::mask::Mask;
 use super::read::Reading;
-use super::{Jobs, Result, bash, grep, list, notes};
+use super::{Jobs, Result, bash, grep, job, list, notes, output, saved, web_fetch};
 use crate::checkpoints::{self, Recorder, Tracker};
 use crate::process::{Command, Lease, SharedSandbox};
 use crate::sandbox::Policy;
@@ -54,7 +54,8 @@ impl Workspace {
         let mask = Mask::new(secrets.values().map(String::as_str));
         let env = env.into_iter().chain(secrets).collect();
         let sandbox = SharedSandbox::new(policy.clone(), lease.clone());
-        let context = Arc::new(Context { root, policy, sandbox, env, mask, lease, images, has_spawned: false.into() });
+        let (has_spawned, saved_bytes) = Default::default();
+        let context = Arc::new(Context { root, policy, sandbox, env, mask, lease, images, has_spawned, saved_bytes });
         Self { context, jobs: Jobs::default(), checkpoints, worktree: None }
     }
 
@@ -81,6 +82,9 @@ impl Workspace {
             Tool::Grep => self.search(grep::grep, args, cancel).await,
             Tool::Find => self.search(list::find, args, cancel).await,
             Tool::Ls => self.search(list::ls, args, cancel).await,
+            Tool::Job => Box::pin(job::run(&self.context, &self.jobs, Args(args), cancel)).await.map(ToolOutput::ok),
+            Tool::WebFetch => Box::pin(self.web_fetch(args, cancel)).await.map(ToolOutput::ok),
+            Tool::TodoWrite | Tool::AskUser => unreachable!("the agent's loop carries these out itself"),
         };
         let output = result.unwrap_or_else(ToolOutput::error);
         ToolOutput { text: self.mask(output.text), waits, ..output }
@@ -96,6 +100,10 @@ impl Workspace {
 
     pub fn root(&self) -> &Path {
         &self.context.root
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.context.policy
     }
 
     /// Where a path that a model wrote leads.
@@ -137,12 +145,21 @@ impl Workspace {
         self.context.mask.text(text)
     }
 
+    /// Another program's `text` as a tool's result: masked, and saved to a file if it has to be cut.
+    pub async fn fitted(&self, text: String) -> String {
+        let text = self.mask(text);
+        if output::head(&text).len() == text.len() {
+            return text;
+        }
+        self.on_thread(|context| Ok(saved::fitted(context, text))).await.unwrap_or_else(|failure| failure)
+    }
+
     /// See [`ToolOutput::waits`].
     fn is_waiting(&self, tool: Tool, args: &Object) -> bool {
         match tool {
-            Tool::Write | Tool::Edit => false,
+            Tool::Write | Tool::Edit | Tool::TodoWrite | Tool::AskUser => false,
             Tool::Bash => Args(args).text("command").is_ok_and(bash::sleeps) || self.jobs.any_running(),
-            Tool::Read | Tool::Grep | Tool::Find | Tool::Ls => self.jobs.any_running(),
+            Tool::Read | Tool::Grep | Tool::Find | Tool::Ls | Tool::Job | Tool::WebFetch => self.jobs.any_running(),
         }
     }
 
@@ -153,6 +170,13 @@ impl Workspace {
         on_output: &(dyn Fn(&str) + Sync),
     ) -> Result<ToolOutput> {
         bash::run(&self.context, &self.jobs, Args(args), cancel, on_output).await.map(ToolOutput::ok)
+    }
+
+    async fn web_fetch(&self, args: &Object, cancel: &CancellationToken) -> Result<String> {
+        let offset = Args(args).count("offset")?.unwrap_or_default();
+        let download = cancel.run_until_cancelled(web_fetch::download(&self.context, Args(args)));
+        let page = download.await.ok_or("The call was interrupted.")??;
+        self.until_cancelled(cancel, move |context, _| web_fetch::present(context, &page, offset)).await
     }
 
     async fn read(&self, args: &Object, cancel: &CancellationToken) -> Result<ToolOutput> {

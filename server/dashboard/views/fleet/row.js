@@ -3,6 +3,7 @@ import { h } from '../../lib/dom.js';
 import { cost, counted, dateAndTime, relative, tokens } from '../../lib/format.js';
 import { memoized } from '../../lib/memo.js';
 import { icon } from '../icons.js';
+import { stepsDone } from '../plan.js';
 import { activityOf, context, elapsed, linkTo, nameOf, sign, statusOf } from '../status.js';
 
 /** @import { RunRow } from '../../data/tree.js' */
@@ -73,11 +74,12 @@ function shrinkable(name) {
 }
 
 /** @param {Run} run */
-function marks({ worktree, incidents }) {
+function marks({ plan, worktree, incidents }) {
   /** @type {(label: string, tone: string, ...content: Child[]) => Child} */
   const mark = (label, tone, ...content) =>
     h('span.mark', { class: tone, role: 'img', 'aria-label': label, title: label }, content);
   return [
+    plan && mark(`${stepsDone(plan)} of ${counted(plan.length, 'step')} done`, '', `${stepsDone(plan)}/${plan.length}`),
     worktree?.branch && worktree.has_changes && mark('Has changes to merge', 'busy', icon('branch')),
     incidents > 0 && mark(counted(incidents, 'incident'), 'warn', icon('warning'), incidents),
   ];

@@ -12,11 +12,13 @@ import { slot } from '../../lib/screen.js';
 import { icon } from '../icons.js';
 import { onKey } from '../keys.js';
 import { callout, facts, loaded } from '../parts.js';
+import { planOf } from '../plan.js';
 import { badge, context, elapsed, linkTo, nameOf, statusOf } from '../status.js';
 import { approval } from './approval.js';
 import { forkButton, messageBox, stopButton } from './controls.js';
 import { diffTab } from './diff.js';
 import { publication } from './publish.js';
+import { question } from './question.js';
 import { timeline } from './timeline.js';
 import { markdownSwitch, transcript } from './transcript.js';
 
@@ -89,7 +91,7 @@ function runView(first, signal) {
       h('div.tab', { key: tab, class: `tab-${tab}`, tabindex: 0 }, tabs[tab]()),
       h(
         'footer',
-        asking(pending?.call_id, () => approval(id, pending)),
+        asking(pending?.call_id, () => (pending.kind === 'question' ? question : approval)(id, pending)),
         mayAct() && messageBox(run),
       ),
     ];
@@ -117,6 +119,7 @@ function overview(run) {
       ['Gate', run.gate && gateVerdict(run)],
       ['Published', publication(run)],
     ]),
+    planOf(run),
   );
 }
 

@@ -86,7 +86,7 @@ impl Approve {
 }
 
 /// The run, and then the live runs under it if it is at the top.
-async fn tree(Found { run, client }: &Found) -> Result<Vec<Run>> {
+pub async fn tree(Found { run, client }: &Found) -> Result<Vec<Run>> {
     let mut tree = fleet::live(client, &RunQuery::default()).await?;
     tree.retain(|other| other.head.root_id == run.head.id && other.head.id != run.head.id);
     tree.insert(0, run.clone());

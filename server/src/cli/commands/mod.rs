@@ -1,6 +1,7 @@
 //! One module for each command, or for a few that belong together: its arguments, and what it does.
 
 pub mod agents;
+pub mod answer;
 pub mod approve;
 pub mod completions;
 pub mod control;

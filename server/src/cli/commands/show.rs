@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use api::operations::ListIncidents;
-use api::{Incident, Run, RunKind, RunPaging};
+use api::{Incident, PlanStatus, Run, RunKind, RunPaging};
 use chrono::Utc;
 use console::Style;
 
-use crate::cli::human::{ago, handle, published, span, spent, state, subject};
+use crate::cli::human::{ago, handle, plan_progress, published, span, spent, state, subject};
 use crate::cli::text::Text;
 use crate::cli::{Globals, events, examples, find};
 
@@ -24,7 +24,9 @@ impl Show {
             0 => Vec::new(),
             _ => found.client.all::<ListIncidents>(&RunPaging { run: found.id(), ..RunPaging::default() }).await?.items,
         };
-        globals.output.show(&found.run, &describe(&found.run).and(troubles(&found.run, &incidents)))
+        globals
+            .output
+            .show(&found.run, &describe(&found.run).and(troubles(&found.run, &incidents)).and(plan(&found.run)))
     }
 }
 
@@ -63,6 +65,19 @@ fn describe(run: &Run) -> Text {
     text.field("Hosts", if status.hosts.truncated { "more than are listed" } else { "" });
     text.field("Answer", events::brief(status.result_preview.as_deref().unwrap_or_default()));
     text
+}
+
+fn plan(Run { status, .. }: &Run) -> Text {
+    let mut steps = Text::default();
+    for item in &status.plan {
+        let (style, mark) = match item.status {
+            PlanStatus::Pending => (Style::new(), ' '),
+            PlanStatus::InProgress => (Style::new().cyan(), '>'),
+            PlanStatus::Completed => (Style::new().dim(), 'x'),
+        };
+        steps.line(style, &format!("[{mark}] {}", item.content));
+    }
+    Text::default().section(&format!("Plan {}", plan_progress(&status.plan).unwrap_or_default()), steps)
 }
 
 fn troubles(Run { status, .. }: &Run, incidents: &[Incident]) -> Text {

@@ -96,7 +96,11 @@ pub(in crate::service) fn mention(head: &RunHead) -> String {
 fn next_steps(status: &RunStatus, alarms: u8, notified: Notified) -> Vec<Note> {
     let mut steps = Vec::new();
     steps.extend(status.pending_calls.iter().map(|PendingCall { kind, tool, call_id, .. }| {
-        let wanted = if *kind == PendingKind::Approval { "approval" } else { "the client's result" };
+        let wanted = match kind {
+            PendingKind::Approval => "approval",
+            PendingKind::Client => "the client's result",
+            PendingKind::Question => "the user's answer to a question",
+        };
         Note::optional(format!("It waits for {wanted} of {} ({call_id}).", clip(tool, 64)))
     }));
     if status.phase != Phase::Terminal {

@@ -10,6 +10,9 @@ use api::{Requested, Result, RunHead, RunId, RunKind, Spawn};
 use journal::definition::{Definition, PromptMode};
 use journal::tool::Tool;
 use journal::{Attachments, Invocation, Setup, Source, State, now};
+use tokio::runtime::Handle;
+use workspace::status::git_status;
+use workspace::tools::Wording;
 use workspace::worktree::Plan;
 
 use super::Planner;
@@ -114,7 +117,7 @@ impl Planner {
         }
         let background = origin.place(&mut head, parent, &definition);
         setup.warnings = notes.warnings;
-        setup.definition = definition.in_folders(setup.source.folder(&head), self.user_home.as_deref());
+        setup.definition = setup.definition.clone().in_folders(setup.source.folder(&head), self.user_home.as_deref());
         let of_client = spawn.parent_prompt.as_deref().map(ParentPrompt::OfClient);
         self.write_prompt(
             &mut setup,
@@ -177,6 +180,8 @@ impl Planner {
             server_home: self.home.path(),
             user_home: self.user_home.as_deref(),
             owner: &head.owner,
+            wording: Wording::for_window(setup.context_window),
+            git_status: &|policy| Handle::current().block_on(git_status(policy)),
         };
         // The prompt's files are read from the checkout, even for a run that has a worktree.
         let in_checkout = setup.definition.clone().in_folders(cwd.into(), self.user_home.as_deref());

@@ -44,7 +44,7 @@ fn client_tool(ClientTool { name, description, parameters, timeout_s }: &ClientT
     parameters.entry("properties").or_insert(json!({}));
     let parameters = Value::Object(parameters);
     schema::check_form(&parameters).map_err(|fault| refuse(&fault))?;
-    let description = description.clone().unwrap_or_default();
+    let description = description.as_deref().unwrap_or_default().into();
     let spec = ToolSpec { name: name.clone(), description, parameters: schema::tool_parameters(&parameters) };
     Ok((spec, Route::Client { timeout: timeout_s.unwrap_or(CLIENT_TIMEOUT) }))
 }

@@ -1,13 +1,16 @@
 //! The tools that a run is offered: built in, for nesting, of MCP servers, of the client, and for its answer.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use api::{Result, Role, SandboxMode, Spawn};
 use journal::definition::Definition;
+use journal::definition::access::names::WEB_SEARCH;
 use journal::message::ToolSpec;
 use journal::tool::Tool;
 use journal::{Route, Setup};
 use tokio::runtime::Handle;
+use workspace::tools::{Wording, spec};
 
 use super::Planner;
 use crate::service::caller::Principal;
@@ -23,8 +26,19 @@ impl Planner {
         (cwd, depth): (&Path, u32),
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let definition = setup.definition.clone();
-        setup.tools = definition.tools.iter().copied().map(workspace::tools::spec).collect();
+        let is_clients = |name: &str| of_spawn.iter().any(|(spec, _)| spec.name == name);
+        let gives_way = |tool: &Tool| !tool.is_basic() && is_clients(tool.name());
+        if setup.definition.tools.iter().any(gives_way) {
+            Arc::make_mut(&mut setup.definition).tools.retain(|tool| !gives_way(tool));
+        }
+        let mut searches = self.config.mcp.iter().filter_map(|(server, it)| Some((server, it.web_search.as_ref()?)));
+        let search = searches.next().filter(|_| !is_clients(WEB_SEARCH));
+        if let Some((server, tool)) = search {
+            Arc::make_mut(&mut setup.definition).search_web_with(server, tool);
+        }
+
+        let (definition, wording) = (setup.definition.clone(), Wording::for_window(setup.context_window));
+        setup.tools = definition.tools.iter().map(|tool| spec(*tool, wording)).collect();
         let mut routed = Vec::new();
         if definition.nests() && definition.may_nest_at(depth) && depth < self.config.limits.max_depth {
             let agents = self.library.list(cwd).agents;
@@ -45,7 +59,12 @@ impl Planner {
             let (tools, faults) = Handle::current().block_on(self.mcp.tools(&servers));
             warnings.extend(faults);
             let allowed = tools.into_iter().filter(|it| definition.mcp_tool_allowed(&it.server, &it.tool));
-            routed.extend(allowed.map(|it| (it.spec, Route::Mcp { server: it.server, tool: it.tool })));
+            routed.extend(allowed.map(|mut it| {
+                if search == Some((&it.server, &it.tool)) {
+                    it.spec.name = WEB_SEARCH.into();
+                }
+                (it.spec, Route::Mcp { server: it.server, tool: it.tool })
+            }));
         }
 
         for (spec, route) in routed.into_iter().chain(of_spawn) {
@@ -57,6 +76,14 @@ impl Planner {
             }
             setup.routes.insert(spec.name.clone(), route);
             setup.tools.push(spec);
+        }
+        if definition.lists_web_search && !setup.routes.contains_key(WEB_SEARCH) {
+            warnings.push(match search {
+                Some((server, tool)) => {
+                    format!("it lacks `WebSearch`: this run does not get `{tool}` of the MCP server `{server}`")
+                }
+                None => "it lacks `WebSearch`: no MCP server has the setting `web_search`".to_owned(),
+            });
         }
         // A misspelt name would otherwise let a tool run unasked, with no sign of it.
         let known = || Tool::ALL.iter().map(|tool| tool.name()).chain(setup.routes.keys().map(String::as_str));

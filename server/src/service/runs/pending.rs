@@ -58,12 +58,14 @@ impl Control {
         let mut stored = self.access.find_run(caller, run).await?;
         let mail = Mail::Answer { call_id: call_id.clone(), verdict };
         let once = caller.once(method, key, &(stored.run.head.id, &mail))?;
+        // A question is answered as a client's tool is.
+        let takes = |pending| pending == kind || (pending, kind) == (PendingKind::Question, PendingKind::Client);
         loop {
             if let Some(()) = self.store.recall(once.as_ref()).await? {
                 return Ok(stored.run);
             }
             let pending = &stored.run.status.pending_calls;
-            let Some(at) = pending.iter().position(|call| call.call_id == call_id && call.kind == kind) else {
+            let Some(at) = pending.iter().position(|call| call.call_id == call_id && takes(call.kind)) else {
                 let detail = format!(
                     "the run's `pending_calls` has no {kind} call {}; it may have been answered",
                     quoted(&call_id)

@@ -101,7 +101,7 @@ fn offered(ToolSpec { name, description, parameters }: ToolSpec) -> OfferedTool 
     OfferedTool {
         read_only: ServerTool::named(&name).is_some_and(ServerTool::only_reads),
         name,
-        description,
+        description: description.to_string(),
         parameters,
     }
 }

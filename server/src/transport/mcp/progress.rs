@@ -75,7 +75,10 @@ impl Progress {
 
 fn describe(Run { head, status }: &Run) -> String {
     let name = head.alias.as_ref().or(head.handle.as_ref()).map_or_else(|| head.id.to_string(), String::clone);
-    let doing = match status.pending_calls.iter().find(|call| call.kind == PendingKind::Approval) {
+    let doing = match status.pending_calls.iter().find(|call| call.kind.is_for_user()) {
+        Some(call) if call.kind == PendingKind::Question => {
+            format!("it has a question, which `subagentd answer {}` shows", head.id)
+        }
         Some(call) => format!("{} needs approval, which `subagentd approve {}` gives", call.tool, head.id),
         None => status.activity.clone().unwrap_or_else(|| status.phase.to_string()),
     };

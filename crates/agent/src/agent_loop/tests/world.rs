@@ -82,7 +82,11 @@ impl World {
     fn begin(&self, inherited: Vec<Message>) {
         let definition = Arc::new(parse_inline("---\ntools: ls, write, edit\nask_tools: edit\n---\n").unwrap());
         let setup = Setup {
-            tools: definition.tools.iter().copied().map(workspace::tools::spec).collect(),
+            tools: definition
+                .tools
+                .iter()
+                .map(|tool| workspace::tools::spec(*tool, workspace::tools::Wording::Brief))
+                .collect(),
             routes: [
                 ("Agent".into(), Route::Server),
                 ("editor".into(), Route::Client { timeout: Seconds::whole(600) }),

@@ -1,7 +1,7 @@
 //! Reads the keys that select tools. Each becomes rules of its own, so that no key can undo another.
 
 use api::text::one_line;
-use journal::definition::access::names::{AGENT, ANY, ANY_MCP, OUTSIDE, Selector, mcp_name, takes_names};
+use journal::definition::access::names::{AGENT, ANY, ANY_MCP, OUTSIDE, Selector, WEB_SEARCH, mcp_name, takes_names};
 use journal::definition::access::rules::{Rules, Syntax, Verdict};
 use journal::definition::{Definition, Dialect};
 use journal::tool::Tool;
@@ -15,13 +15,14 @@ type Outcome = Result<(), String>;
 #[derive(Default)]
 pub struct Restrictions {
     dialect: Dialect,
-    /// `None` is all of them.
+    /// `None` is the default ones.
     listed: Option<Vec<Tool>>,
     rules: Vec<Rules>,
     ask_tools: Vec<String>,
     delegates: bool,
     /// `tools` leaves no room for MCP tools, so only `extensions` can bring any.
     lists_no_mcp: bool,
+    lists_web_search: bool,
     wants_extensions: bool,
     servers: Vec<String>,
     warnings: Vec<String>,
@@ -56,12 +57,13 @@ impl Restrictions {
         }
         for selector in selectors.iter().filter(|selector| selector.is_known()) {
             let Selector { tool, pattern } = selector;
-            listed.extend(Tool::ALL.into_iter().filter(|own| tool == ANY || tool == own.name()));
+            listed.extend(Tool::defaults().filter(|_| tool == ANY).chain(Tool::from_name(tool)));
+            self.lists_web_search |= tool == WEB_SEARCH;
             self.delegates |= tool == AGENT;
             let is_listed_whole = selectors.iter().any(|other| other.tool == *tool && other.pattern.is_none());
             match pattern {
                 Some(pattern) if !is_listed_whole => self.allow_only(&mut rules, tool, pattern),
-                _ if selector.is_mcp() => rules.add(tool, None, Verdict::Allow),
+                _ if selector.is_mcp() || tool == WEB_SEARCH => rules.add(tool, None, Verdict::Allow),
                 _ => {}
             }
         }
@@ -250,7 +252,7 @@ impl Restrictions {
     /// Claude Code asks before these tools unless a rule allows them, so under `dontAsk` it denies them.
     fn deny_unless_allowed(&mut self) {
         let is_allowed = |tool: &&str| self.rules.iter().any(|rules| rules.name(tool, |it| it == Verdict::Allow));
-        let mut tools: Vec<_> = [Tool::Write, Tool::Edit, Tool::Bash].map(Tool::name).into();
+        let mut tools: Vec<_> = [Tool::Write, Tool::Edit, Tool::Bash, Tool::WebFetch].map(Tool::name).into();
         tools.retain(|tool| !is_allowed(tool));
         tools.extend(self.servers.is_empty().then_some(ANY_MCP));
         self.rules.push(for_all(&tools, Verdict::Ask));
@@ -259,7 +261,11 @@ impl Restrictions {
     /// Writes the outcome into `definition`, and returns the MCP servers that the header names.
     pub fn apply(mut self, definition: &mut Definition) -> Vec<String> {
         if self.lists_no_mcp && !self.wants_extensions {
-            self.rules.push(for_all(&[ANY_MCP], Verdict::Deny).written_as(Syntax::List));
+            let mut rules = for_all(&[ANY_MCP], Verdict::Deny);
+            if self.lists_web_search {
+                rules.add(WEB_SEARCH, None, Verdict::Allow);
+            }
+            self.rules.push(rules.written_as(Syntax::List));
         }
         // Nothing says which paths a command will touch.
         if self.rules.iter().any(|rules| rules.guard_outside() && rules.name(OUTSIDE, |it| it != Verdict::Allow)) {
@@ -268,13 +274,18 @@ impl Restrictions {
         if definition.never_asks {
             self.deny_unless_allowed();
         }
+        let listed = self.listed.unwrap_or_else(|| {
+            // A map lists no tools, but can switch on one that is off by default.
+            let is_on = |tool: &Tool| self.rules.iter().any(|rules| rules.name(tool.name(), |it| it == Verdict::Allow));
+            Tool::defaults().chain([Tool::AskUser].into_iter().filter(is_on)).collect()
+        });
         definition.rules = self.rules.into_iter().filter(Rules::restrict_anything).collect();
         definition.ask_tools = self.ask_tools;
         definition.delegates = self.delegates;
         definition.warnings.append(&mut self.warnings);
-        let is_listed = |tool: &Tool| self.listed.as_ref().is_none_or(|listed| listed.contains(tool));
-        let tools = Tool::ALL.into_iter().filter(is_listed);
-        definition.tools = tools.filter(|tool| definition.at_best(tool.name()) != Verdict::Deny).collect();
+        definition.lists_web_search = self.lists_web_search;
+        definition.tools = Tool::ALL.into_iter().filter(|tool| listed.contains(tool)).collect();
+        definition.drop_unusable_tools();
         self.servers
     }
 

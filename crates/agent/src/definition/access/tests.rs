@@ -39,7 +39,7 @@ fn a_call_that_would_take_too_long_to_judge_gets_the_strictest_verdict() {
 
 #[test]
 fn every_dialect_selects_tools() {
-    let all = "read write edit bash grep find ls";
+    let all = "read write edit bash grep find ls job web_fetch todo_write";
     for (header, expected) in [
         ("", all),
         ("tools: *", all),
@@ -52,14 +52,20 @@ fn every_dialect_selects_tools() {
         ("tools: None", ""),
         ("tools: GLOB, MultiEdit, Task", "edit find Agent"),
         ("allowed-tools: Read Bash(git log:*)", "read bash"),
-        ("tools: *, Agent\ndisallowedTools: Write Edit; task", "read bash grep find ls"),
-        ("tools:\n\twrite: false\n\tbash: no", "read grep find ls"),
-        ("tools: {write: false, edit: true}", "read edit bash grep find ls"),
+        ("tools: *, Agent\ndisallowedTools: Write Edit; task", "read bash grep find ls job web_fetch todo_write"),
+        ("tools:\n\twrite: false\n\tbash: no", "read grep find ls web_fetch todo_write"),
+        ("tools: {write: false, edit: true}", "read edit bash grep find ls job web_fetch todo_write"),
         ("tools:\n  read: true\n  *: false", "read"),
-        ("permission:\n  edit: deny\n  list: deny", "read bash grep find"),
-        ("permission:\n  edit: deny\n  write: allow", "read bash grep find ls"),
+        ("permission:\n  edit: deny\n  list: deny", "read bash grep find job web_fetch todo_write"),
+        ("permission:\n  edit: deny\n  write: allow", "read bash grep find ls job web_fetch todo_write"),
         ("permission: deny", ""),
-        ("permissions:\n  - action: shell\n    resource: '*'\n    effect: deny", "read write edit grep find ls"),
+        ("tools: Bash, BashOutput, WebFetch, TodoWrite, AskUserQuestion", "bash job web_fetch todo_write ask_user"),
+        ("tools: Read, KillShell", "read"),
+        ("tools: {'*': false, question: true, webfetch: true}", "web_fetch ask_user"),
+        (
+            "permissions:\n  - action: shell\n    resource: '*'\n    effect: deny",
+            "read write edit grep find ls web_fetch todo_write",
+        ),
         ("tools: read\npermission: {bash: allow}", "read"),
     ] {
         assert_eq!(tools(header), expected, "{header}");
@@ -258,7 +264,7 @@ fn children_may_have_what_a_list_leaves_out_but_not_what_is_refused() {
             (has_mcp, may_start_plan),
             "{above}"
         );
-        assert_eq!(child.tools, Tool::ALL, "{above}");
+        assert_eq!(child.tools, Vec::from_iter(Tool::defaults()), "{above}");
     }
 }
 

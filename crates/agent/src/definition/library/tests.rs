@@ -64,7 +64,7 @@ fn outside_a_repository_only_the_folder_itself_counts() {
 #[test]
 fn the_built_in_readers_cannot_be_loosened_by_a_project() {
     let (disk, library, repo) = setup();
-    assert_eq!(library.find(&repo, "general-purpose").unwrap().tools, Tool::ALL);
+    assert_eq!(library.find(&repo, "general-purpose").unwrap().tools, Vec::from_iter(Tool::defaults()));
     for name in ["Explore", "Plan"] {
         let built_in = library.find(&repo, name).unwrap();
         assert_eq!(built_in.to_api().tools, ["read", "bash", "grep", "find", "ls"]);

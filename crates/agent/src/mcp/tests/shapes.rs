@@ -72,11 +72,7 @@ fn data_in_a_looser_shape_is_not_lost() {
 }
 
 #[test]
-fn a_result_is_bounded() {
-    for text in ["日".repeat(99_999), "a\n".repeat(3000)] {
-        let shown = render(&json!({ "content": [{ "type": "text", "text": text }] })).text;
-        assert!(shown.len() < 52_000 && shown.lines().count() < 2005 && shown.contains("[Truncated"));
-    }
+fn a_result_has_few_images() {
     assert_eq!(render(&json!({ "content": vec![json!({ "type": "image", "data": PNG }); 9] })).images.len(), 4);
 }
 

@@ -16,8 +16,7 @@ impl Definition {
         self.hooks.extend(above.hooks.iter().filter(|hook| hook.is_inherited()).cloned());
         self.ask_tools.extend(above.ask_tools.iter().cloned());
         self.rules.extend(above.rules.iter().map(Rules::for_children).filter(Rules::restrict_anything));
-        let (kept, lost): (_, Vec<_>) = self.tools.iter().partition(|tool| self.at_best(tool.name()) != Verdict::Deny);
-        self.tools = kept;
+        let lost = self.drop_unusable_tools();
         if !lost.is_empty() {
             let names: Vec<_> = lost.iter().map(|tool| tool.name()).collect();
             self.warnings.push(format!("it lacks {}, which `{}` above it is denied", names.join(", "), above.name));

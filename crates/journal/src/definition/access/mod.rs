@@ -11,7 +11,7 @@ use api::Object;
 pub use paths::Folders;
 pub use rules::Rules;
 
-use self::names::{AGENT, SKILL, Selector, is_ruled, mcp_name};
+use self::names::{AGENT, SKILL, Selector, WEB_SEARCH, is_ruled, mcp_name};
 use self::rules::Verdict;
 use super::{DEFAULT_AGENT, Definition};
 use crate::args::Args;
@@ -35,6 +35,17 @@ impl Definition {
         self.is_in_ask_tools(tool) || self.at_best(&tool.to_lowercase()) != Verdict::Allow
     }
 
+    /// Takes away the built-in tools that are denied, and returns those. `job` goes with `bash`.
+    pub fn drop_unusable_tools(&mut self) -> Vec<Tool> {
+        let (mut kept, denied): (Vec<Tool>, _) =
+            self.tools.iter().partition(|it| self.at_best(it.name()) != Verdict::Deny);
+        if !kept.contains(&Tool::Bash) {
+            kept.retain(|tool| *tool != Tool::Job);
+        }
+        self.tools = kept;
+        denied
+    }
+
     /// Whether the agent may use any tool of an MCP server, so that it is worth connecting to.
     pub fn mcp_server_allowed(&self, server: &str) -> bool {
         !self.isolated && self.rules.iter().all(|rules| rules.admits_server(server))
@@ -43,6 +54,15 @@ impl Definition {
     /// `tool` is the server's own name for it.
     pub fn mcp_tool_allowed(&self, server: &str, tool: &str) -> bool {
         !self.isolated && self.at_best(&mcp_name(server, tool)) != Verdict::Deny
+    }
+
+    /// Makes all that it says of `WebSearch` hold for this MCP tool.
+    pub fn search_web_with(&mut self, server: &str, tool: &str) {
+        let name = mcp_name(server, tool);
+        self.rules.iter_mut().for_each(|rules| rules.extend_to(WEB_SEARCH, &name));
+        if self.is_in_ask_tools(WEB_SEARCH) {
+            self.ask_tools.push(name);
+        }
     }
 
     /// Whether the agent gets the tools that start and supervise children.
@@ -91,6 +111,9 @@ impl Definition {
             Some(Tool::Bash) => {
                 let script = arg("command").unwrap_or_default().trim_matches([' ', '\t', '\n']);
                 self.strictest(|rules| rules.judge_command(script))
+            }
+            Some(tool) if !tool.is_basic() => {
+                self.strictest(|rules| rules.judge_path(tool.name(), arg("url").as_slice(), None))
             }
             Some(tool) => self.verdict_on_path(tool, arg("path").unwrap_or("."), arg("pattern")),
             None if tool == AGENT => {

@@ -9,6 +9,8 @@ pub const AGENT: &str = "agent";
 /// Rules name these two as they name tools: the use of a skill, and any call on a path outside the workspace.
 pub const SKILL: &str = "skill";
 pub const OUTSIDE: &str = "external_directory";
+/// Stands for the MCP tool that the server's settings name for it.
+pub const WEB_SEARCH: &str = "web_search";
 pub const ANY: &str = "*";
 pub const ANY_MCP: &str = "mcp__*";
 
@@ -33,7 +35,7 @@ impl<'a> Selector<'a> {
 
     /// Whether it names something that exists here.
     pub fn is_known(&self) -> bool {
-        is_own(&self.tool) || matches!(&*self.tool, ANY | SKILL | OUTSIDE) || self.is_mcp()
+        is_own(&self.tool) || matches!(&*self.tool, ANY | SKILL | OUTSIDE | WEB_SEARCH) || self.is_mcp()
     }
 
     pub fn is_mcp(&self) -> bool {
@@ -61,6 +63,11 @@ fn canonical(name: &str) -> String {
         "list" => Tool::Ls.name(),
         "multiedit" => Tool::Edit.name(),
         "shell" => Tool::Bash.name(),
+        "bashoutput" | "killbash" | "killshell" | "taskoutput" | "taskstop" => Tool::Job.name(),
+        "webfetch" => Tool::WebFetch.name(),
+        "websearch" => WEB_SEARCH,
+        "todowrite" => Tool::TodoWrite.name(),
+        "askuser" | "askuserquestion" | "question" => Tool::AskUser.name(),
         "task" | "subagent" => AGENT,
         "externaldirectory" => OUTSIDE,
         _ => &name,
@@ -94,8 +101,10 @@ fn split_mcp(name: &str) -> Option<(&str, &str)> {
 pub fn covers(selector: &str, tool: &str) -> bool {
     let by_other_name = |(server, tool): (&str, &str)| {
         [server, tool, &format!("{server}_{tool}")].into_iter().any(|name| matches(selector, name))
+            || [server, tool].into_iter().any(|name| canonical(name) == selector)
     };
-    matches(selector, tool) || !is_own(selector) && split_mcp(tool).is_some_and(by_other_name)
+    let is_reserved = || selector == AGENT || Tool::from_name(selector).is_some_and(Tool::is_basic);
+    matches(selector, tool) || !is_reserved() && split_mcp(tool).is_some_and(by_other_name)
 }
 
 /// Whether `selector` could take in some tool of `server`.

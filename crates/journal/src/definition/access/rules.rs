@@ -93,6 +93,15 @@ impl Rules {
         Self(self.0.into_iter().map(|rule| Rule { syntax, ..rule }).collect())
     }
 
+    /// Repeats each rule that names `alias` for `tool`, in the same place.
+    pub(super) fn extend_to(&mut self, alias: &str, tool: &str) {
+        let with_twin = |rule: Rule| {
+            let twin = (rule.tool == alias).then(|| Rule { tool: tool.to_owned(), ..rule.clone() });
+            [rule].into_iter().chain(twin)
+        };
+        self.0 = std::mem::take(&mut self.0).into_iter().flat_map(with_twin).collect();
+    }
+
     pub(super) fn for_children(&self) -> Self {
         let binds = |rule: &&Rule| rule.syntax != Syntax::List || rule.verdict != Verdict::Deny;
         Self(self.0.iter().filter(binds).cloned().collect())
