@@ -18,6 +18,7 @@ import {
   test,
   world,
 } from './support/index.mjs';
+import { upstream } from './support/remotes.mjs';
 
 const IMAGE = { media_type: 'image/png', data: PNG };
 const FILES = { 'notes.txt': 'one\ntwo\nthree\n', 'dot.png': Buffer.from(PNG, 'base64') };
@@ -78,6 +79,14 @@ test('a path is read only where both the run and its caller may read, and secret
   commitAll(cwd);
   await attach('.env', { secrets: ['KEY'], isolation: 'worktree' });
   assert.match(model.last.userText, /KEY=\*\*\*/);
+});
+
+test('a run from a URL takes files with their text, once', async () => {
+  const { run, model } = await world(() => say('ok'));
+  const from = { repo: { url: upstream({ 'a.txt': 'a\n' }).url }, cwd: undefined };
+  await refused(run({ ...from, files: [{ path: 'a.txt' }] }), 'invalid_request', /needs its `text`/);
+  await run({ ...from, files: [{ path: 'a.txt', text: 'quince' }] });
+  assert.equal(count(model.last.userText, 'quince'), 1);
 });
 
 test('an attachment that cannot be used is refused with the reason', async () => {

@@ -9,9 +9,11 @@ import {
   commitAll,
   count,
   httpError,
+  LEAD,
   namedSse,
   never,
   PATIENCE_S,
+  pendingCall,
   PNG,
   PROVIDER_KEY,
   refused,
@@ -297,7 +299,7 @@ for (const [api, message] of [
   });
 }
 
-test("a call through OpenRouter costs what it was billed, unless that is only a fee on the user's own key", async () => {
+test('a call through OpenRouter costs what it was billed, also for a model that is not listed', async () => {
   const tokens = { prompt_tokens: 1000, completion_tokens: 10 };
   const replies = ({ userText }) => ({
     raw: sse(chunk({ content: 'ok' }, 'stop'), { usage: { ...tokens, ...JSON.parse(userText) } }, '[DONE]'),
@@ -305,10 +307,43 @@ test("a call through OpenRouter costs what it was billed, unless that is only a 
   const { run } = await fromVariables('OPENROUTER', {}, replies);
   const cost = async (bill) => (await run({ prompt: JSON.stringify(bill) })).usage.cost_usd;
   assert.equal(await cost({ cost: 0.5, is_byok: false }), 0.5);
+  assert.equal(await cost({ cost: 0.5, is_byok: true, cost_details: { upstream_inference_cost: 2 } }), 2.5);
+  const unlisted = { model: 'openrouter/new/model', max_cost_usd: 1, prompt: '{"cost":0.25}' };
+  assertHas(await run(unlisted), { outcome: 'completed', usage: { cost_usd: 0.25 } });
   const listed = await cost({});
   assert.ok(listed > 0);
   for (const bill of [{ cost: 0.5, is_byok: true }, { cost: { total: 1 } }, { cost: -1 }])
     assert.equal(await cost(bill), listed);
+});
+
+test('a model that must reason gets the least thinking in place of none', async () => {
+  const message = 'Reasoning is mandatory for this endpoint and cannot be disabled.';
+  const { run, model } = await world(({ body }) =>
+    body.reasoning_effort === 'none' ? httpError(400, { message }) : say('ok'),
+  );
+  assertHas(await run({ thinking: 'off' }), { result: 'ok' });
+  assert.equal(model.last.body.reasoning_effort, 'low');
+});
+
+test("a run that may wait for children asks for Claude's long cache, and does without if that is refused", async () => {
+  const longMarks = ({ body }) => count(JSON.stringify(body), '"ttl":"1h"');
+  const refusal = httpError(400, { message: 'system.0.cache_control.ttl: Extra inputs are not permitted' });
+  const { run, model } = await world((request) => (longMarks(request) ? refusal : say('ok')), {
+    api: 'anthropic',
+    files: LEAD,
+  });
+  await run();
+  assertHas(await run({ agent: 'lead' }), { result: 'ok' });
+  assert.deepEqual(model.requests.map(longMarks), [0, 2, 0]);
+  assert.equal(count(JSON.stringify(model.last.body), 'cache_control'), 2);
+});
+
+test('a parameter whose name Claude refuses reaches its tool under the real name', async () => {
+  const { spawn, server, model } = await world(script(call('query', { _filter: 'new' })), { api: 'anthropic' });
+  const parameters = { type: 'object', properties: { $filter: { type: 'string' } } };
+  const run = await spawn({ client_tools: [{ name: 'query', parameters }] });
+  assertHas(await pendingCall(server, run), { args: { $filter: 'new' } });
+  assert.deepEqual(Object.keys(model.last.body.tools.at(-1).input_schema.properties), ['_filter']);
 });
 
 test('a model is named in full, by an alias, or by a part that only it has', async () => {

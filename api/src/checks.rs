@@ -12,6 +12,7 @@ words! {
         Database = "database",
         Sandbox = "sandbox",
         Providers = "providers",
+        Model = "model",
         Agents = "agents",
         Git = "git",
     }
@@ -41,6 +42,13 @@ pub struct Check {
 pub struct CheckQuery {
     /// The folder whose project's agent files are checked. Default: the server's.
     pub cwd: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ModelTrial {
+    /// `provider/id`, an alias, or a part of an id.
+    pub model: String,
 }
 
 impl CheckTopic {

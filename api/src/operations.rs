@@ -266,4 +266,6 @@ operations! {
     ListNodes: "nodes.list", Get "/nodes", Viewer, Paging => 200 Page<Node>;
     /// Checks the database, the sandbox, the providers, the agent files and git, and says how to fix each.
     ListChecks: "checks.list", Get "/checks", Admin, CheckQuery => 200 Page<Check>;
+    /// Has a model think and call a tool, in two real turns, and reports each step and its cost.
+    TryModel: "checks.model", Post "/checks/model", Admin, ModelTrial => 200 Page<Check>;
 }

@@ -1,10 +1,9 @@
 //! `subagentd serve`: wires a node together, runs it, and takes it down in order.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use models::Catalog;
-use sqlx::postgres::PgConnectOptions;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
@@ -15,7 +14,7 @@ use crate::config::Config;
 use crate::feed::Feed;
 use crate::home::{Home, variable};
 use crate::service::App;
-use crate::store::{Identity, Store, private};
+use crate::store::{Identity, Store, outside, private};
 use crate::worker::{self, Worker};
 use crate::{telemetry, transport};
 
@@ -26,13 +25,18 @@ pub async fn serve(home: Home, config: Config) -> Result<()> {
     let telemetry = telemetry::init(&config);
     workspace::process::raise_open_file_limit();
     workspace::resources::claim_cgroup();
-    let catalog = Catalog::new(config.catalog(), &variable).map_err(|fault| anyhow!(fault))?;
+    let catalog = Arc::new(config.catalog(&home)?);
     let address = config.listen;
     let listener =
         bind(address).with_context(|| format!("cannot listen on {address}; `--listen` picks another address"))?;
 
+    tokio::spawn(catalog.clone().keep_fresh());
     let (database, private) = match variable("DATABASE_URL") {
-        Some(url) => (outside_database(&url)?, None),
+        Some(url) => {
+            let options = outside::options(&url)?;
+            outside::require_sessions(&options).await?;
+            (options, None)
+        }
         None => private::start(home.path()).await.map(|postgres| (postgres.options(), Some(postgres)))?,
     };
     let site = config.cluster.site.clone().map_or_else(|| home.site(), Ok)?;
@@ -82,12 +86,6 @@ fn bind(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(8192)
-}
-
-pub fn outside_database(url: &str) -> Result<PgConnectOptions> {
-    // The cause is left out, since it may quote the password.
-    let options = url.starts_with("postgres").then(|| url.parse().ok()).flatten();
-    options.context("DATABASE_URL is not a URL like postgres://user:password@host:5432/database")
 }
 
 fn identity(config: &Config, site: &str) -> Identity {

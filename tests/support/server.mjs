@@ -61,6 +61,8 @@ export class Server extends Client {
       HOME: this.userHome,
       SUBAGENTD_HOME: this.home,
       SUBAGENTD_TOKEN: TOKEN,
+      // Even with a hosted provider, no server asks the internet for prices.
+      SUBAGENTD_CATALOG_REFRESH: 'false',
       ...env,
     };
     witness({

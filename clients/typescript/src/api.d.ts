@@ -245,7 +245,7 @@ export type MarkdownKind =
   | 'span'
   | 'br'
   | 'hr';
-export type CheckTopic = 'server' | 'settings' | 'database' | 'sandbox' | 'providers' | 'agents' | 'git';
+export type CheckTopic = 'server' | 'settings' | 'database' | 'sandbox' | 'providers' | 'model' | 'agents' | 'git';
 /**
  * Runs work in spite of a `warning`.
  */
@@ -1755,6 +1755,13 @@ export interface Methods {
        */
       owner?: string;
     };
+    result: CheckPage;
+  };
+  /**
+   * Has a model think and call a tool, in two real turns, and reports each step and its cost. Least role: `admin`.
+   */
+  'checks.model': {
+    params: ChecksModelRequest;
     result: CheckPage;
   };
 }
@@ -4952,6 +4959,24 @@ export interface Check {
    * What to do about it. `null` when it is `ok`.
    */
   fix: string | null;
+}
+export interface ChecksModelRequest {
+  /**
+   * `provider/id`, an alias, or a part of an id.
+   */
+  model: string;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
 }
 /**
  * A refusal: the body of an `application/problem+json` answer, and the `data` of a JSON-RPC error.

@@ -40,11 +40,17 @@ const INSTRUCTIONS: &str = "You summarise the earlier part of a coding agent's c
     summary alone.";
 
 /// Why the history should be compacted before the next turn, if it should.
-pub fn due(state: &State) -> Option<CompactionReason> {
-    let window = state.context_window;
+pub fn due(state: &State, model: &Model) -> Option<CompactionReason> {
+    let price_step = model.price_step().filter(|step| can_stay_under(state, *step));
+    let window = model.known_input_limit().into_iter().chain(price_step).fold(state.context_window, u64::min);
     let is_full = state.context_tokens() + RESERVE_TOKENS.min(window / 4) >= window;
     // What one compaction could not shrink, a second would not.
     state.compaction_asked.or((is_full && state.progress.compactions == 0).then_some(CompactionReason::Threshold))
+}
+
+/// The prompt is never summarised, so with a long one every turn would pay for a summary and still be above `step`.
+fn can_stay_under(state: &State, step: u64) -> bool {
+    state.instructions.prompt.is_none_or(|at| estimate_tokens(&state.history[at..=at]) < step / 3)
 }
 
 /// One compaction that has been decided on.
@@ -94,6 +100,7 @@ impl Job {
             thinking: None,
             service_tier: None,
             cache_key: "",
+            may_wait_long: false,
             idle,
         };
         let (mut halvings, mut rejected) = (0, 0);

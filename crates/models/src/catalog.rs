@@ -5,20 +5,24 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use api::Code;
 use api::text::one_line;
+use reqwest::Url;
 
-use super::config::{CatalogConfig, ModelConfig};
+use super::config::{CatalogConfig, ModelConfig, ProviderConfig};
+use super::http::is_loopback;
+use super::price_list::PriceLists;
 use super::prices::listed_ids;
 use super::provider::Provider;
+use super::refresh::Refresher;
 use super::resolved::Model;
-use super::vendor::{CLAUDE_ALIASES, Env, Vendor, providers_in, variable};
+use super::vendor::{Env, Standing, Vendor, providers_in, variable};
 
 const MAX_CACHED: usize = 256;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_SUGGESTED: usize = 12;
 
 const NO_PROVIDER: &str = "no model provider is configured: set ANTHROPIC_API_KEY, OPENAI_API_KEY, \
-    OPENROUTER_API_KEY, GEMINI_API_KEY or OLLAMA_HOST, or add a [providers] table to config.toml, and restart the \
-    server; to try it without a key, run scripts/local-model";
+    OPENROUTER_API_KEY, GEMINI_API_KEY, another vendor's key or OLLAMA_HOST, or add a [providers] table to config.toml, \
+    and restart the server; to try it without a key, run scripts/local-model";
 
 pub struct Catalog {
     /// The most preferred comes first.
@@ -27,29 +31,38 @@ pub struct Catalog {
     /// By their names in lower case.
     aliases: BTreeMap<String, String>,
     default: Option<String>,
+    lists: Arc<PriceLists>,
+    /// `None` when the price list is not to be fetched.
+    refresher: Option<Refresher>,
     cache: RwLock<HashMap<String, Model>>,
 }
 
 impl Catalog {
     pub fn new(config: CatalogConfig, env: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
         let from_file = !config.providers.is_empty();
-        let mut providers = Vec::new();
-        for (name, provider) in if from_file { config.providers } else { providers_in(env) } {
-            let provider = Provider::new(name.clone(), provider, env);
-            providers.push(Arc::new(provider.map_err(|problem| format!("provider {name:?}: {problem}"))?));
-        }
-        providers.sort_by_key(|provider| (provider.missing_key.is_some(), provider.vendor.is_none(), provider.vendor));
+        let in_file = config.providers.into_iter().map(|(name, provider)| (name, provider, Standing::Meant));
+        let providers = ranked(if from_file { in_file.collect() } else { providers_in(env) }, env)?;
 
-        let anthropic = providers.iter().find(|provider| provider.vendor == Some(Vendor::Anthropic));
-        let built_in = anthropic.into_iter().flat_map(|provider| {
-            CLAUDE_ALIASES.map(|(alias, id)| (alias.to_owned(), format!("{}/{id}", provider.name)))
+        // Those of the most preferred provider come last, and so count.
+        let built_in = providers.iter().rev().flat_map(|provider| {
+            let aliases = provider.vendor.into_iter().flat_map(|vendor| &vendor.aliases);
+            aliases.map(|(alias, id)| (alias.clone(), format!("{}/{id}", provider.name)))
         });
         let configured = config.aliases.into_iter().map(|(alias, target)| (alias.to_lowercase(), target));
         let aliases = built_in.chain(configured).collect();
 
-        let mut catalog = Self { providers, entries: config.models, aliases, default: None, cache: RwLock::default() };
+        let url = Url::parse(config.list_url.as_deref().unwrap_or(genai_prices::REMOTE_DATA_URL)).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("catalog_url must be an http or https address")?;
+        // Whoever uses only this machine expects nothing to leave it.
+        let is_hosted = |provider: &Arc<Provider>| provider.missing_key.is_none() && !is_loopback(&provider.endpoint);
+        let refresher = (config.list_file.is_some() && providers.iter().any(is_hosted)).then(|| Refresher::new(url));
+        let lists = Arc::new(PriceLists::new(config.list_file, &providers));
+
+        let (entries, cache) = (config.models, RwLock::default());
+        let mut catalog = Self { providers, entries, aliases, default: None, lists, refresher, cache };
         catalog.default = catalog.choose_default(config.default_model, env);
-        catalog.check(from_file)?;
+        catalog.check(from_file, &config.fallback_models)?;
         Ok(catalog)
     }
 
@@ -75,10 +88,36 @@ impl Catalog {
         Ok(model)
     }
 
+    /// Like [`Self::resolve`], for a new run. A server that has just started may be about to learn of the model, so one
+    /// that would be refused, or get no price, waits a few seconds for that. It blocks.
+    pub fn resolve_for_spawn(&self, name: &str) -> api::Result<Model> {
+        let resolved = self.resolve(name);
+        match &self.refresher {
+            Some(refresher) if resolved.as_ref().map_or(true, Model::is_missing_from_list) => {
+                refresher.await_first_look();
+                self.resolve(name)
+            }
+            _ => resolved,
+        }
+    }
+
+    pub fn has_providers(&self) -> bool {
+        !self.providers.is_empty()
+    }
+
+    /// It may block, like [`Self::resolve_for_spawn`].
+    pub fn default_for_spawn(&self) -> api::Result<Model> {
+        self.default_by(Self::resolve_for_spawn)
+    }
+
     pub fn default_model(&self) -> api::Result<Model> {
+        self.default_by(Self::resolve)
+    }
+
+    fn default_by(&self, resolve: fn(&Self, &str) -> api::Result<Model>) -> api::Result<Model> {
         match &self.default {
             _ if self.providers.is_empty() => Err(Code::NoModel.because(NO_PROVIDER)),
-            Some(name) => self.resolve(name).map_err(|error| Code::NoModel.because(format!("default_model: {error}"))),
+            Some(name) => resolve(self, name).map_err(|error| Code::NoModel.because(format!("default_model: {error}"))),
             None => Err(Code::NoModel.because(format!(
                 "there is no default model: name a model in the call, or set default_model in config.toml or \
                  SUBAGENTD_DEFAULT_MODEL to \"{}/<id>\" (scripts/local-model serves one to try)",
@@ -112,6 +151,19 @@ impl Catalog {
         &self.providers
     }
 
+    pub(super) fn lists(&self) -> &PriceLists {
+        &self.lists
+    }
+
+    pub(super) fn refresher(&self) -> Option<&Refresher> {
+        self.refresher.as_ref()
+    }
+
+    /// Names are looked up anew from now on. A run that is at work keeps the prices that it has.
+    pub(super) fn forget_resolved(&self) {
+        self.cache.write().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     fn choose_default(&self, configured: Option<String>, env: Env) -> Option<String> {
         let first = self.providers.first()?;
         let chosen = configured.filter(|name| !name.trim().is_empty());
@@ -122,13 +174,13 @@ impl Catalog {
         let mut entries = self.entries.keys().filter(|id| self.by_id(id).is_some());
         match (entries.next(), entries.next()) {
             (Some(only), None) => Some(only.clone()),
-            _ => first.vendor.map(|vendor| format!("{}/{}", first.name, vendor.facts().default_model)),
+            _ => first.vendor.map(|vendor| format!("{}/{}", first.name, vendor.default_model)),
         }
     }
 
     /// Names are required to resolve only if the providers are `from_file`, since the environment differs between
     /// shells.
-    fn check(&self, from_file: bool) -> Result<(), String> {
+    fn check(&self, from_file: bool, fallbacks: &[String]) -> Result<(), String> {
         for (id, entry) in &self.entries {
             entry.check().map_err(|problem| format!("models.{id:?}: {problem}"))?;
             if !id.contains('/') || (from_file && self.by_id(id).is_none()) {
@@ -141,6 +193,9 @@ impl Catalog {
             }
             if let Some(name) = &self.default {
                 self.find(name).map_err(|problem| format!("default_model: {problem}"))?;
+            }
+            for name in fallbacks {
+                self.find(name).map_err(|problem| format!("fallback_models: {problem}"))?;
             }
         }
         Ok(())
@@ -164,7 +219,7 @@ impl Catalog {
         let named = |is_same: fn(&str, &str) -> bool| self.providers.iter().find(|p| is_same(&p.name, provider));
         let provider = named(str::eq).or_else(|| named(str::eq_ignore_ascii_case))?;
         let entry = self.entries.get(&format!("{}/{name}", provider.name)).copied().unwrap_or_default();
-        Some(Model::new(provider.clone(), name, entry))
+        Some(Model::new(provider.clone(), name, entry, self.lists.clone()))
     }
 
     fn by_part(&self, part: &str) -> Result<Model, String> {
@@ -185,17 +240,18 @@ impl Catalog {
         }
     }
 
-    /// Finds a listed model by another of its ids, such as one with a date.
+    /// Finds a listed model by another of its ids, such as one with a date, or one that is too recent to be listed.
     fn by_maker(&self, name: &str) -> Option<Model> {
-        let maker = Vendor::of_model(name)?;
-        let provider = self.providers.iter().find(|provider| provider.vendor == Some(maker))?;
-        self.by_id(&format!("{}/{name}", provider.name)).filter(Model::has_price)
+        let maker = Vendor::of_model(name).filter(|_| !name.contains('/'))?;
+        let provider = self.providers.iter().find(|it| it.vendor.is_some_and(|vendor| vendor.name == maker.name))?;
+        self.by_id(&format!("{}/{name}", provider.name)).filter(|model| model.has_price() || model.is_recent())
     }
 
     fn known_ids(&self) -> BTreeSet<String> {
         let named = self.entries.keys().chain(self.aliases.values()).chain(&self.default);
         let listed = self.providers.iter().flat_map(|provider| {
-            provider.vendor.into_iter().flat_map(listed_ids).map(|id| format!("{}/{id}", provider.name))
+            let ids = provider.vendor.into_iter().flat_map(|vendor| listed_ids(&self.lists, vendor));
+            ids.map(|id| format!("{}/{id}", provider.name))
         });
         named.filter_map(|id| Some(self.by_id(id)?.id().to_owned())).chain(listed).collect()
     }
@@ -204,6 +260,19 @@ impl Catalog {
         let names: Vec<_> = self.providers.iter().map(|provider| format!("{}/<id>", provider.name)).collect();
         if names.is_empty() { "no provider is configured".into() } else { format!("use {}", names.join(" or ")) }
     }
+}
+
+/// The most preferred comes first.
+fn ranked(configs: Vec<(String, ProviderConfig, Standing)>, env: Env) -> Result<Vec<Arc<Provider>>, String> {
+    let mut providers = Vec::new();
+    for (name, config, standing) in configs {
+        let provider = Provider::new(name.clone(), config, env);
+        providers.push((provider.map_err(|problem| format!("provider {name:?}: {problem}"))?, standing));
+    }
+    providers.sort_by_key(|(it, standing)| {
+        (it.missing_key.is_some(), *standing, it.vendor.map_or(usize::MAX, Vendor::rank))
+    });
+    Ok(providers.into_iter().map(|(provider, _)| Arc::new(provider)).collect())
 }
 
 fn some_of<'a>(models: impl ExactSizeIterator<Item = &'a Model>) -> String {

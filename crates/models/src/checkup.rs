@@ -3,14 +3,17 @@
 use api::CheckTopic::Providers;
 use api::{Check, CheckStatus};
 use futures_util::future::join_all;
-use reqwest::{Response, StatusCode};
+use reqwest::StatusCode;
 
 use super::catalog::Catalog;
+use super::failure::{Failure, FailureKind};
 use super::provider::Provider;
 use super::stream::read_error;
 
 const SET_UP: &str = "Set ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY or GEMINI_API_KEY. For a local model, \
     set OLLAMA_HOST, or add a [providers] table to config.toml";
+const NAME_WORKSPACE: &str = "Set ANTHROPIC_WORKSPACE_ID or ANTHROPIC_CUSTOM_HEADERS where the server starts, or put \
+    anthropic-workspace-id in the provider's `headers`";
 
 impl Catalog {
     /// Runs can do without a provider that does not serve the default model, so its faults are only warnings.
@@ -29,38 +32,58 @@ impl Catalog {
             Ok(model) => Providers.ok(format!("the default model is {}", model.id())),
             Err(error) => Providers.failed(error.detail, "Until there is a default, each run must name its model"),
         });
+        checks.extend(self.examine_list());
         checks
     }
 }
 
 async fn examine(provider: &Provider) -> Check {
-    let (name, origin) = (&provider.name, provider.endpoint.origin().ascii_serialization());
+    let (name, origin) = (&provider.name, provider.origin());
     if let Some(variable) = &provider.missing_key {
         return Providers.failed(format!("{name} has no key"), format!("Set {variable} where the server starts"));
     }
     let mut response = match provider.try_key().await {
         Ok(response) => response,
         Err(failure) => {
-            let fix = "Start it if it is local. Otherwise check its base URL, the network and HTTPS_PROXY";
-            return Providers.failed(provider.present(failure).message, fix);
+            return Providers.failed(provider.present(failure.clone()).message, fix_for(provider, &failure));
         }
     };
-    if refuses_key(&mut response).await {
-        let variable = provider.key_variable.as_deref().unwrap_or("its `api_key_env`");
-        let fix = format!("Set {variable} to a valid key where the server starts");
-        return Providers.failed(format!("{name} at {origin} does not accept the key"), fix);
+    let status = response.status();
+    if status.is_success() {
+        return Providers.ok(format!("{name} answers at {origin}"));
     }
-    match response.status() {
-        status if status.is_success() => Providers.ok(format!("{name} answers at {origin}")),
+    let failure = read_error(&mut response).await;
+    if lacks_workspace(&failure) {
+        Providers.failed(format!("{name} at {origin} needs to be told the key's workspace"), NAME_WORKSPACE)
+    } else if status == StatusCode::UNAUTHORIZED || (status == StatusCode::BAD_REQUEST && blames_key(&failure)) {
+        Providers.failed(format!("{name} at {origin} does not accept the key"), provider.how_to_fix_key())
+    } else {
         // Gateways and restricted keys may refuse the page, and still serve models.
-        status => Providers.ok(format!("{name} answers at {origin}, but with {status}, so its key is untested")),
+        Providers.ok(format!("{name} answers at {origin}, but with {status}, so its key is untested"))
     }
 }
 
-async fn refuses_key(response: &mut Response) -> bool {
-    match response.status() {
-        // This is how Gemini says it.
-        StatusCode::BAD_REQUEST => read_error(response).await.message.contains("API key"),
-        status => status == StatusCode::UNAUTHORIZED,
-    }
+/// What a user can do about a request that failed.
+pub(super) fn fix_for(provider: &Provider, failure: &Failure) -> String {
+    let says = |words| failure.message.contains(words);
+    let fix = match failure.kind {
+        _ if lacks_workspace(failure) => NAME_WORKSPACE,
+        _ if says("HTTP 401") || says("its api_key_") || blames_key(failure) => return provider.how_to_fix_key(),
+        _ if says("no answer from") => {
+            "Start it if it is local. Otherwise check its base URL, the network and HTTPS_PROXY"
+        }
+        _ if says("HTTP 404") => "Check the model's id, and the provider's base URL and `api`",
+        FailureKind::Busy { .. } | FailureKind::Transient => "Try again later. A run would retry by itself",
+        _ => "Check the account at the provider, and the model's entry under [models] in config.toml",
+    };
+    fix.into()
+}
+
+fn lacks_workspace(failure: &Failure) -> bool {
+    failure.message.contains("anthropic-workspace-id")
+}
+
+/// This is how Gemini and xAI say it.
+fn blames_key(failure: &Failure) -> bool {
+    failure.message.contains("API key")
 }

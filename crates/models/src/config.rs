@@ -2,17 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
-use api::Price;
+use api::{Price, Seconds};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default)]
 pub struct CatalogConfig {
     pub default_model: Option<String>,
+    pub fallback_models: Vec<String>,
     pub providers: BTreeMap<String, ProviderConfig>,
     /// By `provider/id`.
     pub models: BTreeMap<String, ModelConfig>,
     pub aliases: BTreeMap<String, String>,
+    /// Where the fetched price list is cached. Without it, only the built-in list is used.
+    pub list_file: Option<PathBuf>,
+    /// Where it is fetched from, in place of the usual address.
+    pub list_url: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -33,10 +39,37 @@ pub struct ProviderConfig {
     pub base_url: String,
     /// The variable that holds the key.
     pub api_key_env: Option<String>,
+    /// Or a file, which is read for each call.
+    pub api_key_file: Option<PathBuf>,
+    /// Or a shell command that prints it.
+    pub api_key_command: Option<String>,
+    /// How long the command's key is used.
+    pub api_key_ttl_s: Option<Seconds>,
+    /// The header that carries the key, in place of the protocol's.
+    pub api_key_header: Option<String>,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// Calls in flight from this node. Absent or 0 is no limit.
     pub max_concurrent: Option<u32>,
+}
+
+impl ProviderConfig {
+    /// With no key.
+    pub(super) fn new(api: Protocol, base_url: String) -> Self {
+        let (api_key_env, api_key_file, api_key_command, api_key_ttl_s, api_key_header) = Default::default();
+        let (headers, max_concurrent) = Default::default();
+        Self {
+            api,
+            base_url,
+            api_key_env,
+            api_key_file,
+            api_key_command,
+            api_key_ttl_s,
+            api_key_header,
+            headers,
+            max_concurrent,
+        }
+    }
 }
 
 /// Leaves out the address and the headers, which may hold credentials.

@@ -14,6 +14,7 @@ use super::resolved::Model;
 
 /// Goes before the last brace of a block.
 pub(super) const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
+pub(super) const LONG_CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral","ttl":"1h"}"#;
 const MAX_CACHE_KEY_BYTES: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,8 @@ pub struct SessionOptions<'a> {
     /// The same for the whole conversation, so that its requests find the same prompt cache. Empty when no request
     /// will follow the first, since a write to the cache costs extra.
     pub cache_key: &'a str,
+    /// Over five minutes may pass between two requests, so the cache is asked to last an hour, which costs more.
+    pub may_wait_long: bool,
     /// How long a call may make no progress.
     pub idle: Duration,
 }
@@ -36,6 +39,10 @@ impl SessionOptions<'_> {
 
     pub(super) fn prompt_cache_key(&self) -> Option<&str> {
         Some(head(self.cache_key, MAX_CACHE_KEY_BYTES)).filter(|_| self.wants_cache())
+    }
+
+    pub(super) fn cache_mark(&self) -> &'static str {
+        if self.may_wait_long { LONG_CACHE_MARK } else { CACHE_MARK }
     }
 
     pub(super) fn wants_cache(&self) -> bool {
@@ -92,7 +99,7 @@ pub(super) struct Turn<'a> {
 pub(super) struct Call<'a> {
     pub id: Cow<'a, str>,
     pub name: Cow<'a, str>,
-    pub args: &'a Object,
+    pub args: Cow<'a, Object>,
     pub result: Content<'a>,
     pub is_error: bool,
 }
@@ -135,7 +142,7 @@ pub(super) fn drop_trailing_thinking(pieces: &mut Vec<Piece>) {
 impl Call<'_> {
     /// The arguments as OpenAI's protocols carry them.
     pub fn arguments(&self) -> String {
-        serde_json::to_string(self.args).expect("an object's keys are text")
+        serde_json::to_string(&self.args).expect("an object's keys are text")
     }
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Meter {
     /// `reported` counts the whole output, as it does not at the start of a Messages stream.
     pub is_final: bool,
     pub tier: Option<String>,
+    /// Those of its cache writes that last an hour.
+    pub long_writes: u64,
     /// In USD, from a provider that says what it charged.
     pub billed: Option<f64>,
     pub output_bytes: usize,
@@ -57,6 +59,13 @@ pub(super) struct OpenAiUsage {
     cost: Option<Box<RawValue>>,
     /// When true, `cost` is only OpenRouter's fee, and the model's maker bills the rest.
     is_byok: Option<bool>,
+    cost_details: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct CostDetails {
+    /// What the maker bills.
+    upstream_inference_cost: f64,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,7 +86,10 @@ impl OpenAiUsage {
         let usage = Usage::tokens(prompt.saturating_sub(read + write), output, read, write);
         if usage.context() > 0 {
             (meter.reported, meter.is_final) = (usage, true);
-            let cost = self.cost.filter(|_| self.is_byok != Some(true)).and_then(|cost| cost.get().parse().ok());
+            let details = || serde_json::from_str::<CostDetails>(self.cost_details?.get()).ok();
+            let upstream =
+                if self.is_byok == Some(true) { details().map(|it| it.upstream_inference_cost) } else { Some(0.0) };
+            let cost = self.cost.and_then(|cost| Some(cost.get().parse::<f64>().ok()? + upstream?));
             meter.billed = cost.filter(|cost| (0.0..MAX_BILL_USD).contains(cost));
         }
     }

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::provider::{CHECK_TIMEOUT, Provider};
 use super::stream::read_body;
-use super::vendor::Vendor;
+use super::vendor::Quirk;
 
 /// What it gives with less than 24 GiB of video memory.
 pub(super) const DEFAULT_WINDOW: u64 = 4096;
@@ -33,8 +33,7 @@ pub(super) struct Ollama {
 impl Ollama {
     /// The models at its vendor's own host have their full windows.
     pub fn is_behind(&self, provider: &Provider) -> bool {
-        (provider.vendor == Some(Vendor::Ollama) || self.is_found.get() == Some(&true))
-            && !provider.is_at_vendors_host()
+        (provider.has(Quirk::Ollama) || self.is_found.get() == Some(&true)) && !provider.is_at_vendors_host()
     }
 
     pub fn window_of(&self, model: &str) -> Option<u64> {
@@ -44,7 +43,7 @@ impl Ollama {
     /// Asks anew each time, since Ollama may have been restarted with other settings. A failure leaves what was known,
     /// and the model call that follows reports it.
     pub async fn learn(&self, provider: &Provider, model: &str, patience: Duration) {
-        if provider.vendor != Some(Vendor::Ollama) && !provider.is_at_vendors_host() && self.is_found.get().is_none() {
+        if !provider.has(Quirk::Ollama) && !provider.is_at_vendors_host() && self.is_found.get().is_none() {
             Box::pin(self.look_for(provider)).await;
         }
         if self.is_behind(provider)

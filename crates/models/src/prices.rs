@@ -1,51 +1,95 @@
-//! Prices and context windows from the `genai-prices` list.
-//!
-//! The list takes megabytes once it is decoded, so it is opened only for a model that could be on it.
+//! What a model costs, and what else its entry in a price list says.
 
 use std::sync::OnceLock;
 
 use api::{Price, Usage};
-use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
+use genai_prices::{PriceCalculation, PriceRequest, UsageKey};
 
+use super::price_list::{PriceList, PriceLists};
 use super::provider::Provider;
 use super::vendor::Vendor;
 
 const MILLION: f64 = 1e6;
+/// To stay under a lower step, a run would spend more on summaries than it saves.
+const LOWEST_STEP: u64 = 100_000;
+const LARGEST_WINDOW: u64 = 4_000_000;
+/// A lesser rise of the rate is not worth a compaction.
+const STEEP_RISE: f64 = 1.5;
+/// What Anthropic charges for an hour in its cache, in times the rate of input.
+const LONG_WRITE_FACTOR: f64 = 2.0;
 
 /// Words in the ids of listed models that cannot drive an agent.
-const OTHER_TRADES: &[&str] =
-    &["audio", "embedding", "image", "live", "realtime", "research", "search", "transcribe", "tts", ":batch", "ft:"];
+const OTHER_TRADES: &[&str] = &[
+    "audio",
+    "embed",
+    "guard",
+    "image",
+    "live",
+    "ocr",
+    "orpheus",
+    "realtime",
+    "research",
+    "search",
+    "transcribe",
+    "tts",
+    "voice",
+    "voxtral",
+    "whisper",
+    ":batch",
+    "ft:",
+];
 
-/// A model that is on the list.
+/// What bears on the price of a call, besides its tokens.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms<'a> {
+    /// The service tier that served it.
+    pub tier: Option<&'a str>,
+    /// Those of its cache writes that last an hour.
+    pub long_writes: u64,
+}
+
+/// A model that is on a list.
 pub(super) struct Listing {
-    seller: &'static str,
+    list: PriceList,
+    seller: String,
     model: String,
     pub context_window: Option<u64>,
+    price_step: OnceLock<Option<u64>>,
 }
 
 impl Listing {
-    pub fn find(provider: &Provider, id: &str) -> Option<Self> {
-        let seller = match provider.vendor {
-            Some(vendor) => vendor.facts().seller,
-            None => hosted_seller(provider).or_else(|| Vendor::of_model(id)?.facts().seller),
-        }?;
-        let mut listing = Self { seller, model: id.to_owned(), context_window: None };
-        let found = listing.calculate(&Usage::default(), None)?.model_id;
+    pub fn find(lists: &PriceLists, provider: &Provider, id: &str) -> Option<Self> {
+        let known = provider.vendor.or_else(|| Vendor::of_model(id)).and_then(|vendor| vendor.seller.as_deref());
+        let address = provider.hosted_address().filter(|_| provider.vendor.is_none());
+        known.or(address)?;
+        // Vertex writes the maker before the id.
+        let bare = id.split_once('/').filter(|_| provider.vendor.is_none() && known.is_some()).map(|(_, bare)| bare);
+        lists.all().find_map(|list| {
+            let hosted = address.and_then(|address| Some(list.find_provider(None, Some(address)).ok()??.id()));
+            let seller = hosted.or(known)?;
+            [id].into_iter().chain(bare).find_map(|id| Self::on(&list, seller, id))
+        })
+    }
+
+    fn on(list: &PriceList, seller: &str, id: &str) -> Option<Self> {
+        let (model, price_step) = (id.to_owned(), OnceLock::new());
+        let mut listing = Self { list: list.clone(), seller: seller.into(), model, context_window: None, price_step };
+        let found = listing.calculate(&Usage::default(), Terms::default())?.model_id;
         // A reseller's model may be listed only under its maker.
-        let sellers = || price_list().providers();
-        let mut models = sellers().filter(|info| info.id() == seller).chain(sellers()).flat_map(|info| info.models());
+        let sellers = list.providers().filter(|info| info.id() == seller).chain(list.providers());
+        let mut models = sellers.flat_map(|info| info.models());
         listing.context_window = models.find(|model| model.id() == found).and_then(|model| model.context_window());
         Some(listing)
     }
 
-    pub fn cost(&self, usage: &Usage, tier: Option<&str>) -> Option<f64> {
-        self.calculate(usage, tier).map(|price| price.total_price)
+    pub fn cost(&self, usage: &Usage, terms: Terms) -> Option<f64> {
+        self.calculate(usage, terms).map(|price| price.total_price)
     }
 
     /// Today's rates for a short prompt.
     pub fn price(&self) -> Option<Price> {
         let rate = |input, output, read, write| {
-            let cost = self.cost(&Usage::tokens(input, output, read, write), None)?;
+            let cost = self.cost(&Usage::tokens(input, output, read, write), Terms::default())?;
             Some((cost * MILLION * MILLION).round() / MILLION)
         };
         Some(Price {
@@ -56,64 +100,66 @@ impl Listing {
         })
     }
 
-    fn calculate(&self, usage: &Usage, tier: Option<&str>) -> Option<PriceCalculation> {
-        let tokens = genai_prices::Usage::from([
+    /// The longest prompt before the rates rise steeply, if they do. A list only answers what a call costs, so the
+    /// step is searched for.
+    pub fn price_step(&self) -> Option<u64> {
+        *self.price_step.get_or_init(|| {
+            let rate = |input| Some(self.cost(&Usage::tokens(input, 0, 0, 0), Terms::default())? / input as f64);
+            let usual = rate(LOWEST_STEP).filter(|rate| *rate > 0.0)?;
+            let is_dear = |input| rate(input).is_some_and(|rate| rate / usual >= STEEP_RISE);
+            let (mut cheap, mut dear) = (LOWEST_STEP, self.context_window.unwrap_or(LARGEST_WINDOW));
+            if !is_dear(dear) {
+                return None;
+            }
+            while cheap + 1 < dear {
+                let middle = cheap.midpoint(dear);
+                (cheap, dear) = if is_dear(middle) { (cheap, middle) } else { (middle, dear) };
+            }
+            Some(cheap)
+        })
+    }
+
+    fn calculate(&self, usage: &Usage, Terms { tier, long_writes }: Terms) -> Option<PriceCalculation> {
+        let mut tokens = genai_prices::Usage::from([
             (UsageKey::INPUT_TOKENS, (usage.input + usage.cache_read + usage.cache_write) as f64),
             (UsageKey::OUTPUT_TOKENS, usage.output as f64),
             (UsageKey::CACHE_READ_TOKENS, usage.cache_read as f64),
             (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write as f64),
         ]);
-        let request = PriceRequest::new(&self.model, &tokens).with_provider_id(self.seller);
+        if long_writes > 0 {
+            tokens.insert(UsageKey::CACHE_WRITE_1H_TOKENS, long_writes as f64);
+        }
+        let request = PriceRequest::new(&self.model, &tokens).with_provider_id(&self.seller);
         let request = match tier {
             None => request,
             Some("batch") => request.with_price_context("processing", "batch"),
             Some("fast") => request.with_price_context("service_tier", "priority"),
             Some(tier) => request.with_price_context("service_tier", tier),
         };
-        price_list().calculate(&request).ok()
+        self.list.calculate(&request).ok()
     }
 }
 
-fn price_list() -> &'static Calculator {
-    static LIST: OnceLock<&Calculator> = OnceLock::new();
-    LIST.get_or_init(|| {
-        let list = Calculator::bundled();
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        release_freed_memory();
-        list
-    })
-}
-
-/// Decoding the list leaves megabytes of freed memory beneath it, which glibc would keep for good.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code, reason = "only glibc's own function can do this, and it has no preconditions")]
-fn release_freed_memory() {
-    unsafe extern "C" {
-        safe fn malloc_trim(keep_bytes: usize) -> std::ffi::c_int;
-    }
-    malloc_trim(0);
-}
-
-fn hosted_seller(provider: &Provider) -> Option<&'static str> {
-    let url = Some(&provider.endpoint).filter(|url| url.scheme() == "https")?;
-    Some(price_list().find_provider(None, Some(url.as_str())).ok()??.id())
-}
-
-/// The ids of a vendor's listed models that can drive an agent.
-pub(super) fn listed_ids(vendor: Vendor) -> impl Iterator<Item = &'static str> {
-    let seller = vendor.facts().seller.and_then(|id| price_list().providers().find(|info| info.id() == id));
-    let is_served = move |id: &str| match vendor {
-        Vendor::OpenRouter => id.contains('/'),
-        Vendor::DeepSeek => true,
-        _ => Vendor::of_model(id) == Some(vendor),
+/// The ids of a vendor's models that can drive an agent, on the newest list that has any.
+pub(super) fn listed_ids(lists: &PriceLists, vendor: &Vendor) -> Vec<String> {
+    let Some(seller) = &vendor.seller else { return Vec::new() };
+    let is_fit = |id: &&str| vendor.serves(id) && !OTHER_TRADES.iter().any(|word| id.contains(word));
+    let ids_on = |list: PriceList| -> Vec<String> {
+        let models = list.providers().filter(|info| info.id() == seller).flat_map(|info| info.models());
+        models.map(|model| model.id()).filter(is_fit).map(str::to_owned).collect()
     };
-    let ids = seller.into_iter().flat_map(|info| info.models()).map(|model| model.id());
-    ids.filter(move |id| is_served(id) && !OTHER_TRADES.iter().any(|word| id.contains(word)))
+    lists.all().map(ids_on).find(|ids| !ids.is_empty()).unwrap_or_default()
 }
 
 /// The cost at a configured price.
-pub(super) fn cost_at(price: &Price, usage: &Usage) -> f64 {
-    let cached = |tokens: u64, rate: Option<f64>| tokens as f64 * rate.unwrap_or(price.input);
-    let plain = usage.input as f64 * price.input + usage.output as f64 * price.output;
-    (plain + cached(usage.cache_read, price.cache_read) + cached(usage.cache_write, price.cache_write)) / MILLION
+pub(super) fn cost_at(price: &Price, usage: &Usage, terms: Terms) -> f64 {
+    let (read, write) = (price.cache_read.unwrap_or(price.input), price.cache_write.unwrap_or(price.input));
+    let rated = [
+        (usage.input, price.input),
+        (usage.output, price.output),
+        (usage.cache_read, read),
+        (usage.cache_write - terms.long_writes, write),
+        (terms.long_writes, write.max(price.input * LONG_WRITE_FACTOR)),
+    ];
+    rated.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / MILLION
 }

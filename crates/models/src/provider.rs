@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Response, Url};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -15,8 +15,9 @@ use super::backoff::Backoffs;
 use super::config::{Protocol, ProviderConfig};
 use super::failure::{Failure, FailureKind, causes};
 use super::http::http_client_for;
+use super::key::{ChangingKey, KeyHeader, sensitive};
 use super::ollama::Ollama;
-use super::vendor::{Env, Vendor, variable};
+use super::vendor::{Env, Quirk, Vendor, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
@@ -31,11 +32,12 @@ const MIN_SECRET_BYTES: usize = 6;
 pub(super) struct Provider {
     pub name: String,
     pub protocol: Protocol,
-    pub vendor: Option<Vendor>,
+    pub vendor: Option<&'static Vendor>,
     pub endpoint: Url,
     /// The variable that should hold the key, when it is not set.
     pub missing_key: Option<String>,
-    pub key_variable: Option<String>,
+    key_variable: Option<String>,
+    changing_key: Option<ChangingKey>,
     pub backoffs: Backoffs,
     pub ollama: Ollama,
     headers: HeaderMap,
@@ -56,10 +58,12 @@ impl Provider {
         let endpoint = endpoint(&config)?;
         let key = config.api_key_env.as_deref().and_then(|name| variable(env, name));
         let vendor = Vendor::of_provider(&name, &endpoint);
+        let key_header = KeyHeader::of(&config)?;
         Ok(Self {
             vendor,
             protocol: config.api,
-            headers: headers(&config, key.as_deref())?,
+            headers: headers(&config, key.as_deref().map(|key| key_header.carrying(key)).transpose()?)?,
+            changing_key: ChangingKey::of(&config, key_header)?,
             secrets: secrets(&config, key.as_deref(), &endpoint),
             key_variable: config.api_key_env.clone(),
             missing_key: config.api_key_env.filter(|_| key.is_none()),
@@ -74,6 +78,30 @@ impl Provider {
         })
     }
 
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.vendor.is_some_and(|vendor| vendor.has(quirk))
+    }
+
+    /// Its address, with no credential.
+    pub fn origin(&self) -> String {
+        self.endpoint.origin().ascii_serialization()
+    }
+
+    /// Its address, if that could be a seller's on the price list.
+    pub fn hosted_address(&self) -> Option<&str> {
+        (self.endpoint.scheme() == "https").then_some(self.endpoint.as_str())
+    }
+
+    /// What to do when it refuses its key.
+    pub fn how_to_fix_key(&self) -> String {
+        let usual = || self.vendor?.key_variables().next();
+        match (&self.changing_key, self.key_variable.as_ref().or_else(usual)) {
+            (Some(key), _) => format!("Have its {} give a valid key, and check its api_key_header", key.origin()),
+            (None, Some(variable)) => format!("Set {variable} to a valid key where the server starts"),
+            (None, None) => "Give it a key, with api_key_env, api_key_file or api_key_command".into(),
+        }
+    }
+
     /// No gateway is in between, which might not know the vendor's newer fields.
     pub fn is_at_vendors_host(&self) -> bool {
         self.vendor.is_some_and(|vendor| vendor.is_at(&self.endpoint))
@@ -85,8 +113,9 @@ impl Provider {
     }
 
     pub async fn post(&self, body: Bytes) -> Result<Response, Failure> {
-        let pending = self.client()?.post(self.endpoint.clone()).headers(self.headers.clone()).body(body).send();
-        let response = pending.await.map_err(|error| self.unanswered(error))?;
+        let request =
+            || Ok(self.client()?.post(self.endpoint.clone()).headers(self.headers.clone()).body(body.clone()));
+        let response = self.send(request).await?;
         self.has_answered.store(true, Relaxed);
         self.has_served.fetch_or(response.status().is_success(), Relaxed);
         Ok(response)
@@ -96,9 +125,9 @@ impl Provider {
         self.has_served.load(Relaxed)
     }
 
-    /// Asks for something that is free and needs a key: the list of models, except at OpenRouter, whose list is public.
+    /// Asks for something that is free and needs a key.
     pub async fn try_key(&self) -> Result<Response, Failure> {
-        let page = if self.vendor == Some(Vendor::OpenRouter) { "key" } else { "models" };
+        let page = self.vendor.and_then(|vendor| vendor.key_page.as_deref()).unwrap_or("models");
         self.ask_aside(&format!("{}/{page}", self.base_path()), None, CHECK_TIMEOUT).await
     }
 
@@ -112,21 +141,55 @@ impl Provider {
         let (mut url, mut headers) = (self.endpoint.clone(), self.headers.clone());
         url.set_path(path);
         headers.remove(ACCEPT);
-        let request = match body {
-            Some(body) => self.client()?.post(url).body(body.to_string()),
-            None => self.client()?.get(url),
+        let request = || {
+            let request = match body {
+                Some(body) => self.client()?.post(url.clone()).body(body.to_string()),
+                None => self.client()?.get(url.clone()),
+            };
+            Ok(request.headers(headers.clone()).timeout(timeout))
         };
-        request.headers(headers).timeout(timeout).send().await.map_err(|error| self.unanswered(error))
+        self.send(request).await
+    }
+
+    async fn send(&self, request: impl Fn() -> Result<RequestBuilder, Failure>) -> Result<Response, Failure> {
+        let pending = match &self.changing_key {
+            Some(key) => return Box::pin(self.send_with(key, &request)).await,
+            None => request()?.send(),
+        };
+        pending.await.map_err(|error| self.unanswered(error))
+    }
+
+    /// A key may expire early, so a request that is turned down is sent once more if there is a newer key.
+    async fn send_with(
+        &self,
+        key: &ChangingKey,
+        request: &impl Fn() -> Result<RequestBuilder, Failure>,
+    ) -> Result<Response, Failure> {
+        let send = |value: &str| {
+            let header = key.header.carrying(value).map_err(|fault| Failure::new(FailureKind::Permanent, fault));
+            header.and_then(|header| Ok(request()?.headers(header).send()))
+        };
+        let used = key.get(None).await?;
+        let response = send(&used)?.await.map_err(|error| self.unanswered(error))?;
+        if !matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return Ok(response);
+        }
+        match key.get(Some(&used)).await? {
+            fresh if fresh == used => Ok(response),
+            fresh => send(&fresh)?.await.map_err(|error| self.unanswered(error)),
+        }
     }
 
     fn unanswered(&self, error: reqwest::Error) -> Failure {
-        let message = format!("no answer from {}: {}", self.endpoint.origin().ascii_serialization(), causes(error));
+        let message = format!("no answer from {}: {}", self.origin(), causes(error));
         if self.has_answered.load(Relaxed) { Failure::busy(message) } else { Failure::transient(message) }
     }
 
     /// Makes a failure fit to show: it names the provider, and is short and free of credentials.
     pub fn present(&self, failure: Failure) -> Failure {
-        let message = self.secrets.iter().fold(failure.message, |text, secret| text.replace(secret, "[redacted]"));
+        let changing = self.changing_key.as_ref().map(ChangingKey::secrets).unwrap_or_default();
+        let secrets = self.secrets.iter().chain(changing.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
+        let message = secrets.fold(failure.message, |text, secret| text.replace(secret, "[redacted]"));
         Failure { message: format!("{}: {}", self.name, api::text::one_line(&message, MAX_MESSAGE_CHARS)), ..failure }
     }
 
@@ -160,21 +223,14 @@ fn route(protocol: Protocol) -> &'static str {
     }
 }
 
-fn headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderMap, String> {
+fn headers(config: &ProviderConfig, key: Option<HeaderMap>) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
     if config.api == Protocol::Messages {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    if let Some(key) = key {
-        let value = |text: &str| sensitive(text).ok_or("its key holds a line break or another control character");
-        // Never both: some gateways refuse that.
-        match config.api {
-            Protocol::Messages => headers.insert("x-api-key", value(key)?),
-            _ => headers.insert(AUTHORIZATION, value(&format!("Bearer {key}"))?),
-        };
-    }
+    headers.extend(key.unwrap_or_default());
     for (name, value) in &config.headers {
         let header = HeaderName::try_from(name).ok().zip(sensitive(value));
         let (name, value) =
@@ -190,10 +246,4 @@ fn secrets(config: &ProviderConfig, key: Option<&str>, endpoint: &Url) -> Vec<St
     let in_query = endpoint.query_pairs().filter(|(name, _)| name.contains("key")).map(|(_, value)| value.into_owned());
     let all = key.into_iter().chain(endpoint.password()).chain(in_headers).map(str::to_owned).chain(in_query);
     all.filter(|secret| secret.len() >= MIN_SECRET_BYTES).collect()
-}
-
-fn sensitive(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }

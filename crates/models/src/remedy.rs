@@ -6,20 +6,31 @@ use super::failure::{Failure, FailureKind};
 pub(super) enum Remedy {
     /// Do without a field of the object at this JSON pointer.
     LeaveOut { within: &'static str, field: &'static str },
+    /// Ask for the least thinking that all take, in place of none.
+    ThinkLittle,
+    /// Ask for the cache that lasts five minutes.
+    ShortenCache,
     /// Send the replies so far as if another model had made them.
     ForgetThinking,
     /// Put a reply between tools' results and a user's message.
     AcknowledgeResults,
 }
 
+const NO_EFFORT: Remedy = Remedy::LeaveOut { within: "", field: "reasoning_effort" };
+
 /// By a part of the provider's message, in lower case.
-const REMEDIES: [(&str, Remedy); 9] = [
+const REMEDIES: &[(&str, Remedy)] = &[
     // OpenAI, to an organisation that has not proved who it is.
     ("verified to generate reasoning summaries", Remedy::LeaveOut { within: "/reasoning", field: "summary" }),
     // OpenAI, for a model that does not reason.
     ("encrypted content is not supported", Remedy::LeaveOut { within: "", field: "include" }),
-    // Ollama, likewise.
-    ("does not support thinking", Remedy::LeaveOut { within: "", field: "reasoning_effort" }),
+    // Ollama, xAI, Groq and Mistral, likewise.
+    ("does not support thinking", NO_EFFORT),
+    ("does not support parameter reasoningeffort", NO_EFFORT),
+    ("`reasoning_effort` is not supported", NO_EFFORT),
+    ("reasoning_effort is not enabled", NO_EFFORT),
+    // OpenRouter, for a model that must reason.
+    ("reasoning is mandatory", Remedy::ThinkLittle),
     // Mistral, and its models on other servers.
     ("unexpected role 'user' after role 'tool'", Remedy::AcknowledgeResults),
     // Servers that refuse the fields that they do not know.
@@ -29,11 +40,13 @@ const REMEDIES: [(&str, Remedy); 9] = [
     ("could not be decrypted", Remedy::ForgetThinking),
     ("corrupted thought signature", Remedy::ForgetThinking),
     ("thought signature is not valid", Remedy::ForgetThinking),
+    // A gateway or an older model that has only the short cache.
+    ("ttl", Remedy::ShortenCache),
 ];
 
 impl Remedy {
     pub fn of(failure: &Failure) -> Option<Self> {
         let said = (failure.kind == FailureKind::Permanent).then(|| failure.message.to_lowercase())?;
-        REMEDIES.into_iter().find_map(|(complaint, remedy)| said.contains(complaint).then_some(remedy))
+        REMEDIES.iter().find_map(|&(complaint, remedy)| said.contains(complaint).then_some(remedy))
     }
 }

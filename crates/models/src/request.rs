@@ -4,16 +4,19 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use api::Image;
 use api::text::head;
+use api::{Image, Object};
 use bytes::Bytes;
 use journal::message::{Finish, Message, Reply, ToolCall, ToolOutput};
 use journal::replay::Replay;
 use serde_json::Value;
 
-use super::encoder::{CACHE_MARK, Call, Content, Encoder, SessionOptions, Turn, is_blank, is_identifier_char};
+use super::encoder::{
+    CACHE_MARK, Call, Content, Encoder, LONG_CACHE_MARK, SessionOptions, Turn, is_blank, is_identifier_char,
+};
 use super::json::Writer;
 use super::remedy::Remedy;
+use super::renames::Renames;
 use super::resolved::Model;
 
 /// Closes a block, a list of blocks and their message.
@@ -34,7 +37,9 @@ pub(super) struct Request {
     messages_start: usize,
     /// Where the last message ends in `body`, not counting a cache mark.
     messages_end: usize,
+    mark: &'static str,
     mark_at: Option<usize>,
+    pub renames: Renames,
     /// How many messages of the history are in `body`.
     encoded: usize,
     /// How many messages of the history go without their thinking, which the provider has refused.
@@ -50,7 +55,7 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub fn new(mut encoder: Box<dyn Encoder>, model: &Model, options: &SessionOptions) -> Self {
+    pub fn new(mut encoder: Box<dyn Encoder>, model: &Model, options: &SessionOptions, renames: Renames) -> Self {
         let mut out = Writer::default();
         out.open("{").field("model", model.name()).field("stream", &true);
         encoder.start(&mut out, model, options);
@@ -59,7 +64,9 @@ impl Request {
             messages_start: out.0.len(),
             messages_end: out.0.len(),
             body: out.0.into(),
+            mark: options.cache_mark(),
             mark_at: None,
+            renames,
             encoded: 0,
             disowned: 0,
             has_replay: false,
@@ -76,7 +83,7 @@ impl Request {
     pub fn body(&mut self, model: &Model, history: &[Message]) -> Bytes {
         let mut out = Writer(std::mem::take(&mut self.body).into());
         if let Some(at) = self.mark_at.take() {
-            out.0.drain(at..at + CACHE_MARK.len());
+            out.0.drain(at..at + self.mark.len());
         }
         out.0.truncate(self.messages_end);
 
@@ -86,7 +93,7 @@ impl Request {
 
         if self.encoder.marks_cache() && !self.is_paused && out.0.ends_with(LAST_BLOCK_END) {
             let at = out.0.len() - LAST_BLOCK_END.len();
-            out.0.splice(at..at, CACHE_MARK.bytes());
+            out.0.splice(at..at, self.mark.bytes());
             self.mark_at = Some(at);
         }
         out.raw(BODY_END);
@@ -97,7 +104,15 @@ impl Request {
     /// Changes the requests to come. False when that would leave them as they are.
     pub fn apply(&mut self, remedy: Remedy) -> bool {
         let start = match remedy {
-            Remedy::LeaveOut { within, field } => self.start_without(within, field),
+            Remedy::LeaveOut { within, field } => {
+                self.edited_start(within, |fields| fields.shift_remove(field).is_some())
+            }
+            Remedy::ThinkLittle => self.edited_start("", |fields| {
+                fields.insert("reasoning_effort".into(), "low".into()).is_some_and(|asked| asked == "none")
+            }),
+            Remedy::ShortenCache => (std::mem::replace(&mut self.mark, CACHE_MARK) == LONG_CACHE_MARK).then(|| {
+                String::from_utf8_lossy(&self.body[..self.messages_start]).replace(LONG_CACHE_MARK, CACHE_MARK).into()
+            }),
             Remedy::ForgetThinking => std::mem::take(&mut self.has_replay).then(|| {
                 self.disowned = self.encoded;
                 self.body[..self.messages_start].to_vec()
@@ -115,11 +130,11 @@ impl Request {
         true
     }
 
-    /// What comes before the history, without a field that it has.
-    fn start_without(&self, within: &str, field: &str) -> Option<Vec<u8>> {
+    /// What comes before the history, once `edit` has changed the object at the pointer `within`. It says whether it did.
+    fn edited_start(&self, within: &str, edit: impl FnOnce(&mut Object) -> bool) -> Option<Vec<u8>> {
         let closed = [&self.body[..self.messages_start], BODY_END.as_bytes()].concat();
         let mut request: Value = serde_json::from_slice(&closed).ok()?;
-        request.pointer_mut(within)?.as_object_mut()?.shift_remove(field)?;
+        edit(request.pointer_mut(within)?.as_object_mut()?).then_some(())?;
         Some(request.to_string().strip_suffix(BODY_END)?.into())
     }
 
@@ -163,7 +178,7 @@ impl Request {
                 None => (Content { text: "This call has no result.".into(), images: &[] }, true),
             };
             let name = identifier(&call.name, MAX_NAME_BYTES);
-            Call { id: self.call_id(call, is_own), name, args: &call.args, result, is_error }
+            Call { id: self.call_id(call, is_own), name, args: self.renames.as_written(call), result, is_error }
         });
         Turn { text: &reply.text, calls: calls.collect(), is_own, replay: is_own.then(|| Replay::of(reply)).flatten() }
     }

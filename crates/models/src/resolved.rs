@@ -1,7 +1,7 @@
 //! One model at one provider, with all that is configured and known about it.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use api::{ModelChange, ModelChangeReason, Price, ServiceTier, Thinking, Usage};
@@ -9,10 +9,11 @@ use journal::ModelSwitch;
 
 use super::config::{ModelConfig, Protocol};
 use super::ollama;
-use super::prices::{Listing, cost_at};
-use super::profile::{Profile, Style, needs_responses_to_think};
+use super::price_list::PriceLists;
+use super::prices::{Listing, Terms, cost_at};
+use super::profile::{Profile, Style};
 use super::provider::Provider;
-use super::vendor::Vendor;
+use super::vendor::{Quirk, Vendor};
 
 const DEFAULT_WINDOW: u64 = 128_000;
 pub(super) const MIN_THINKING_BUDGET: u64 = 1024;
@@ -26,14 +27,20 @@ struct Inner {
     provider: Arc<Provider>,
     config: ModelConfig,
     profile: Profile,
+    /// Whose quirks to expect.
+    vendor: Option<&'static Vendor>,
+    lists: Arc<PriceLists>,
     listing: OnceLock<Option<Listing>>,
+    /// What a token cost on average in the latest call that came with a bill.
+    billed_rate: Mutex<Option<f64>>,
 }
 
 impl Model {
-    pub(super) fn new(provider: Arc<Provider>, name: &str, config: ModelConfig) -> Self {
+    pub(super) fn new(provider: Arc<Provider>, name: &str, config: ModelConfig, lists: Arc<PriceLists>) -> Self {
         let profile = profile_at(&provider, name, &config);
         let id = format!("{}/{name}", provider.name);
-        Self(Arc::new(Inner { id, provider, config, profile, listing: OnceLock::new() }))
+        let (vendor, listing) = (provider.vendor.or_else(|| Vendor::of_model(name)), OnceLock::new());
+        Self(Arc::new(Inner { id, provider, config, profile, vendor, lists, listing, billed_rate: Mutex::default() }))
     }
 
     /// `provider/id`.
@@ -41,13 +48,27 @@ impl Model {
         &self.0.id
     }
 
+    /// For input and output together.
     pub fn context_window(&self) -> u64 {
-        let assumed = if self.truncates_silently() { ollama::DEFAULT_WINDOW } else { DEFAULT_WINDOW };
-        self.known_input_limit().unwrap_or(assumed)
+        let assumed =
+            if self.truncates_silently() { Some(ollama::DEFAULT_WINDOW) } else { self.0.profile.assumed_window };
+        self.known_window().or(assumed).unwrap_or(DEFAULT_WINDOW)
     }
 
     /// The most tokens that a request may hold, unless that would be a guess.
     pub fn known_input_limit(&self) -> Option<u64> {
+        let (window, reserve) = (self.known_window()?, self.0.profile.output_reserve);
+        // A window that is small beside the reserve is not the maker's, but a limit that somebody has chosen.
+        Some(if window >= 3 * reserve { window - reserve } else { window })
+    }
+
+    /// The longest prompt before the rates rise steeply. A configured window or price is taken at its word.
+    pub fn price_step(&self) -> Option<u64> {
+        let ModelConfig { context_window: None, price: None, .. } = self.0.config else { return None };
+        self.listing()?.price_step()
+    }
+
+    fn known_window(&self) -> Option<u64> {
         let learned = self.provider().ollama.window_of(self.name());
         let known = self.0.config.context_window.into_iter().chain(learned).min();
         known.or_else(|| (!self.truncates_silently()).then(|| self.listing()?.context_window)?)
@@ -83,7 +104,16 @@ impl Model {
     }
 
     pub fn has_price(&self) -> bool {
-        self.0.config.price.is_some() || self.listing().is_some()
+        self.0.config.price.is_some() || self.is_billed() || self.listing().is_some()
+    }
+
+    /// A newer price list might have it.
+    pub(super) fn is_missing_from_list(&self) -> bool {
+        self.0.config.price.is_none() && self.0.vendor.is_some_and(|it| it.seller.is_some()) && self.listing().is_none()
+    }
+
+    pub(super) fn is_recent(&self) -> bool {
+        self.0.profile.is_recent
     }
 
     pub fn takes_images(&self) -> bool {
@@ -98,7 +128,7 @@ impl Model {
     /// The tier that it is really sent when `asked` is asked for. An unknown server of OpenAI's protocols may be a
     /// gateway to OpenAI, so it is sent one too.
     pub fn service_tier(&self, asked: ServiceTier) -> Option<ServiceTier> {
-        let may_be_openai = matches!(self.vendor(), None | Some(Vendor::OpenAi));
+        let may_be_openai = self.vendor().is_none_or(|vendor| vendor.has(Quirk::ServiceTiers));
         (may_be_openai && self.provider().protocol != Protocol::Messages).then_some(asked)
     }
 
@@ -111,9 +141,22 @@ impl Model {
         &self.0.provider
     }
 
-    /// Whose quirks to expect.
-    pub(super) fn vendor(&self) -> Option<Vendor> {
-        self.provider().vendor.or_else(|| Vendor::of_model(self.name()))
+    /// Its provider's, or behind a gateway its maker.
+    pub(super) fn vendor(&self) -> Option<&'static Vendor> {
+        self.0.vendor
+    }
+
+    pub(super) fn has(&self, quirk: Quirk) -> bool {
+        self.vendor().is_some_and(|vendor| vendor.has(quirk))
+    }
+
+    pub(super) fn is_claude(&self) -> bool {
+        self.name().contains("claude")
+    }
+
+    /// The `thinking.type` that stops it, if it thinks unasked and can be stopped.
+    pub(super) fn word_for_off(&self) -> Option<&'static str> {
+        self.0.profile.off
     }
 
     pub(super) fn style(&self) -> Style {
@@ -127,8 +170,8 @@ impl Model {
     pub(super) fn must_not_think(&self) -> bool {
         let provider = self.provider();
         provider.protocol == Protocol::Chat
-            && provider.vendor == Some(Vendor::OpenAi)
-            && needs_responses_to_think(self.name())
+            && provider.has(Quirk::OpenaiFields)
+            && self.0.profile.needs_responses_to_think
     }
 
     /// The output cap, if one is configured or known to be safe.
@@ -147,19 +190,30 @@ impl Model {
 
     /// What `usage` costs at the tier that served it.
     pub fn cost(&self, usage: &Usage, tier: Option<&str>) -> Option<f64> {
+        self.cost_on(usage, Terms { tier, long_writes: 0 })
+    }
+
+    pub(super) fn cost_on(&self, usage: &Usage, terms: Terms) -> Option<f64> {
+        let as_billed =
+            || Some((*self.0.billed_rate.lock().unwrap_or_else(PoisonError::into_inner))? * usage.context() as f64);
         match &self.0.config.price {
-            Some(price) => Some(cost_at(price, usage)),
-            None => self.listing()?.cost(usage, tier),
+            Some(price) => Some(cost_at(price, usage, terms)),
+            None => self.listing().map_or_else(as_billed, |listing| listing.cost(usage, terms)),
         }
     }
 
-    /// OpenRouter's price depends on where it sent the call, so its bill outranks the list.
-    pub(super) fn is_priced_by_bill(&self) -> bool {
-        self.provider().vendor == Some(Vendor::OpenRouter) && self.0.config.price.is_none() && self.has_price()
+    /// OpenRouter's price depends on where it sent the call, so its bill outranks any other.
+    pub(super) fn is_billed(&self) -> bool {
+        self.provider().has(Quirk::Bills)
+    }
+
+    /// A call that is cut off brings no bill, so one of an unlisted model is priced like the call before it.
+    pub(super) fn note_bill(&self, cost: f64, usage: &Usage) {
+        *self.0.billed_rate.lock().unwrap_or_else(PoisonError::into_inner) = Some(cost / usage.context().max(1) as f64);
     }
 
     fn listing(&self) -> Option<&Listing> {
-        self.0.listing.get_or_init(|| Listing::find(self.provider(), self.name())).as_ref()
+        self.0.listing.get_or_init(|| Listing::find(&self.0.lists, self.provider(), self.name())).as_ref()
     }
 }
 
@@ -177,8 +231,8 @@ fn profile_at(provider: &Provider, name: &str, config: &ModelConfig) -> Profile 
     let levels: &[Thinking] = match (profile.style, levels) {
         (Style::Budget, _) if is_messages && !has_room => &[],
         // No other protocol has a word for it, and `none` is refused.
-        (Style::Unasked { off: Some("between_tools") }, [Off, rest @ ..]) if !is_messages => rest,
-        (_, [.., Max]) if provider.vendor == Some(Vendor::Ollama) && !is_messages => &[Off, Low, Medium, High],
+        (_, [Off, rest @ ..]) if profile.off == Some("between_tools") && !is_messages => rest,
+        (_, [.., Max]) if provider.has(Quirk::Ollama) && !is_messages => &[Off, Low, Medium, High],
         _ => levels,
     };
     Profile { levels, ..profile }

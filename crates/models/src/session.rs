@@ -12,11 +12,13 @@ use super::draft::{Decoder, Draft, OnDelta};
 use super::encoder::{Encoder, SessionOptions};
 use super::failure::Failure;
 use super::meter::Meter;
+use super::prices::Terms;
 use super::remedy::Remedy;
+use super::renames::Renames;
 use super::request::Request;
 use super::resolved::Model;
 use super::stream::{Reader, Watchdog, read_error};
-use super::vendor::Vendor;
+use super::vendor::Quirk;
 use super::window::WindowGuard;
 use super::{chat, messages, responses};
 use crate::schema;
@@ -36,14 +38,16 @@ pub struct Session {
 impl Session {
     pub fn new(model: Model, options: SessionOptions) -> Self {
         let thinking = options.thinking.or(model.must_not_think().then_some(Thinking::Off));
-        let tools = tools_for(&model, options.tools);
+        let mut tools = tools_for(&model, options.tools);
+        let may_be_claude = model.is_claude() || model.provider().protocol == Protocol::Messages;
+        let renames = if may_be_claude { Renames::apply(&mut tools) } else { Renames::default() };
         let options = SessionOptions {
             tools: &tools,
             thinking: thinking.and_then(|level| model.thinking(level)),
             service_tier: options.service_tier.and_then(|tier| model.service_tier(tier)),
             ..options
         };
-        let request = Request::new(encoder(&model), &model, &options);
+        let request = Request::new(encoder(&model), &model, &options, renames);
         Self {
             preamble_tokens: tokens_in(request.len()),
             model,
@@ -59,7 +63,10 @@ impl Session {
         self.unsettled = None;
         loop {
             match self.attempt(history, on_delta).await {
-                Ok(reply) => return Ok(Reply { model: self.model.id().to_owned(), usage: self.settle(), ..reply }),
+                Ok(mut reply) => {
+                    reply.calls.iter_mut().for_each(|call| self.request.renames.restore(call));
+                    return Ok(Reply { model: self.model.id().to_owned(), usage: self.settle(), ..reply });
+                }
                 Err(failure) if self.cure(&failure) => {}
                 Err(failure) => return Err(self.model.provider().present(failure)),
             }
@@ -68,7 +75,9 @@ impl Session {
 
     /// What the latest [`Self::ask`] has cost if it failed or was dropped. Taking it resets it.
     pub fn take_wasted(&mut self) -> Usage {
-        self.settle()
+        let usage = self.settle();
+        // Until its first bill there is nothing to estimate from, and an unknown cost would spend every limit.
+        Usage { cost_usd: usage.cost_usd.or(self.model.is_billed().then_some(0.0)), ..usage }
     }
 
     async fn attempt(&mut self, history: &[Message], on_delta: OnDelta<'_>) -> Result<Reply, Failure> {
@@ -100,14 +109,15 @@ impl Session {
     fn settle(&mut self) -> Usage {
         let Some((meter, input_estimate)) = self.unsettled.take() else { return Usage::default() };
         let usage = meter.usage(input_estimate);
-        let billed = meter.billed.filter(|_| self.model.is_priced_by_bill());
-        Usage { cost_usd: billed.or_else(|| self.model.cost(&usage, meter.tier.as_deref())), ..usage }
+        let billed =
+            meter.billed.filter(|_| self.model.is_billed()).inspect(|cost| self.model.note_bill(*cost, &usage));
+        let terms = Terms { tier: meter.tier.as_deref(), long_writes: meter.long_writes.min(usage.cache_write) };
+        Usage { cost_usd: billed.or_else(|| self.model.cost_on(&usage, terms)), ..usage }
     }
 }
 
-/// OpenAI and Gemini refuse schemas that leave out what JSON Schema lets them.
 fn tools_for<'a>(model: &Model, tools: &'a [ToolSpec]) -> Cow<'a, [ToolSpec]> {
-    if !matches!(model.vendor(), Some(Vendor::OpenAi | Vendor::Gemini | Vendor::OpenRouter)) {
+    if !model.has(Quirk::SpelledSchemas) {
         return tools.into();
     }
     tools.iter().map(|tool| ToolSpec { parameters: schema::spelled_out(&tool.parameters), ..tool.clone() }).collect()

@@ -1,141 +1,207 @@
-//! The services that are known by name, and the providers that environment variables define.
+//! The services that are known by name, from `data/vendors.toml`, and the providers that environment variables define.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use journal::definition::access::wildcards::Wildcards;
 use reqwest::Url;
+use serde::Deserialize;
 
 use super::config::{Protocol, ProviderConfig};
 
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Every variable that can define a provider.
-pub const PROVIDER_VARIABLES: &[&str] = &[
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_BASE_URL",
-    "OPENAI_API_KEY",
-    "OPENAI_BASE_URL",
-    "OPENROUTER_API_KEY",
-    "OPENROUTER_BASE_URL",
-    "GEMINI_API_KEY",
-    "GEMINI_BASE_URL",
-    "OLLAMA_HOST",
-];
-
-/// What the short names in agent files mean at Anthropic.
-pub(super) const CLAUDE_ALIASES: [(&str, &str); 3] =
-    [("sonnet", "claude-sonnet-5-5"), ("opus", "claude-opus-5-5"), ("haiku", "claude-haiku-5-5")];
-
 const OLLAMA_PORT: u16 = 11434;
 
-/// In the order in which they are preferred for the default model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Vendor {
-    Anthropic,
-    OpenAi,
-    OpenRouter,
-    Gemini,
-    DeepSeek,
-    Ollama,
+static VENDORS: LazyLock<Vendors> =
+    LazyLock::new(|| toml::from_str(include_str!("../data/vendors.toml")).expect("the tests read this file too"));
+
+#[derive(Deserialize)]
+struct Vendors {
+    vendor: Vec<Vendor>,
 }
 
-pub(super) struct Facts {
-    pub name: &'static str,
-    host: &'static str,
-    path: &'static str,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Vendor {
+    pub name: String,
     api: Protocol,
-    pub default_model: &'static str,
+    base_url: String,
+    /// It replaces `base_url`.
+    url_variable: String,
+    /// The variables that may hold its key. The first that is set counts.
+    #[serde(default)]
+    keys: Vec<String>,
+    /// More of them. These are often set for other programs, so they take the default model from no other provider.
+    #[serde(default)]
+    lesser_keys: Vec<String>,
+    /// The one that is sent as a bearer token in any protocol.
+    bearer_key: Option<String>,
+    /// It holds lines of `name: value`.
+    headers_variable: Option<String>,
+    /// Variables, and the header that each one sets.
+    #[serde(default)]
+    header_variables: BTreeMap<String, String>,
+    /// A page that is free and needs a key. Default: the list of models.
+    pub key_page: Option<String>,
+    pub default_model: String,
+    /// What the short names in agent files mean.
+    #[serde(default)]
+    pub aliases: BTreeMap<String, String>,
     /// Its id in the price list.
-    pub seller: Option<&'static str>,
+    pub seller: Option<String>,
+    /// Patterns for the ids that only it can be behind, at any gateway. Models with open weights could be anywhere.
+    #[serde(default)]
+    makes: Vec<String>,
+    /// Patterns for those of its seller's listed models that are at its address. Default: those that it makes.
+    serves: Option<Vec<String>>,
+    #[serde(default)]
+    quirks: Vec<Quirk>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Quirk {
+    /// Its usage says what the call was charged.
+    Bills,
+    /// It has Ollama's own API, its habit of dropping what does not fit, and its thinking levels.
+    Ollama,
+    /// Over Chat Completions it takes `max_completion_tokens` and `prompt_cache_key`.
+    OpenaiFields,
+    /// It passes calls on to suppliers, so it takes a `session_id`, cache marks for Claude, and long call ids.
+    Routes,
+    ServiceTiers,
+    /// It refuses a call in the history that has no signature.
+    SignsCalls,
+    /// It refuses schemas that leave out what JSON Schema lets them.
+    SpelledSchemas,
+    /// Other tools read its `url_variable` as an address without the version segment.
+    UrlLacksVersion,
+    /// It wants `reasoning_content` on every reply, even if that is empty.
+    WantsReasoningBack,
+}
+
+/// How sure it is that a provider from the environment is meant to be used, from the most to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Meant,
+    LesserKey,
+    /// Only its address is set, which other programs do for logins of their own.
+    Keyless,
 }
 
 impl Vendor {
-    const ALL: [Self; 6] =
-        [Self::Anthropic, Self::OpenAi, Self::OpenRouter, Self::Gemini, Self::DeepSeek, Self::Ollama];
-
-    pub fn facts(self) -> Facts {
-        use Protocol::{Chat, Messages, Responses};
-        let (name, api, host, path) = match self {
-            Self::Anthropic => ("anthropic", Messages, "api.anthropic.com", "/v1"),
-            Self::OpenAi => ("openai", Responses, "api.openai.com", "/v1"),
-            Self::OpenRouter => ("openrouter", Chat, "openrouter.ai", "/api/v1"),
-            Self::Gemini => ("gemini", Chat, "generativelanguage.googleapis.com", "/v1beta/openai"),
-            Self::DeepSeek => ("deepseek", Chat, "api.deepseek.com", "/v1"),
-            Self::Ollama => ("ollama", Chat, "ollama.com", "/v1"),
-        };
-        let (default_model, seller) = match self {
-            Self::Anthropic => (CLAUDE_ALIASES[0].1, Some("anthropic")),
-            Self::OpenAi => ("gpt-6.1-sol", Some("openai")),
-            Self::OpenRouter => ("anthropic/claude-sonnet-5.5", Some("openrouter")),
-            Self::Gemini => ("gemini-3.8-flash", Some("google")),
-            Self::DeepSeek => ("deepseek-v4-pro", Some("deepseek")),
-            Self::Ollama => ("qwen3-coder", None),
-        };
-        Facts { name, host, path, api, default_model, seller }
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        VENDORS.vendor.iter()
     }
 
     /// Who is behind a provider: by its address, else by its name, which still tells when a proxy is in between.
-    pub fn of_provider(name: &str, url: &Url) -> Option<Self> {
-        let by_host = Self::ALL.into_iter().find(|vendor| vendor.is_at(url));
+    pub fn of_provider(name: &str, url: &Url) -> Option<&'static Self> {
+        let by_host = Self::all().find(|vendor| vendor.is_at(url));
         by_host
-            .or_else(|| Self::ALL.into_iter().find(|vendor| name.eq_ignore_ascii_case(vendor.facts().name)))
-            .or_else(|| (url.port() == Some(OLLAMA_PORT)).then_some(Self::Ollama))
+            .or_else(|| Self::all().find(|vendor| name.eq_ignore_ascii_case(&vendor.name)))
+            .or_else(|| Self::all().find(|vendor| vendor.has(Quirk::Ollama) && url.port() == Some(OLLAMA_PORT)))
     }
 
-    pub fn is_at(self, url: &Url) -> bool {
-        url.host_str() == Some(self.facts().host)
+    /// Who must be behind a gateway that serves this model.
+    pub fn of_model(id: &str) -> Option<&'static Self> {
+        Self::all().find(|vendor| fits_any(&vendor.makes, id))
     }
 
-    /// Who must be behind a gateway that serves this model. Models with open weights could be anywhere.
-    pub fn of_model(id: &str) -> Option<Self> {
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| id.starts_with(prefix));
-        if starts(&["claude-"]) {
-            Some(Self::Anthropic)
-        } else if starts(&["gpt-3", "gpt-4", "gpt-5", "gpt-6", "o1", "o3", "o4"]) {
-            Some(Self::OpenAi)
-        } else if starts(&["gemini-"]) {
-            Some(Self::Gemini)
-        } else {
-            starts(&["deepseek-chat", "deepseek-reasoner"]).then_some(Self::DeepSeek)
-        }
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
     }
 
-    fn defined_by(self, env: Env) -> Option<ProviderConfig> {
-        let Facts { name, host, path, api, .. } = self.facts();
-        let (base_url, api_key_env) = match self {
-            Self::DeepSeek => return None,
-            Self::Ollama => (self.with_version(&ollama_url(&variable(env, "OLLAMA_HOST")?)), None),
-            _ => {
-                let prefix = name.to_uppercase();
-                let key = Some(format!("{prefix}_API_KEY")).filter(|key| variable(env, key).is_some());
-                match variable(env, &format!("{prefix}_BASE_URL")) {
-                    Some(url) => (self.with_version(&url), key),
-                    None => (format!("https://{host}{path}"), Some(key?)),
-                }
-            }
+    pub fn is_at(&self, url: &Url) -> bool {
+        url.host_str() == self.base_url.split('/').nth(2)
+    }
+
+    pub fn makes_models(&self) -> bool {
+        !self.makes.is_empty()
+    }
+
+    pub fn serves(&self, id: &str) -> bool {
+        fits_any(self.serves.as_ref().unwrap_or(&self.makes), id)
+    }
+
+    /// The most preferred has the lowest.
+    pub fn rank(&self) -> usize {
+        Self::all().take_while(|other| other.name != self.name).count()
+    }
+
+    pub fn key_variables(&self) -> impl Iterator<Item = &String> {
+        self.keys.iter().chain(&self.lesser_keys)
+    }
+
+    fn defined_by(&self, env: Env) -> Option<(ProviderConfig, Standing)> {
+        let key = self.key_variables().find(|key| variable(env, key).is_some());
+        let base_url = match variable(env, &self.url_variable) {
+            Some(address) if self.has(Quirk::Ollama) => self.with_version(&ollama_url(&address)),
+            Some(address) => self.with_version(&address),
+            None => key.map(|_| self.base_url.clone())?,
         };
-        Some(ProviderConfig { api, base_url, api_key_env, headers: BTreeMap::new(), max_concurrent: None })
+        let headers = self.headers_in(env);
+        let is_credential = |name: &String| name.contains("auth") || name.contains("key") || name.contains("token");
+        let standing = match key {
+            Some(key) if self.lesser_keys.contains(key) => Standing::LesserKey,
+            None if self.key_variables().count() > 0 && !headers.keys().any(is_credential) => Standing::Keyless,
+            _ => Standing::Meant,
+        };
+        // A gateway may do without a key, but the vendor itself never does.
+        let lacks_key = standing == Standing::Keyless && Url::parse(&base_url).is_ok_and(|url| self.is_at(&url));
+        let config = ProviderConfig {
+            api_key_env: key.or(self.key_variables().next().filter(|_| lacks_key)).cloned(),
+            api_key_header: key.filter(|key| self.bearer_key.as_ref() == Some(key)).map(|_| "authorization".into()),
+            headers,
+            ..ProviderConfig::new(self.api, base_url)
+        };
+        Some((config, standing))
+    }
+
+    /// By their names in lower case.
+    fn headers_in(&self, env: Env) -> BTreeMap<String, String> {
+        let named =
+            self.header_variables.iter().filter_map(|(name, header)| Some((header.clone(), variable(env, name)?)));
+        let lines = self.headers_variable.as_ref().and_then(|name| variable(env, name)).unwrap_or_default();
+        let custom = lines.lines().filter_map(|line| line.split_once(':'));
+        named.chain(custom.map(|(name, value)| (name.trim().to_lowercase(), value.trim().to_owned()))).collect()
     }
 
     /// Other tools read these variables too, and disagree on whether they hold the version segment.
-    fn with_version(self, address: &str) -> String {
-        let Ok(mut url) = Url::parse(address) else { return address.to_owned() };
+    fn with_version(&self, address: &str) -> String {
+        let (Ok(mut url), Ok(usual)) = (Url::parse(address), Url::parse(&self.base_url)) else { return address.into() };
         let path = url.path().trim_end_matches('/');
-        let usually_without = matches!(self, Self::Anthropic | Self::Ollama);
-        if path.is_empty() || (usually_without && !path.ends_with("/v1")) {
-            url.set_path(&format!("{path}{}", self.facts().path));
+        if path.is_empty() || (self.has(Quirk::UrlLacksVersion) && !path.ends_with("/v1")) {
+            url.set_path(&format!("{path}{}", usual.path()));
         }
         url.into()
     }
 }
 
-/// The providers that `env` defines, by name.
-pub(super) fn providers_in(env: Env) -> BTreeMap<String, ProviderConfig> {
-    Vendor::ALL.into_iter().filter_map(|vendor| Some((vendor.facts().name.into(), vendor.defined_by(env)?))).collect()
+/// Every variable that bears on the providers from the environment.
+pub fn provider_variables() -> impl Iterator<Item = &'static str> {
+    let of_vendor = |vendor: &'static Vendor| {
+        let for_headers = vendor.headers_variable.iter().chain(vendor.header_variables.keys());
+        vendor.key_variables().chain([&vendor.url_variable]).chain(for_headers)
+    };
+    Vendor::all().flat_map(of_vendor).map(String::as_str)
+}
+
+/// The providers that `env` defines, with their names.
+pub(super) fn providers_in(env: Env) -> Vec<(String, ProviderConfig, Standing)> {
+    let define =
+        |vendor: &Vendor| vendor.defined_by(env).map(|(config, standing)| (vendor.name.clone(), config, standing));
+    Vendor::all().filter_map(define).collect()
 }
 
 /// A variable's value, unless it is blank.
 pub(super) fn variable(env: Env, name: &str) -> Option<String> {
     env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// In a pattern, `*` stands for any text.
+pub(super) fn fits_any(patterns: &[String], text: &str) -> bool {
+    patterns.iter().any(|pattern| Wildcards::Star.matches(pattern, text))
 }
 
 /// `OLLAMA_HOST` is also what Ollama listens on, so it may lack a scheme, a host or a port.

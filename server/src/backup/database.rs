@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use tokio::process::{Child, Command};
 
 use crate::home::{Home, variable};
-use crate::serve::outside_database;
+use crate::store::outside;
 use crate::store::private::{
     self,
     binaries::{self, Binaries},
@@ -31,7 +31,7 @@ impl<'a> Database<'a> {
     /// A private Postgres that is not running is started for the time of `work`.
     pub async fn with<T>(home: &'a Home, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         if let Some(url) = variable("DATABASE_URL") {
-            return work(&Self { home, options: outside_database(&url)?, url: url.parse()? }).await;
+            return work(&Self { home, options: outside::options(&url)?, url: url.parse()? }).await;
         }
         let postgres = private::join_or_start(home.path()).await?;
         let outcome = work(&Self { home, options: postgres.options(), url: postgres.options().to_url_lossy() }).await;

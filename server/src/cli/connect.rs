@@ -39,7 +39,7 @@ pub fn would_restart(home: &Home) -> bool {
 
 /// A shell with no provider has nothing better to offer.
 fn is_outdated(server: &Presence, home: &Home, config: &Config) -> bool {
-    server.is_outdated(home, config) && local::check_provider(config).is_ok()
+    server.is_outdated(home, config) && local::check_provider(home, config).is_ok()
 }
 
 /// Like [`existing`], but this home's server is started if need be.
@@ -57,7 +57,7 @@ pub async fn or_start(home: &Home) -> Result<Client> {
         }
     }
     if running.is_none() && !local::is_taken(config.listen).await {
-        local::check_provider(&config)?;
+        local::check_provider(home, &config)?;
     }
 
     // Of several commands that get here together, one starts the server and the others find it.
@@ -76,7 +76,7 @@ pub async fn or_start(home: &Home) -> Result<Client> {
     };
     let url = local::url(address.unwrap_or(config.listen))?;
     if address.is_none() {
-        local::check_provider(&config)?;
+        local::check_provider(home, &config)?;
         let origin = url.origin().ascii_serialization();
         note(&format!("Starting a server in the background at {origin} (`subagentd shutdown` stops it)"));
         launcher.start(&config).await?;

@@ -16,8 +16,10 @@ use std::path::PathBuf;
 
 use api::Seconds;
 use journal::hook::Hook;
-use models::{CatalogConfig, ModelConfig, ProviderConfig, RetryPolicy};
+use models::{Catalog, CatalogConfig, ModelConfig, ProviderConfig, RetryPolicy};
 use serde::{Deserialize, Deserializer};
+
+use crate::home::{Home, variable};
 
 pub use load::FILE_NAME;
 pub use overrides::{Override, is_setting};
@@ -25,7 +27,16 @@ pub use remote::{Forge, Remote};
 pub use secret::Secret;
 pub use webhook::{Endpoint, Webhook};
 
-const PLAIN_KEYS: [&str; 6] = ["listen", "default_model", "fallback_models", "roots", "cors_origins", "log_format"];
+const PLAIN_KEYS: [&str; 8] = [
+    "listen",
+    "default_model",
+    "fallback_models",
+    "catalog_refresh",
+    "catalog_url",
+    "roots",
+    "cors_origins",
+    "log_format",
+];
 const TABLES: [&str; 16] = [
     "providers",
     "models",
@@ -52,6 +63,9 @@ pub struct Config {
     pub listen: SocketAddr,
     pub default_model: Option<String>,
     pub fallback_models: Vec<String>,
+    /// Whether the list of prices and windows is fetched anew.
+    pub catalog_refresh: bool,
+    pub catalog_url: Option<String>,
     /// Folders that a run's `cwd` must be under. Empty allows any.
     pub roots: Vec<PathBuf>,
     pub cors_origins: Vec<String>,
@@ -79,17 +93,23 @@ impl Config {
     /// The `[sandbox]` table, with what the other tables add to it.
     pub fn sandbox_settings(&self) -> workspace::sandbox::Settings {
         let secrets = self.secrets.values().chain(self.remotes.values().filter_map(|remote| remote.token.as_ref()));
-        let secret_files = secrets.filter_map(Secret::file).cloned().collect();
+        let keys = self.providers.values().filter_map(|provider| provider.api_key_file.as_ref());
+        let secret_files = secrets.filter_map(Secret::file).chain(keys).cloned().collect();
         workspace::sandbox::Settings { secret_files, ..self.sandbox.clone() }
     }
 
-    pub fn catalog(&self) -> CatalogConfig {
-        CatalogConfig {
+    /// With the providers of this process's environment, if it has no table of them.
+    pub fn catalog(&self, home: &Home) -> anyhow::Result<Catalog> {
+        let config = CatalogConfig {
+            fallback_models: self.fallback_models.clone(),
+            list_file: self.catalog_refresh.then(|| home.path().join("prices.json")),
+            list_url: self.catalog_url.clone(),
             default_model: self.default_model.clone(),
             providers: self.providers.clone(),
             models: self.models.clone(),
             aliases: self.aliases.clone(),
-        }
+        };
+        Catalog::new(config, &variable).map_err(anyhow::Error::msg)
     }
 }
 
@@ -99,6 +119,8 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 7411).into(),
             default_model: None,
             fallback_models: Vec::new(),
+            catalog_refresh: true,
+            catalog_url: None,
             roots: Vec::new(),
             cors_origins: Vec::new(),
             log_format: if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json },

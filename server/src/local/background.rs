@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
-use models::{Catalog, PROVIDER_VARIABLES};
+use models::provider_variables;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
 
@@ -35,17 +35,17 @@ no model provider is set up. Choose one way, then run this again.
     scripts/local-model";
 
 /// Fails, with the ways to set one up, unless a server started from this environment would have a model provider.
-pub fn check_provider(config: &Config) -> Result<()> {
-    if config.providers.is_empty() && PROVIDER_VARIABLES.iter().all(|name| variable(name).is_none()) {
+pub fn check_provider(home: &Home, config: &Config) -> Result<()> {
+    if !config.catalog(home)?.has_providers() {
         bail!(NO_PROVIDER);
     }
-    Catalog::new(config.catalog(), &variable).map(drop).map_err(anyhow::Error::msg)
+    Ok(())
 }
 
 /// A digest of the variables and settings that a server started now would get.
 pub(super) fn fingerprint(home: &Home, config: &Config) -> String {
     let matters = |name: &str| {
-        PROVIDER_VARIABLES.contains(&name)
+        provider_variables().any(|known| known == name)
             || config::is_setting(name)
             || config.providers.values().any(|provider| provider.api_key_env.as_deref() == Some(name))
     };

@@ -7,7 +7,6 @@ use agent::definition::Library;
 use anyhow::{Context, Result, ensure};
 use api::Check;
 use api::CheckTopic::{Database, Providers, Server, Settings};
-use models::Catalog;
 
 use super::{Presence, is_taken};
 use workspace::sandbox::Sandbox;
@@ -15,9 +14,8 @@ use workspace::sandbox::Sandbox;
 use crate::checkup;
 use crate::config::{self, Config};
 use crate::home::{Home, variable};
-use crate::serve::outside_database;
 use crate::store::survey::Survey;
-use crate::store::{OLDEST_POSTGRES, latest_schema, private};
+use crate::store::{OLDEST_POSTGRES, latest_schema, outside, private};
 
 const PATIENCE: Duration = Duration::from_secs(8);
 
@@ -32,9 +30,11 @@ pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
         }
     };
     let providers = async {
-        match Catalog::new(config.catalog(), &variable) {
+        match config.catalog(home) {
             Ok(catalog) => catalog.examine().await,
-            Err(fault) => vec![Providers.failed(fault, "Correct it in config.toml, or in the provider's variables")],
+            Err(fault) => {
+                vec![Providers.failed(fault.to_string(), "Correct it in config.toml, or in the provider's variables")]
+            }
         }
     };
     let (database, providers, git) = tokio::join!(database(home), providers, checkup::git());
@@ -42,6 +42,14 @@ pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
     let library = Library::new(home.path(), user_home.as_deref(), sandbox, config.mcp.keys().cloned().collect());
     let agents = checkup::agents(&library.list(cwd));
     [vec![settings, database, checkup::sandbox(&config.sandbox)], providers, agents, vec![git]].concat()
+}
+
+/// Tries a model as a server would that was started now.
+pub async fn try_model(home: &Home, name: &str) -> Vec<Check> {
+    match Config::load(home, Vec::new()).and_then(|config| config.catalog(home)) {
+        Ok(catalog) => catalog.try_model(name).await,
+        Err(error) => vec![Settings.failed(format!("{error:#}"), "Correct or remove that setting")],
+    }
 }
 
 /// For when no server has answered: says whether one could be started.
@@ -60,7 +68,7 @@ pub async fn check_address(home: &Home) -> Check {
 async fn database(home: &Home) -> Check {
     if let Some(url) = variable("DATABASE_URL") {
         let fix = "Start that Postgres, or correct DATABASE_URL. Without it, the server runs a private one";
-        return outside(&url).await.unwrap_or_else(|error| Database.failed(format!("{error:#}"), fix));
+        return outside_database(&url).await.unwrap_or_else(|error| Database.failed(format!("{error:#}"), fix));
     }
     match private::installed(home.path()).await {
         Ok(Some(found)) => Database.ok(format!("a private Postgres {}, from {}", found.major, found.folder.display())),
@@ -74,11 +82,15 @@ async fn database(home: &Home) -> Check {
     }
 }
 
-async fn outside(url: &str) -> Result<Check> {
-    let options = outside_database(url)?;
+async fn outside_database(url: &str) -> Result<Check> {
+    let options = outside::options(url)?;
     let place = format!("{}:{}", options.get_host(), options.get_port());
-    let survey = tokio::time::timeout(PATIENCE, Survey::take(&options)).await;
-    let survey = survey.with_context(|| format!("Postgres at {place} does not answer"))?;
+    let looking = async {
+        outside::require_sessions(&options).await?;
+        anyhow::Ok(Survey::take(&options).await)
+    };
+    let survey = tokio::time::timeout(PATIENCE, looking).await;
+    let survey = survey.with_context(|| format!("Postgres at {place} does not answer"))??;
     let Survey { major, schema, .. } =
         survey.map_err(|error| anyhow::anyhow!("cannot use Postgres at {place}: {error}"))?;
     ensure!(major >= OLDEST_POSTGRES, "Postgres {OLDEST_POSTGRES} or later is needed, and {place} runs {major}");

@@ -6,7 +6,7 @@ mod presence;
 mod probe;
 
 pub use background::{Launcher, check_provider, detach};
-pub use examine::{check_address, examine};
+pub use examine::{check_address, examine, try_model};
 pub use presence::{Presence, announce, shutdown};
 pub use probe::{is_ready, is_taken, url, wait_for_stranger};
 

@@ -96,11 +96,11 @@ impl App {
         config: Config,
         home: Home,
         site: String,
-        catalog: Catalog,
+        catalog: Arc<Catalog>,
         store: Store,
         feed: Feed,
     ) -> anyhow::Result<Self> {
-        let (config, catalog, draining) = (Arc::new(config), Arc::new(catalog), CancellationToken::new());
+        let (config, draining) = (Arc::new(config), CancellationToken::new());
         let user_home = std::env::home_dir().map(Arc::<Path>::from);
         let site = Site { name: site.into(), roots: config.roots.as_slice().into() };
         let sandbox = Sandbox::new(config.sandbox_settings(), home.path());
@@ -207,7 +207,7 @@ dispatch! {
     agents: ListAgents, GetAgent, PutAgent, DeleteAgent, ListModels;
     changes: GetDiff, RewindRun;
     checkouts: LocateCheckout, CreateUpload;
-    checks: ListChecks;
+    checks: ListChecks, TryModel;
     compactor: CompactRun;
     control: SteerRun, StopRun, ApproveCall, AnswerCall;
     launcher: ForkRun, ResumeRun, SpawnRun, SpawnBatch;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use api::operations::ListChecks;
-use api::{Check, CheckQuery, CheckTopic, Page, Result};
+use api::operations::{ListChecks, TryModel};
+use api::{Check, CheckQuery, CheckTopic, ModelTrial, Page, Result};
 use models::Catalog;
 
 use super::agents::Agents;
@@ -39,5 +39,11 @@ impl Handle<ListChecks> for Checks {
                 .failed(error.detail, "Start Postgres, or check DATABASE_URL; the server's log has the cause"),
         };
         Ok(Page::whole([vec![database, checkup::sandbox(&self.config.sandbox)], providers, agents, vec![git]].concat()))
+    }
+}
+
+impl Handle<TryModel> for Checks {
+    async fn handle(&self, _: &Caller, ModelTrial { model }: ModelTrial) -> Result<Page<Check>> {
+        Ok(Page::whole(self.catalog.try_model(&model).await))
     }
 }

@@ -21,6 +21,7 @@ mod once;
 mod op;
 mod outbox;
 mod output;
+pub mod outside;
 mod parcels;
 mod peers;
 pub mod private;

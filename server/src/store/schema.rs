@@ -12,6 +12,9 @@ use uuid::Uuid;
 
 use super::{OLDEST_POSTGRES, RETRY_PAUSE};
 
+/// How long Postgres may take to answer at the start.
+pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+
 static MIGRATOR: Migrator = sqlx::migrate!();
 
 /// The latest migration that this build knows.
@@ -29,7 +32,7 @@ pub(super) async fn upgrade(options: &PgConnectOptions) -> anyhow::Result<()> {
 
 pub(super) async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
     let place = format!("{}:{}", options.get_host(), options.get_port());
-    let connection = tokio::time::timeout(Duration::from_secs(15), options.connect())
+    let connection = tokio::time::timeout(PATIENCE, options.connect())
         .await
         .with_context(|| format!("Postgres at {place} does not answer; check DATABASE_URL"))?
         .with_context(|| format!("cannot connect to Postgres at {place}; check DATABASE_URL"))?;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use api::{CompactionReason, Seconds, Usage};
 use futures_util::{FutureExt, TryFutureExt};
 use journal::message::{Message, Reply};
-use journal::{End, Retry, State, Step};
+use journal::tool::Tool;
+use journal::{End, Retry, Route, Setup, State, Step};
 use models::{Failure, FailureKind, Model, RetryPolicy, Session, SessionOptions, Ticket};
 use runtime::{Driver, Halt, Interruption, LiveOutput, Order};
 use tokio::time::timeout;
@@ -45,7 +46,7 @@ impl Resources {
         };
         let mut ticket = self.ticket.take().unwrap_or_else(new_ticket);
         let admission = Box::pin(admit(driver, &mut ticket, &self.model)).await?;
-        let compaction = compaction::due(&driver.state);
+        let compaction = compaction::due(&driver.state, &self.model);
         let outcome = match (admission, compaction) {
             (Admission::Now, None) => self.take_turn(driver, &mut ticket).await?,
             (Admission::Now, Some(reason)) => Box::pin(self.compact(driver, &mut ticket, reason)).await?,
@@ -249,9 +250,19 @@ fn open_session(state: &State, model: &Model, idle: Duration) -> Session {
         thinking: state.head.thinking,
         service_tier: state.head.service_tier,
         cache_key: &state.head.id.to_string(),
+        may_wait_long: may_wait_long(&state.setup),
         idle,
     };
     Session::new(model.clone(), options)
+}
+
+/// Whether the run can come to wait for other runs, for its client or for a person. The cache's life is set by the
+/// request before such a wait, when nothing more is known.
+fn may_wait_long(setup: &Setup) -> bool {
+    let waits = |route: &Route| matches!(route, Route::Server | Route::Client { .. });
+    setup.routes.values().any(waits)
+        || !setup.definition.ask_tools.is_empty()
+        || setup.definition.tools.contains(&Tool::AskUser)
 }
 
 fn with_call_ids(mut reply: Reply, turn: u32) -> Reply {

@@ -1,19 +1,23 @@
 //! Writes Chat Completions requests.
 
-use api::{Image, Thinking};
-use journal::replay::{Reasoning, Replay, ThinkingPart};
+use std::borrow::Cow;
 
-use crate::encoder::{CACHE_MARK, Call, Content, Encoder, SessionOptions, Turn, data_url, effort, is_blank};
+use api::{Image, Object, Thinking};
+use journal::replay::{Reasoning, Replay, ThinkingPart};
+use serde_json::Value;
+
+use crate::encoder::{Call, Content, Encoder, SessionOptions, Turn, data_url, effort, is_blank};
 use crate::json::Writer;
 use crate::resolved::Model;
-use crate::vendor::Vendor;
+use crate::vendor::Quirk;
 
 const MAX_CALL_ID_BYTES: usize = 40;
 /// Gemini refuses a call without a signature, unless it has this in its place.
 const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
 pub(crate) struct RequestEncoder {
-    vendor: Option<Vendor>,
+    signs_calls: bool,
+    routes: bool,
     /// Claude behind OpenRouter caches only what is marked, and only parts can be marked.
     marks_cache: bool,
     /// DeepSeek, wherever it is served, wants `reasoning_content` on every reply, even if it is empty.
@@ -25,9 +29,16 @@ pub(crate) struct RequestEncoder {
 
 impl RequestEncoder {
     pub fn new(model: &Model) -> Self {
-        let vendor = model.vendor();
-        let needs_reasoning = vendor.map_or(model.name().starts_with("deepseek"), |vendor| vendor == Vendor::DeepSeek);
-        Self { vendor, marks_cache: false, needs_reasoning, acknowledges_results: false, follows_result: false }
+        let is_deepseek = model.vendor().is_none() && model.name().starts_with("deepseek");
+        let needs_reasoning = is_deepseek || model.has(Quirk::WantsReasoningBack);
+        Self {
+            signs_calls: model.has(Quirk::SignsCalls),
+            routes: model.has(Quirk::Routes),
+            marks_cache: false,
+            needs_reasoning,
+            acknowledges_results: false,
+            follows_result: false,
+        }
     }
 
     fn content<'w>(&self, out: &'w mut Writer, text: &str, images: &[&Image]) -> &'w mut Writer {
@@ -49,7 +60,8 @@ impl RequestEncoder {
     }
 
     fn reply<'w>(&self, out: &'w mut Writer, turn: &Turn, thought: &Reasoning) -> &'w mut Writer {
-        let details = Some(&thought.reasoning_details).filter(|details| !details.is_empty());
+        let details =
+            Some(Vec::from_iter(thought.reasoning_details.iter().map(with_text))).filter(|all| !all.is_empty());
         write_said(out.field("role", "assistant"), turn.text, thought.part.as_ref())
             .optional("reasoning_content", thought.reasoning_content.as_deref().or(self.needs_reasoning.then_some("")))
             .optional("reasoning", thought.reasoning.as_ref())
@@ -57,7 +69,7 @@ impl RequestEncoder {
         if turn.calls.is_empty() {
             return out;
         }
-        let stand_in = (self.vendor == Some(Vendor::Gemini) && !turn.is_own).then_some(UNSIGNED);
+        let stand_in = (self.signs_calls && !turn.is_own).then_some(UNSIGNED);
         out.key("tool_calls").list(|out| {
             out.each(turn.calls.iter().enumerate(), |out, (at, call)| {
                 let extra = thought.extras.get(at).and_then(|extra| Some(extra.as_ref()?.get()));
@@ -69,16 +81,15 @@ impl RequestEncoder {
 
 impl Encoder for RequestEncoder {
     fn start(&mut self, out: &mut Writer, model: &Model, options: &SessionOptions) {
-        let is_openai = self.vendor == Some(Vendor::OpenAi);
-        let is_openrouter = self.vendor == Some(Vendor::OpenRouter);
-        self.marks_cache = is_openrouter && model.name().contains("claude") && options.wants_cache();
+        let is_openai = model.has(Quirk::OpenaiFields);
+        self.marks_cache = self.routes && model.is_claude() && options.wants_cache();
         out.key("stream_options")
             .object(|out| out.field("include_usage", &true))
             .optional(if is_openai { "max_completion_tokens" } else { "max_tokens" }, model.output_cap())
             .optional("service_tier", options.service_tier)
             .optional("prompt_cache_key", options.prompt_cache_key().filter(|_| is_openai))
             // It keeps a conversation with one of OpenRouter's suppliers, and so with one cache.
-            .optional("session_id", options.prompt_cache_key().filter(|_| is_openrouter));
+            .optional("session_id", options.prompt_cache_key().filter(|_| self.routes));
         match options.thinking {
             Some(Thinking::Off) if self.needs_reasoning => out.key("thinking").typed("disabled", |out| out),
             level => out.optional("reasoning_effort", level.map(effort)),
@@ -90,7 +101,7 @@ impl Encoder for RequestEncoder {
             Some(text) if self.marks_cache => out.object(|out| {
                 out.field("role", "system")
                     .key("content")
-                    .list(|out| out.typed("text", |out| out.field("text", text).raw(CACHE_MARK)))
+                    .list(|out| out.typed("text", |out| out.field("text", text).raw(options.cache_mark())))
             }),
             Some(text) => out.object(|out| out.field("role", "system").field("content", text)),
         };
@@ -130,12 +141,22 @@ impl Encoder for RequestEncoder {
 
     fn takes_call_id(&self, id: &str) -> bool {
         // OpenRouter's ids can hold the tool's name, and its `reasoning_details` refer to them.
-        id.len() <= MAX_CALL_ID_BYTES || self.vendor == Some(Vendor::OpenRouter)
+        id.len() <= MAX_CALL_ID_BYTES || self.routes
     }
 
     fn marks_cache(&self) -> bool {
         self.marks_cache
     }
+}
+
+/// Thinking that was not shown comes as a signature alone, and is refused unless it goes back with a `text`.
+fn with_text(detail: &Object) -> Cow<'_, Object> {
+    let mut detail = Cow::Borrowed(detail);
+    if detail.get("type").is_some_and(|kind| kind == "reasoning.text") && detail.get("text").is_none_or(Value::is_null)
+    {
+        detail.to_mut().insert("text".into(), "".into());
+    }
+    detail
 }
 
 /// Thinking that came inside `content` goes back there.

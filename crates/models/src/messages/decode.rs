@@ -57,6 +57,7 @@ struct Counts {
     output_tokens: Option<Count>,
     cache_read_input_tokens: Option<Count>,
     cache_creation_input_tokens: Option<Count>,
+    cache_creation: Option<CacheWrites>,
     service_tier: Option<String>,
 }
 
@@ -188,6 +189,11 @@ impl Ending {
     }
 }
 
+#[derive(Deserialize)]
+struct CacheWrites {
+    ephemeral_1h_input_tokens: Option<Count>,
+}
+
 impl Counts {
     /// Each count is a total, and one that is missing stays as it was.
     fn record(self, meter: &mut Meter) {
@@ -199,6 +205,7 @@ impl Counts {
             latest(self.cache_read_input_tokens, before.cache_read),
             latest(self.cache_creation_input_tokens, before.cache_write),
         );
+        meter.long_writes = latest(self.cache_creation.and_then(|it| it.ephemeral_1h_input_tokens), meter.long_writes);
         meter.served_at(self.service_tier.as_deref());
     }
 }

@@ -3,9 +3,7 @@
 use api::{Image, Thinking};
 use journal::replay::Replay;
 
-use crate::encoder::{
-    CACHE_MARK, Call, Content, Encoder, Piece, SessionOptions, Turn, drop_trailing_thinking, is_identifier_char,
-};
+use crate::encoder::{Call, Content, Encoder, Piece, SessionOptions, Turn, drop_trailing_thinking, is_identifier_char};
 use crate::json::Writer;
 use crate::profile::Style;
 use crate::resolved::{MIN_THINKING_BUDGET, Model};
@@ -47,7 +45,7 @@ impl Encoder for RequestEncoder {
             })
         });
         if let Some(text) = options.system_prompt() {
-            let mark = if self.marks_cache { CACHE_MARK } else { "" };
+            let mark = if self.marks_cache { options.cache_mark() } else { "" };
             out.key("system").list(|out| out.typed("text", |out| out.field("text", text).raw(mark)));
         }
         out.key("messages").open("[");
@@ -93,11 +91,9 @@ fn write_thinking(out: &mut Writer, model: &Model, level: Option<Thinking>) {
     let cap = model.output_cap().unwrap_or_else(|| model.guessed_cap().max(budget + budget / 2));
     out.field("max_tokens", &cap);
     match (level, model.style()) {
-        (Some(Thinking::Off), Style::Unasked { off: Some(kind) }) => out.key("thinking").typed(kind, |out| out),
+        (Some(Thinking::Off), _) if let Some(kind) = model.word_for_off() => out.key("thinking").typed(kind, |out| out),
         // It thinks anyway, but in a silence that looks like a stall.
-        (None, Style::Unasked { .. }) if model.takes_thinking() && model.provider().is_at_vendors_host() => {
-            adaptive(out)
-        }
+        (None, Style::Unasked) if model.takes_thinking() && model.provider().is_at_vendors_host() => adaptive(out),
         (None | Some(Thinking::Off), _) => out,
         (Some(_), Style::Budget) => out.key("thinking").typed("enabled", |out| {
             let budget = budget.min(cap - cap / 4).max(MIN_THINKING_BUDGET);
@@ -127,7 +123,7 @@ fn write_piece<'w>(out: &'w mut Writer, piece: Piece) -> &'w mut Writer {
         Piece::Verbatim(block) => out.value(block),
         Piece::Text { text, .. } => out.typed("text", |out| out.field("text", text)),
         Piece::Call { call, .. } => {
-            out.typed("tool_use", |out| out.field("id", &call.id).field("name", &call.name).field("input", call.args))
+            out.typed("tool_use", |out| out.field("id", &call.id).field("name", &call.name).field("input", &call.args))
         }
     }
 }

@@ -44,11 +44,17 @@ fn each_variable_defines_a_provider_with_a_default_model() {
         ("OPENROUTER_BASE_URL", "http://a.invalid/v1", "http://a.invalid/v1/chat/completions"),
         ("GEMINI_API_KEY", KEY, "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
         ("GEMINI_BASE_URL", "http://a.invalid/x?v=1", "http://a.invalid/x/chat/completions?v=1"),
+        ("ANTHROPIC_AUTH_TOKEN", KEY, "https://api.anthropic.com/v1/messages"),
+        ("GOOGLE_API_KEY", KEY, "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("DEEPSEEK_API_KEY", KEY, "https://api.deepseek.com/v1/chat/completions"),
+        ("XAI_API_KEY", KEY, "https://api.x.ai/v1/chat/completions"),
+        ("MISTRAL_API_KEY", KEY, "https://api.mistral.ai/v1/chat/completions"),
+        ("GROQ_API_KEY", KEY, "https://api.groq.com/openai/v1/chat/completions"),
         ("OLLAMA_HOST", "0.0.0.0", "http://127.0.0.1:11434/v1/chat/completions"),
         ("OLLAMA_HOST", "[::1]:99", "http://[::1]:99/v1/chat/completions"),
         ("OLLAMA_HOST", "https://a.invalid", "https://a.invalid/v1/chat/completions"),
     ] {
-        assert!(PROVIDER_VARIABLES.contains(&variable));
+        assert!(provider_variables().any(|name| name == variable));
         let model = catalog(json!({}), &[(variable, value)]).unwrap().default_model().unwrap();
         assert_eq!(model.provider().endpoint.as_str(), endpoint);
         assert_eq!(model.has_price(), variable != "OLLAMA_HOST", "{model:?}");
@@ -155,5 +161,73 @@ fn a_model_gets_the_nearest_thinking_level_that_it_takes() {
 fn a_service_tier_goes_only_to_what_may_be_openai() {
     for (id, is_sent) in [("openai/m", true), ("chat/m", true), ("messages/m", false), ("gemini/m", false)] {
         assert_eq!(model(id).service_tier(ServiceTier::Flex).is_some(), is_sent, "{id}");
+    }
+}
+
+#[test]
+fn a_provider_that_may_be_meant_for_another_program_does_not_take_the_default() {
+    for (env, provider) in [
+        ([("ANTHROPIC_BASE_URL", "http://a.invalid"), ("GROQ_API_KEY", KEY)], "groq"),
+        ([("ANTHROPIC_BASE_URL", "http://a.invalid"), ("OPENAI_BASE_URL", "http://b.invalid")], "anthropic"),
+        ([("ANTHROPIC_BASE_URL", "https://api.anthropic.com"), ("OPENAI_BASE_URL", "http://b.invalid")], "openai"),
+        ([("GOOGLE_API_KEY", KEY), ("OLLAMA_HOST", "a.invalid")], "ollama"),
+        ([("DEEPSEEK_API_KEY", KEY), ("OLLAMA_HOST", "a.invalid")], "ollama"),
+    ] {
+        assert_eq!(catalog(json!({}), &env).unwrap().default_model().unwrap().provider().name, provider, "{env:?}");
+    }
+}
+
+#[test]
+fn a_model_that_is_too_recent_to_be_listed_is_found_by_its_bare_id() {
+    let catalog = catalog(json!({}), &[("ANTHROPIC_API_KEY", KEY), ("OPENAI_API_KEY", KEY)]).unwrap();
+    for (name, id, limit) in
+        [("claude-opus-9-1", "anthropic/claude-opus-9-1", 200_000), ("gpt-9-sol", "openai/gpt-9-sol", 272_000)]
+    {
+        let model = catalog.resolve(name).unwrap();
+        assert_eq!((model.id(), model.context_window(), model.has_price()), (id, limit, false));
+    }
+    assert_eq!(resolved(&catalog, "claude-sonet-4-5"), Err(Code::UnknownModel));
+}
+
+#[test]
+fn input_may_use_neither_the_reserve_for_output_nor_more_than_the_price_step() {
+    for (id, window, limit, step) in [
+        ("openai/gpt-6.1-sol", 1_050_000, 922_000, Some(272_000)),
+        ("openai/gpt-5", 400_000, 272_000, None),
+        ("anthropic/claude-haiku-5-5", 1_000_000, 1_000_000, Some(100_000)),
+        ("anthropic/claude-opus-5-5", 1_000_000, 1_000_000, None),
+        ("vertex/google/gemini-3.8-flash", 1_000_000, 1_000_000, None),
+    ] {
+        let model = model(id);
+        assert_eq!(
+            (model.context_window(), model.known_input_limit(), model.price_step()),
+            (window, Some(limit), step),
+            "{id}"
+        );
+    }
+}
+
+#[test]
+fn an_hour_in_the_cache_costs_twice_the_rate_of_input() {
+    let priced =
+        local(json!({ "models": { "local/m": { "price": { "input": 2, "output": 10, "cache_write": 2.5 } } } }));
+    let terms = crate::prices::Terms { tier: None, long_writes: 600_000 };
+    for model in [model("anthropic/claude-sonnet-5-5"), priced.unwrap().resolve("m").unwrap()] {
+        assert!((model.cost_on(&Usage::tokens(0, 0, 0, 1_000_000), terms).unwrap() - 3.4).abs() < 1e-9, "{model:?}");
+    }
+}
+
+#[test]
+fn a_key_has_one_source() {
+    for (key, named) in [
+        (json!({ "api_key_env": "K", "api_key_command": "true" }), "only one"),
+        (json!({ "api_key_file": "key" }), "absolute"),
+        (json!({ "api_key_env": "K", "api_key_ttl_s": 1 }), "api_key_ttl_s"),
+        (json!({ "api_key_header": "api key" }), "api_key_header"),
+    ] {
+        let mut provider = key;
+        (provider["api"], provider["base_url"]) = ("anthropic".into(), "http://a.invalid".into());
+        let problem = catalog(json!({ "providers": { "p": provider } }), &[]).err().unwrap();
+        assert!(problem.contains(named), "{problem}");
     }
 }

@@ -25,6 +25,7 @@ const OPTIONS: SessionOptions = SessionOptions {
     thinking: None,
     service_tier: None,
     cache_key: "run-1",
+    may_wait_long: false,
     idle: Duration::from_secs(60),
 };
 
@@ -39,6 +40,7 @@ fn catalog(config: Value, env: &[(&str, &str)]) -> Result<Catalog, String> {
         providers: from_json(&table("providers")),
         models: from_json(&table("models")),
         aliases: from_json(&table("aliases")),
+        ..CatalogConfig::default()
     };
     Catalog::new(config, &|name| env.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
 }

@@ -360,3 +360,41 @@ proptest! {
         prop_assert_eq!(grown, body(&model, options, &history));
     }
 }
+
+#[test]
+fn openrouter_gets_a_text_with_every_reasoning_text() {
+    let detail = json!({ "type": "reasoning.text", "signature": "sig" });
+    let events = [chunk(json!({ "content": "Done.", "reasoning_details": [detail] })), finish("stop")];
+    let history = [user("Go."), Message::Assistant(read("openrouter/m", &events).unwrap())];
+    let sent = &body(&model("openrouter/m"), OPTIONS, &history)["messages"][2]["reasoning_details"];
+    assert_eq!(*sent, json!([{ "type": "reasoning.text", "signature": "sig", "text": "" }]));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn claude_sees_only_plain_names_and_its_arguments_get_the_real_ones_back(
+        names in prop::collection::btree_set("[$_a2é]{0,3}|x{63,66}", 0..8),
+    ) {
+        let args: api::Object = names.iter().map(|name| (name.clone(), json!({ "title": name }))).collect();
+        let parameters = json!({ "type": "object", "properties": args, "required": names });
+        let tools = [from_json(&json!({ "name": "read", "description": "", "parameters": parameters }))];
+        let (model, mut reply) = (model("messages/m"), sample_reply("messages"));
+        reply.calls[0].args = args.clone();
+        let mut call = reply.calls[0].clone();
+        let mut request = Session::new(model.clone(), SessionOptions { tools: &tools, ..OPTIONS }).request;
+        let history = [vec![user("Go.")], turn(reply, "c1", ToolOutput::ok(""))].concat();
+        let sent: Value = serde_json::from_slice(&request.body(&model, &history)).unwrap();
+
+        let schema = &sent["tools"][0]["input_schema"];
+        call.args = schema["properties"].as_object().unwrap().clone();
+        let is_plain = |name: &String| (1..=64).contains(&name.len()) && name.is_ascii() && !name.contains('$');
+        prop_assert!(call.args.keys().all(is_plain));
+        prop_assert_eq!(&schema["required"], &json!(Vec::from_iter(call.args.keys())));
+        let written = sent["messages"][1]["content"].as_array().unwrap().last().unwrap();
+        prop_assert_eq!(&written["input"], &schema["properties"]);
+        request.renames.restore(&mut call);
+        prop_assert_eq!(call.args, args);
+    }
+}

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use api::operations::ListChecks;
-use api::{Check, CheckQuery, CheckStatus, CheckTopic, Code};
+use api::operations::{ListChecks, TryModel};
+use api::{Check, CheckQuery, CheckStatus, CheckTopic, Code, ModelTrial};
 use console::Style;
 use serde_json::json;
 
@@ -19,16 +19,25 @@ use crate::local;
 const MARGIN: usize = 17;
 
 #[derive(clap::Args)]
-#[command(after_help = examples(&["subagentd doctor", "subagentd doctor --json | jq '.items[] | select(.fix)'"]))]
-pub struct Doctor {}
+#[command(after_help = examples(&[
+    "subagentd doctor",
+    "subagentd doctor --model sonnet",
+    "subagentd doctor --json | jq '.items[] | select(.fix)'",
+]))]
+pub struct Doctor {
+    /// Try this model instead, in two real turns with thinking and a tool call. The provider charges for them
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+}
 
 impl Doctor {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<ExitCode> {
         let cwd = input::cwd()?;
-        let (server, own_checks) = ask_the_server(globals, &cwd).await;
-        let checks = match own_checks {
-            Some(checks) => checks,
-            None => local::examine(globals.home, cwd.as_ref()).await,
+        let (server, own_checks) = ask_the_server(globals, &cwd, self.model.as_deref()).await;
+        let checks = match (own_checks, &self.model) {
+            (Some(checks), _) => checks,
+            (None, Some(model)) => local::try_model(globals.home, model).await,
+            (None, None) => local::examine(globals.home, cwd.as_ref()).await,
         };
         let checks = [vec![server], checks].concat();
         let is_well = checks.iter().all(|check| check.status != CheckStatus::Failed);
@@ -38,7 +47,7 @@ impl Doctor {
 }
 
 /// A server has an environment of its own, so only it can say how it is. Without its checks, this machine's are made.
-async fn ask_the_server(globals: &Globals<'_>, cwd: &str) -> (Check, Option<Vec<Check>>) {
+async fn ask_the_server(globals: &Globals<'_>, cwd: &str, model: Option<&str>) -> (Check, Option<Vec<Check>>) {
     let topic = CheckTopic::Server;
     if connect::would_restart(globals.home) {
         let detail = "it was started with other provider variables or settings; the checks below are of today's";
@@ -46,11 +55,17 @@ async fn ask_the_server(globals: &Globals<'_>, cwd: &str) -> (Check, Option<Vec<
     }
     let asked = async {
         let client = globals.client().await?;
-        let checks = client.call::<ListChecks>(&CheckQuery { cwd: Some(cwd.into()) }).await?;
+        let checks = match model {
+            Some(model) => client.call::<TryModel>(&ModelTrial { model: model.into() }).await?,
+            None => client.call::<ListChecks>(&CheckQuery { cwd: Some(cwd.into()) }).await?,
+        };
         anyhow::Ok((client.origin(), checks.items))
     };
     match asked.await {
         Ok((origin, checks)) => (topic.ok(format!("answers at {origin}")), Some(checks)),
+        Err(error) if is_refusal(&error, Code::Forbidden) && model.is_some() => {
+            (topic.failed("only an admin may try a model", "Set SUBAGENTD_TOKEN to an admin's token"), Some(Vec::new()))
+        }
         Err(error) if is_refusal(&error, Code::Forbidden) => {
             let fix = "Set SUBAGENTD_TOKEN to an admin's token to see its checks";
             (topic.warning("it answers, and accepts the token", fix), Some(Vec::new()))

@@ -111,14 +111,16 @@ impl Planner {
         Notes { warnings, requested }: &mut Notes,
     ) -> Result<(Model, Option<Thinking>, Option<ServiceTier>)> {
         let names_one = |name: &&str| names_a_model(name);
-        let asked = spawn.model.as_deref().filter(names_one).map(|name| self.catalog.resolve(name)).transpose()?;
-        let pinned = file.model.as_deref().filter(names_one).map(|name| self.catalog.resolve(name).map_err(|_| name));
+        let asked =
+            spawn.model.as_deref().filter(names_one).map(|name| self.catalog.resolve_for_spawn(name)).transpose()?;
+        let pinned =
+            file.model.as_deref().filter(names_one).map(|name| self.catalog.resolve_for_spawn(name).map_err(|_| name));
         let spare = || file.fallback_models.iter().flatten().find_map(|name| self.catalog.resolve(name).ok());
         let model = match (&pinned, &asked, inherited) {
             (Some(Err(_)), ..) if let Some(model) = spare() => model,
             (Some(Ok(model)), ..) | (_, Some(model), _) => model.clone(),
             (.., Some(name)) => self.catalog.resolve(name)?,
-            _ => self.catalog.default_model()?,
+            _ => self.catalog.default_for_spawn()?,
         };
         if let Some(Err(name)) = pinned {
             warnings.push(format!(

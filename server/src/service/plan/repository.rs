@@ -16,6 +16,7 @@ use workspace::worktree::{Git, Plan, Worktree, publishing_url};
 
 use super::Planner;
 use super::admission::Admitted;
+use super::attachments::require_texts;
 use super::limits::choose_limits;
 use super::parameters::handle_from;
 use super::resolution::description_of;
@@ -92,6 +93,10 @@ impl Planner {
             }
             _ => return self.resolve(admitted, parent, None),
         };
+        require_texts(spawn.files.as_deref().unwrap_or_default())?;
+        for name in spawn.fallback_models.iter().flatten() {
+            self.catalog.resolve(name)?;
+        }
         let terms = |options| publishing_url(&origin).map(|url| PublishTerms { url, options }.into());
         let publish = spawn.publish.clone().map(terms).transpose()?;
         publish.as_deref().map_or(Ok(()), |terms| require_reachable(&self.config, principal, terms))?;
@@ -124,8 +129,8 @@ impl Planner {
             publish,
             ..Setup::new(definition, self.config.sandbox.mode)
         };
-        let images = spawn.images.unwrap_or_default();
-        let invocation = Invocation { images, ..Invocation::new(spawn.prompt, limits, background) };
+        let (files, images) = (spawn.files.unwrap_or_default(), spawn.images.unwrap_or_default());
+        let invocation = Invocation { files, images, ..Invocation::new(spawn.prompt, limits, background) };
         let (state, records) = State::begin(head, setup, Vec::new(), invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }
@@ -193,7 +198,7 @@ fn resolution_of(NewInvocation { state, records, .. }: NewInvocation, head: &Run
     let step = |step| match step {
         Step::Created(_) => None,
         Step::Invoked(invocation) => {
-            let invocation = Invocation { prompt: String::new(), images: Vec::new(), ..*invocation };
+            let invocation = Invocation { prompt: String::new(), files: Vec::new(), images: Vec::new(), ..*invocation };
             Some(Step::Resolved(Box::new(Resolution { head: head.clone(), setup: state.setup.clone(), invocation })))
         }
         other => Some(other),

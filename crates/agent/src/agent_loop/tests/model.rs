@@ -28,8 +28,7 @@ pub async fn serve(answers: Vec<Answer>) -> Model {
         }
     });
     let providers = [("p".into(), serde_json::from_value(provider).unwrap())].into();
-    let config =
-        CatalogConfig { default_model: None, providers, models: Default::default(), aliases: Default::default() };
+    let config = CatalogConfig { providers, ..CatalogConfig::default() };
     Catalog::new(config, &|_| None).unwrap().resolve("p/m").unwrap()
 }
 
