@@ -19,6 +19,7 @@ import {
   times,
   together,
   world,
+  stdoutOf,
 } from './support/index.mjs';
 
 const ASK = { ask_tools: ['bash'] };
@@ -264,4 +265,32 @@ test('the time that a run waits for approval does not count against the runs abo
   await decide(server, leaf);
   assertHas(await server.result(top), { outcome: 'completed' });
   assertHas(await server.result(leaf), { outcome: 'completed' });
+});
+
+test("a command's prefix is remembered for simple commands only, also after a resume", async () => {
+  const commands = ['touch ok -- a', 'touch ok b', 'touch ok c; touch smuggled', 'touch okay'];
+  const { spawn, server, exists } = await world(
+    script(...commands.map((command) => bash(command)), say('done'), bash('touch ok d'), say('again')),
+  );
+  const run = await spawn({ ask_tools: ['bash'] });
+  const answer = ({ call_id }, params) => server.post(`/runs/${run.id}/approve`, { call_id, ...params });
+  const first = await pendingCall(server, run);
+  assert.equal(first.prefix, 'touch ok');
+  for (const bad of [
+    { remember_prefix: 'touch o' },
+    { remember_prefix: ' ' },
+    { remember_prefix: 'touch', remember: true },
+  ]) {
+    await refused(answer(first, { allow: true, ...bad }), 'invalid_request');
+  }
+  await stdoutOf(server, ['approve', run.id, '--remember-prefix', 'touch ok']);
+  for (const command of commands.slice(2)) {
+    const call = await pendingCall(server, run);
+    assert.equal(call.args.command, command);
+    await refused(answer(call, { allow: true, remember_prefix: 'touch ok' }), 'invalid_request');
+    await answer(call, { allow: false });
+  }
+  await server.result(run);
+  assertHas(await server.resume(run, { prompt: 'Again.' }), { result: 'again' });
+  assert.deepEqual(['a', 'b', 'c', 'smuggled', 'd'].map(exists), [true, true, false, false, true]);
 });

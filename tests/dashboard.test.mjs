@@ -156,6 +156,18 @@ test('a call is denied with a reason or approved, and the diff is reviewed and m
   await reads(page.locator('.spans b'), ['Model', 'Approval', 'Model', 'Approval', 'edit', 'Model']);
 });
 
+test("a run is found by its metadata, and its command's prefix is allowed for good", async () => {
+  const { server, spawn } = await world(script(bash('echo seen -n'), bash('echo seen -e'), say('Done.')));
+  const run = await spawn({ prompt: 'Tagged.', ask_tools: ['bash'], metadata: { ticket: 'A-12' } });
+  await spawn({ prompt: 'Other.', ask_tools: ['bash'], metadata: { ticket: 'A-1' } });
+  const page = await dashboard(server);
+  await page.getByLabel('Search runs').fill('ticket=A-12');
+  await reads(listed(page), ['Needs attention', 'Tagged.']);
+  await row(page, 'Tagged.').click();
+  await press(page, 'Always allow echo seen …');
+  assertHas(await server.result(run), { result: 'Done.' });
+});
+
 test('the second half of a double click does not approve the next call', async () => {
   const { server, spawn, model } = await world(script(bash('echo seen'), bash('echo unseen'), say('Done.')));
   const run = await spawn({ ask_tools: ['bash'] });

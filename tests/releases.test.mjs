@@ -55,6 +55,7 @@ for (const release of releases()) {
     await until('the events', () => stream.stored.length >= events.length - 1);
     events.slice(1).forEach((event, at) => assertStillHolds(event.id, stream.stored[at], event));
 
+    assertHas((await onlooker.get('/runs?metadata=ticket=7')).items[0], { metadata: { ticket: 7 } });
     for (const secret of [facts.member_token, facts.session]) {
       assertHas(await onlooker.as(secret).get('/runs/of-a-member'), { owner: 'ci' });
     }

@@ -19,6 +19,7 @@ import {
   times,
   together,
   world,
+  stdoutOf,
 } from './support/index.mjs';
 
 const ids = (runs) => runs.map(({ id }) => id);
@@ -274,12 +275,13 @@ test('a list finds old runs behind many newer ones, under each filter and on eve
   const delegate = script(call('Agent', { subagent_type: 'Explore', description: 'A cub', prompt: 'Go.' }), say('ok'));
   const replies = byPrompt({ 'Hang.': never, 'Fail.': httpError(400), 'Go.': say('ok'), 'Delegate.': delegate });
   const { run, spawn, server, cwd } = await world(replies, { files: { 'attic/box/.keep': '' } });
-  const live = await spawn({ prompt: 'Hang.', description: 'Watch the zebra' });
+  const live = await spawn({ prompt: 'Hang.', description: 'Watch the zebra', metadata: { pr: 7 } });
   const old = await run({
     prompt: 'Go.',
     description: "Date Zoë's zebras: 修复登录",
     cwd: `${cwd}/attic/box`,
     agent: 'Plan',
+    metadata: { pr: '7', url: "a=b&'c'", urgent: true, deep: { pr: 8 } },
   });
   const failed = await run({ prompt: 'Fail.' });
   const parent = await run({ prompt: 'Delegate.', definition: agentFile('name: lead\nallowed_subagents: all') });
@@ -293,7 +295,7 @@ test('a list finds old runs behind many newer ones, under each filter and on eve
     fillers.unshift(...(await server.post('/runs/batch', { runs })).items.reverse());
   }
   await Promise.all(fillers.map((filler) => server.result(filler)));
-  const recent = await spawn({ prompt: 'Go.', description: 'The last zebra' });
+  const recent = await spawn({ prompt: 'Go.', description: 'The last zebra', metadata: { pr: 70 } });
 
   const expected = {
     'q=ZEB': [recent, old, live],
@@ -301,6 +303,11 @@ test('a list finds old runs behind many newer ones, under each filter and on eve
     'q=登录': [old],
     'q=ebra': [],
     'q=filler': fillers,
+    'metadata=pr=7': [old, live],
+    'metadata=pr=70': [recent],
+    'metadata=pr=8': [],
+    'metadata=pr=7&metadata=urgent=true': [old],
+    [`metadata=${encodeURIComponent("url=a=b&'c'")}&q=zeb`]: [old],
     'agent=plan': [old],
     'outcome=error': [failed],
     'background=false&kind=agent': [parent, failed, old],
@@ -320,4 +327,9 @@ test('a list finds old runs behind many newer ones, under each filter and on eve
     for (const limit of [runs === fillers ? 140 : 1, 500])
       assert.deepEqual(ids(await server.all(`/runs?${query}`, limit)), ids(runs), query);
   assert.deepEqual(ids(await server.all('/tombstones')), [evicted.id]);
+  await refused(server.get('/runs?metadata=pr'), 'invalid_request', /key=value/);
+  assert.equal(
+    (await stdoutOf(server, ['ps', '-q', '--metadata', 'pr=7', '--metadata', 'urgent=true'])).trim(),
+    old.id,
+  );
 });

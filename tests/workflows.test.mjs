@@ -352,6 +352,28 @@ test('a script learns what a step changed and what its gate said, and merges it 
   assert.deepEqual([(await retry(done)).result[0], read('a.txt')], [done.result[0], 'one\n']);
 });
 
+test("a step starts from another's files, in a checkout and from a URL", async () => {
+  const append = (word) => script(bash(`echo ${word} >> a.txt; cat a.txt`), ({ results }) => say(results[0].trim()));
+  const scripts = { One: append('one'), Two: append('two'), Three: append('three'), Shared: say('ok') };
+  const { play, cwd, read } = await stage(scripts, { files: { 'a.txt': 'zero\n' } });
+  commitAll(cwd);
+  const source = `
+    await agent('One', { label: 'one', isolation: 'worktree' });
+    const answers = await Promise.all(['Two', 'Three'].map((label) => agent(label, { label, from: 'one' })));
+    await steps.discard('one');
+    await agent('Shared', { label: 'shared' });
+    const thrown = await agent('Two', { from: 'none' }).catch((error) => error.message);
+    const { diff } = await (args ? steps.get : steps.merge)('Two');
+    return [...answers, diff.additions, await agent('Two', { from: 'shared' }), thrown]`;
+  const remote = { cwd: undefined, repo: { url: `file://${cwd}` }, args: true };
+  for (const { result, steps } of [await play(source, remote), await play(source)]) {
+    assert.deepEqual(result.slice(0, 4), ['zero\none\ntwo', 'zero\none\nthree', 2, null]);
+    assert.match(result[4], /`from`: no earlier call/);
+    assertHas(steps.at(-1), { error: { code: 'no_worktree' } });
+  }
+  assert.equal(read('a.txt'), 'zero\none\ntwo\n');
+});
+
 test('best-of keeps the smallest change that passes, and discards the others', async () => {
   const commands = ['echo bad > a.txt', 'echo good > a.txt; seq 9 > b.txt', 'echo good > a.txt'];
   const attempt = ({ results }) => (results.length ? say('ok') : bash(commands.pop() ?? 'true'));

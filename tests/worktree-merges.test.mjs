@@ -5,6 +5,7 @@ import path from 'node:path';
 import {
   assertHas,
   bash,
+  byPrompt,
   call,
   git,
   jsonOf,
@@ -115,6 +116,31 @@ test('unresolved conflicts are not concluded, however they were left, and a resu
   await act(await again(runs[1], `echo both > a.txt; ${fixture}`), 'merge');
   assert.deepEqual([read('a.txt'), git(cwd, 'branch', '--merged', 'main', 'topic')], ['both\n', 'topic']);
   assert.match(read('fixture'), /^<<<<<<< HEAD/);
+});
+
+test("a conflict that git has forgotten is found in a file that a tool edited, but a tool's own markers are content", async () => {
+  const edit = (oldText, newText) => call('edit', { path: 'a.txt', edits: [{ oldText, newText }] });
+  const read = call('read', { path: 'a.txt' });
+  const forget = bash('git commit -qam Mine; git merge --squash topic; git commit -qam Squashed; git reset -q --hard');
+  const { run, kept, cwd, commit } = await project(
+    byPrompt({
+      Forget: script(
+        read,
+        edit('zero', 'mine'),
+        forget,
+        read,
+        edit('<<<<<<< HEAD\nmine', '<<<<<<< HEAD\nours'),
+        say('ok'),
+      ),
+      Describe: script(read, edit('zero', '<<<<<<< HEAD\nzero\n=======\n>>>>>>> topic'), say('ok')),
+    }),
+  );
+  git(cwd, 'switch', '-qc', 'topic');
+  commit({ 'a.txt': 'topic\n' });
+  git(cwd, 'switch', '-q', 'main');
+  assert.match((await kept(await run({ prompt: 'Forget.' }))).detail, /conflicts .*in a\.txt/);
+  const described = await run({ prompt: 'Describe.' });
+  assert.deepEqual([await kept(described), described.worktree.has_changes], [undefined, true]);
 });
 
 test('installed dependencies are neither committed nor in the diff, unless the project tracks them', async () => {

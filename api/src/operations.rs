@@ -154,6 +154,8 @@ operations! {
     RewindRun: "runs.rewind", Post "/runs/{run}/rewind", Member, Rewind => 200 Rewound;
     /// Merges an ended run's branch into the one that it started from, and deletes it. On a conflict it changes nothing.
     MergeRun: "runs.merge", Post "/runs/{run}/merge", Member, Merge => 200 Commit;
+    /// Brings an ended run's branch up to date with its target, and has its agent resolve the conflicts, as a new invocation.
+    SyncRun: "runs.sync", Post "/runs/{run}/sync", Member, SyncBranch => 200 RunResult;
     /// Pushes an ended run's branch to its remote, and opens or updates its pull request. A repeat takes no effect.
     PublishRun: "runs.publish", Post "/runs/{run}/publish", Member, Publish => 200 Publication;
     /// Deletes an ended run's branch, and its folder.

@@ -47,6 +47,9 @@ pub struct PendingCall {
     /// The public hosts that an approval would open. It is left out when there are none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
+    /// For a simple command, a `remember_prefix` to offer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
 }
 
 impl PendingCall {
@@ -67,6 +70,9 @@ pub struct Approve {
     pub reason: Option<String>,
     /// Allow this tool for the rest of the run or, if the call has `hosts`, those instead.
     pub remember: Option<bool>,
+    /// In place of that, allow the simple commands that begin with these words, as this call's must. At most 1,024 bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remember_prefix: Option<String>,
     /// A repeat with the same key is not refused.
     pub idempotency_key: Option<String>,
 }

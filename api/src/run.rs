@@ -359,6 +359,9 @@ pub struct RunQuery {
     pub nested: Option<bool>,
     /// Words that the description must hold, or the starts of them.
     pub q: Option<String>,
+    /// Up to 8 of `key=value`, all of which the run's `metadata` must have as a string, a number or a boolean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Vec<String>>,
     /// The start or the end of the id.
     pub id_part: Option<String>,
     /// Items per page. Default: 50. At most 500.

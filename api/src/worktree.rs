@@ -75,3 +75,16 @@ pub struct Commit {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_copied: Vec<String>,
 }
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SyncBranch {
+    /// An id, a handle or an alias.
+    pub run: String,
+    /// The branch that its work is to go into: the remote's, for a run from a URL. Default: `worktree.target`.
+    pub into: Option<String>,
+    /// Wait this long for the end.
+    pub wait_s: Option<crate::Seconds>,
+    /// A repeat with the same key starts no second invocation.
+    pub idempotency_key: Option<String>,
+}

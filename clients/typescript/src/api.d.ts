@@ -297,6 +297,10 @@ export interface Methods {
        */
       q?: string;
       /**
+       * Up to 8 of `key=value`, all of which the run's `metadata` must have as a string, a number or a boolean.
+       */
+      metadata?: string[];
+      /**
        * The start or the end of the id.
        */
       id_part?: string;
@@ -683,6 +687,18 @@ export interface Methods {
       run: string;
     } & RunsMergeRequest;
     result: Commit;
+  };
+  /**
+   * Brings an ended run's branch up to date with its target, and has its agent resolve the conflicts, as a new invocation. Least role: `member`.
+   */
+  'runs.sync': {
+    params: {
+      /**
+       * An id, a handle or an alias.
+       */
+      run: string;
+    } & RunsSyncRequest;
+    result: RunResult;
   };
   /**
    * Pushes an ended run's branch to its remote, and opens or updates its pull request. A repeat takes no effect. Least role: `member`.
@@ -2207,6 +2223,10 @@ export interface PendingCall {
    * The public hosts that an approval would open. It is left out when there are none.
    */
   hosts?: string[];
+  /**
+   * For a simple command, a `remember_prefix` to offer.
+   */
+  prefix: string | null;
 }
 /**
  * One step of a plan.
@@ -2823,6 +2843,10 @@ export interface RunsApproveRequest {
    */
   remember?: boolean | null;
   /**
+   * In place of that, allow the simple commands that begin with these words, as this call's must. At most 1,024 bytes.
+   */
+  remember_prefix?: string | null;
+  /**
    * A repeat with the same key is not refused.
    */
   idempotency_key?: string | null;
@@ -3062,6 +3086,29 @@ export interface Commit {
    * Files at ignored paths that a merge did not copy out, because the checkout has others there.
    */
   not_copied?: string[];
+}
+export interface RunsSyncRequest {
+  /**
+   * The branch that its work is to go into: the remote's, for a run from a URL. Default: `worktree.target`.
+   */
+  into?: string | null;
+  wait_s?: Seconds | null;
+  /**
+   * A repeat with the same key starts no second invocation.
+   */
+  idempotency_key?: string | null;
+  /**
+   * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+   */
+  scope?: string | null;
+  /**
+   * Reach every scope.
+   */
+  all?: boolean | null;
+  /**
+   * The owner to act for. Only an admin may name another than its own.
+   */
+  owner?: string | null;
 }
 export interface RunsPublishRequest {
   /**

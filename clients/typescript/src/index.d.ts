@@ -88,7 +88,8 @@ export function toolSpecs(tools: Tools): ClientTool[];
 export function serveTools(client: Client, tools: Tools, options?: Abortable): Promise<void>;
 
 /** With `undefined`, the call is left for someone else. */
-export type Decision = boolean | undefined | Pick<RunsApproveRequest, 'allow' | 'reason' | 'remember'>;
+export type Decision =
+  boolean | undefined | Pick<RunsApproveRequest, 'allow' | 'reason' | 'remember' | 'remember_prefix'>;
 
 /** Asks `decide` about each of the scope's approvals until `signal` aborts, beginning with those that already wait. */
 export function serveApprovals(

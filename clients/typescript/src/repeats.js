@@ -43,6 +43,7 @@ export const KEYED = [
   'runs.fork',
   'runs.approve',
   'runs.tool_result',
+  'runs.sync',
   'mentions.send',
   'tools.call',
   'workflows.start',

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::tool::Tool;
 use crate::{Digest, Sender, Step};
 
 /// A run's folder before and after something of the run's that may have changed it. Each side names a tree in the
@@ -46,12 +48,16 @@ pub struct Checkpoints {
     pub open: Option<OpenCheckpoint>,
     /// The files that `write` and `edit` have changed, from the top of its folder. They count even if git ignores them.
     pub written: Arc<BTreeSet<String>>,
+    /// Those of them that such a call has put conflict markers in, which are therefore content.
+    pub with_markers: BTreeSet<String>,
     pub latest: Option<Snapshot>,
     /// See [`Step::FolderEntered`].
     pub folder: Option<u64>,
     /// That folder has replaced one that the model has seen, and it has not been told.
     pub is_folder_new: bool,
     has_seen_folder: bool,
+    /// The call that the next checkpoint is for writes conflict markers.
+    writes_markers: bool,
 }
 
 impl Checkpoints {
@@ -69,7 +75,12 @@ impl Checkpoints {
                 self.note_written(path);
             }
             Step::FolderEntered(folder) => (self.folder, self.is_folder_new) = (Some(*folder), self.has_seen_folder),
-            Step::ToolStarted(_) => self.has_seen_folder = true,
+            Step::ToolStarted(call) => {
+                self.has_seen_folder = true;
+                if matches!(Tool::from_name(&call.tool), Some(Tool::Write | Tool::Edit)) {
+                    self.writes_markers = markers_added(&call.args) > 0;
+                }
+            }
             Step::Discarded => self.has_seen_folder = false,
             Step::Told { source: Sender::Folder, .. } => self.is_folder_new = false,
             // Its branch has the files now, and may move on, or be merged or discarded.
@@ -79,8 +90,24 @@ impl Checkpoints {
     }
 
     fn note_written(&mut self, path: Option<String>) {
+        if std::mem::take(&mut self.writes_markers) {
+            self.with_markers.extend(path.clone());
+        }
         if let Some(path) = path.filter(|path| !self.written.contains(path)) {
             Arc::make_mut(&mut self.written).insert(path);
         }
     }
+}
+
+/// How many more conflict markers a call's arguments have in its new text than in the old, under any of their names.
+fn markers_added(args: &api::Object) -> isize {
+    fn count(value: &Value) -> isize {
+        match value {
+            Value::String(text) => ["<<<<<<< ", ">>>>>>> "].iter().map(|it| text.matches(it).count() as isize).sum(),
+            Value::Array(items) => items.iter().map(count).sum(),
+            Value::Object(args) => markers_added(args),
+            _ => 0,
+        }
+    }
+    args.iter().map(|(name, value)| if name.starts_with("old") { -count(value) } else { count(value) }).sum()
 }

@@ -33,6 +33,7 @@ mod source;
 mod state;
 mod status;
 mod step;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -58,6 +59,7 @@ pub use setup::{Route, Setup};
 pub use source::Source;
 pub use state::{OpenCall, State, Unheard, Wait};
 pub use step::*;
+pub use sync::{SyncProgress, Syncing};
 pub use timeline::{Timeline, Transition};
 pub use timesheet::{Stretch, Uptime};
 pub use workflow::{Answer, Note, Program, WorkflowChange, WorkflowState};

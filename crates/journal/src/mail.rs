@@ -44,6 +44,9 @@ impl Mail {
 pub enum Verdict {
     Allow {
         remember: bool,
+        /// The start of the commands that are allowed from now on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prefix: Option<String>,
     },
     /// A denial, or what the client's tool returned.
     Result(ToolOutput),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::repeats::Repeats;
 use super::timesheet::{self, Stretch, Timesheet, Uptime};
-use super::{GateProgress, HookStage, Sender, Step, TimeCredit};
+use super::{GateProgress, HookStage, Sender, Step, SyncProgress, TimeCredit};
 use crate::message::{Finish, Reply};
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +46,7 @@ pub struct Progress {
     /// Why a hook has ended the run.
     pub ended_by_hook: Option<String>,
     pub gate: GateProgress,
+    pub sync: Option<SyncProgress>,
     /// The next reply goes on with `answer`.
     continuing: bool,
     /// The descendants that wait for approval.
@@ -93,7 +94,7 @@ impl Progress {
             Step::HooksEnded { verdict, .. } if verdict.decision == HookDecision::End => {
                 self.ended_by_hook = Some(verdict.message.clone());
             }
-            Step::Told { source: Sender::Gate, .. } => (self.reminded, self.structured) = (false, None),
+            Step::Told { source: Sender::Gate | Sender::Sync, .. } => (self.reminded, self.structured) = (false, None),
             Step::Replied(reply) => self.apply_reply(reply),
             Step::ModelChanged(switch) => {
                 self.abandoned_models.push(switch.change.from.clone());
@@ -111,6 +112,7 @@ impl Progress {
             self.fallback_models.clone_from(&terms.fallback_models);
         }
         self.gate.apply(step);
+        crate::sync::advance(&mut self.sync, step);
     }
 
     /// When the invocation runs out of time in the queue or at work. `None` while neither is counted.

@@ -39,6 +39,8 @@ pub struct State {
     pub allowed_tools: Vec<String>,
     /// Likewise the hosts.
     pub allowed_hosts: Vec<HostPattern>,
+    /// Likewise the starts of commands.
+    pub allowed_prefixes: Vec<String>,
     pub seen: Arc<Seen>,
     pub jobs: Jobs,
     pub checkpoints: Checkpoints,
@@ -146,6 +148,7 @@ impl State {
             may_have_children: false,
             allowed_tools: Vec::new(),
             allowed_hosts: Vec::new(),
+            allowed_prefixes: Vec::new(),
             jobs: Jobs::default(),
             checkpoints: Checkpoints::default(),
             compaction_asked: None,
@@ -308,7 +311,8 @@ impl State {
                 (open.waits, open.replaces) = (Some(Wait::Client { until: *until }), *replaces);
                 open.hosts = call.hosts.iter().filter_map(|host| host.parse().ok()).collect();
             }),
-            Step::Answered { call_id, remember } => {
+            Step::Answered { call_id, remember, prefix } => {
+                self.allowed_prefixes.extend(prefix.clone());
                 match self.open_calls.iter().find(|open| *remember && open.call.id == *call_id) {
                     Some(open) if open.hosts.is_empty() => self.allowed_tools.push(open.call.name.clone()),
                     Some(open) => self.allowed_hosts.extend(open.hosts.iter().cloned()),

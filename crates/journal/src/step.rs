@@ -105,6 +105,9 @@ pub enum Step {
     Answered {
         call_id: String,
         remember: bool,
+        /// The start of the commands that are allowed from now on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prefix: Option<String>,
     },
     /// The run's answer, in the shape that its caller asked for.
     Structured(Value),
@@ -166,6 +169,7 @@ pub enum Step {
 
     Workflow(Box<WorkflowChange>),
     Gate(Gate),
+    Sync(crate::Syncing),
     /// Its work is about to be pushed.
     Pushing(Box<crate::Push>),
     Published(Box<api::Publication>),
@@ -288,6 +292,8 @@ pub enum Sender {
     Hook,
     /// The output of a gate that failed.
     Gate,
+    /// How the merge of a sync stands.
+    Sync,
     /// The notice that background jobs have ended.
     Jobs,
     /// The notice that its folder was made anew.

@@ -67,6 +67,7 @@ fn only_work_counts_against_the_time_limit() {
         args: Default::default(),
         patch: None,
         hosts: Vec::new(),
+        prefix: None,
     };
     let below = |is_pending| Step::TimeCredit(TimeCredit::Approval { run: head().id, is_pending });
     let story = [
@@ -74,7 +75,7 @@ fn only_work_counts_against_the_time_limit() {
         (50, Step::Asked { call: Box::new(call), until: at(9999), replaces: None }, Some(140)),
         (50, Step::Waiting, None),
         (1000, Step::Woke { node }, Some(1090)),
-        (1010, Step::Answered { call_id: "c".into(), remember: false }, Some(1090)),
+        (1010, Step::Answered { call_id: "c".into(), remember: false, prefix: None }, Some(1090)),
         // Waiting for children counts, unless one of them waits for approval.
         (1010, Step::Waiting, Some(1090)),
         (1020, below(true), None),

@@ -58,6 +58,12 @@ async fn launch(host: &impl Host, state: &State, key: &str, call: &mut Call) -> 
         resume.run =
             run.ok_or_else(|| Code::NotResumable.because("the step that it resumes never started"))?.to_string();
     }
+    if let Some(from) = &mut call.from {
+        let source = state.workflow_state().step(from).filter(|step| step.outcome.is_some());
+        let source =
+            source.ok_or_else(|| Code::StillRunning.because("the step in `from` has not ended; await it first"))?;
+        *from = source.run_id.ok_or_else(|| Code::NoWorktree.because("the step in `from` never started"))?.to_string();
+    }
     host.start_step(state, &call_id(state, key), call).await
 }
 

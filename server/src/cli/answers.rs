@@ -100,8 +100,11 @@ fn peek(bytes: &mut [u8]) -> rustix::io::Result<usize> {
     }
 }
 
-/// Anything but a plain answer refuses the call, and is the reason.
-pub fn verdict(answer: &str) -> Approve {
+/// Anything but a plain answer refuses the call, and is the reason. `prefix` is the one that the call offers.
+pub fn verdict(answer: &str, prefix: Option<String>) -> Approve {
+    if prefix.is_some() && answer.trim().eq_ignore_ascii_case("p") {
+        return Approve { allow: true, remember_prefix: prefix, ..Approve::default() };
+    }
     let reason = Some(answer.trim().to_owned()).filter(|reason| !reason.is_empty());
     plain_verdict(answer).unwrap_or(Approve { reason, ..Approve::default() })
 }

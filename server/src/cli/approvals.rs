@@ -96,8 +96,13 @@ impl Request {
         let person = person.filter(|person| person.start_afresh());
         let lines = review::request(run, call);
         lines.iter().for_each(|(style, line)| say(style.clone(), line));
+        let prefix = call
+            .prefix
+            .as_deref()
+            .map(|it| format!("p: always allow `{} …`, ", review::spelled_out(it)))
+            .unwrap_or_default();
         let mut question =
-            format!("Allow it? y: yes, a: always allow {}, n: no, or type a reason to refuse", call.subject());
+            format!("Allow it? y: yes, {prefix}a: always allow {}, n: no, or type a reason to refuse", call.subject());
         let (height, width) = Term::stderr().size();
         let rows = review::rows(&lines, width.into());
         if rows + QUESTION_ROWS > height.into() {
@@ -134,7 +139,7 @@ impl Request {
         // This goes first, since the answer may end the run, and with it this command.
         client.insist::<AckNotifications>(&self.notification).await?;
         let (run, call_id) = (self.run.head.id.to_string(), self.call.call_id);
-        let approve = Approve { run, call_id, idempotency_key: fresh_key(), ..verdict(answer) };
+        let approve = Approve { run, call_id, idempotency_key: fresh_key(), ..verdict(answer, self.call.prefix) };
         unless_overtaken(client.insist::<ApproveCall>(&approve).await)
     }
 }

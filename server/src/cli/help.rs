@@ -11,7 +11,7 @@ use super::terminal::{note, say};
 /// A command that is named nowhere here is listed last.
 const TOPICS: [(&str, &[&str]); 5] = [
     ("Runs", &["run", "ps", "watch", "logs", "show", "result", "steer", "approve", "answer", "stop", "resume", "rm"]),
-    ("Changes", &["diff", "undo", "merge", "publish", "discard"]),
+    ("Changes", &["diff", "undo", "merge", "sync", "publish", "discard"]),
     ("Orchestration", &["team", "schedule", "workflow"]),
     ("Overview", &["dashboard", "agents", "models", "usage"]),
     ("Server", &["start", "serve", "shutdown", "doctor", "token", "backup", "restore"]),
@@ -25,7 +25,7 @@ const WAYS_OUT: [(Code, &str); 8] = [
     (Code::NoWorktree, "A run has changes of its own only after `subagentd run --worktree`"),
     (
         Code::MergeConflict,
-        "Commit or stash your own edits, or merge the branch that `subagentd show RUN` names with git",
+        "Commit or stash your own edits. Where the branches conflict, `subagentd sync RUN` has the agent resolve that",
     ),
     (Code::InvalidAgent, "`subagentd doctor` checks every agent file"),
     (Code::UnknownModel, "`subagentd models` lists the known models"),

@@ -81,6 +81,8 @@ pub enum Command {
     Undo(undo::Undo),
     /// Merge a run's changes into the checkout
     Merge(worktree::Merge),
+    /// Bring a run's branch up to date, and have its agent resolve the conflicts
+    Sync(sync::SyncBranch),
     /// Push a run's changes, and open a pull request
     #[command(alias = "push")]
     Publish(publish::Publish),
@@ -136,6 +138,7 @@ impl Command {
             Self::Undo(undo) => undo.execute(globals).await?,
             Self::Merge(merge) => merge.execute(globals).await?,
             Self::Publish(publish) => publish.execute(globals).await?,
+            Self::Sync(sync) => return sync.execute(globals).await,
             Self::Discard(discard) => discard.execute(globals).await?,
             Self::Dashboard(dashboard) => dashboard.execute(globals).await?,
             Self::Agents(agents) => agents.execute(globals).await?,

@@ -210,7 +210,7 @@ dispatch! {
     checks: ListChecks, TryModel;
     compactor: CompactRun;
     control: SteerRun, StopRun, ApproveCall, AnswerCall;
-    launcher: ForkRun, ResumeRun, SpawnRun, SpawnBatch;
+    launcher: ForkRun, ResumeRun, SyncRun, SpawnRun, SpawnBatch;
     markdown: ParseMarkdown;
     mentions: ListMentions, PostMention;
     notifications: ListNotifications, AckNotifications, ConsumeRun;

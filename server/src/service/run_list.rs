@@ -7,9 +7,12 @@ use super::access::Access;
 use super::paging::{Limit, cursor};
 use super::schedules::Schedules;
 use super::site::folder_filter;
-use super::{Caller, Handle};
+use super::{Caller, Handle, invalid, quoted};
 use crate::feed::Cursor;
 use crate::store::{Lineage, Position, RunFilter, Scopes, Store};
+
+/// Each costs a search of the index.
+const MAX_METADATA_PAIRS: usize = 8;
 
 /// It stands above the schedules, since a list can be narrowed to the runs of one.
 #[derive(Clone)]
@@ -48,6 +51,7 @@ impl Handle<ListRuns> for RunList {
             schedule: self.schedules.schedule_filter(caller, query.schedule.as_deref()).await?,
             cwd: folder_filter(query.cwd).await.map(|folder| folder.to_string_lossy().into_owned()),
             words: query.q,
+            metadata: checked_pairs(query.metadata.unwrap_or_default())?,
             id_part: query.id_part.map(|part| part.trim().to_lowercase()),
             before: cursor(query.cursor.as_deref())?.map(Position),
         };
@@ -57,5 +61,17 @@ impl Handle<ListRuns> for RunList {
             items: runs.into_iter().map(|stored| stored.run).collect(),
             event_cursor: Cursor::after(position).to_string(),
         })
+    }
+}
+
+fn checked_pairs(pairs: Vec<String>) -> Result<Vec<String>> {
+    match pairs.iter().find(|pair| !pair.contains('=')) {
+        Some(pair) => {
+            Err(invalid(format!("`metadata`: {} is not `key=value`; in a query, a comma parts two", quoted(pair))))
+        }
+        None if pairs.len() > MAX_METADATA_PAIRS => {
+            Err(invalid(format!("`metadata` takes at most {MAX_METADATA_PAIRS} pairs")))
+        }
+        None => Ok(pairs),
     }
 }

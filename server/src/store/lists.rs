@@ -72,6 +72,8 @@ pub struct RunFilter {
     pub cwd: Option<String>,
     /// Words that the description must hold, each at the start of one of its own.
     pub words: Option<String>,
+    /// Each is a `key=value` that its metadata must have.
+    pub metadata: Vec<String>,
     /// The start or the end of the id, in lower case.
     pub id_part: Option<String>,
     /// Only runs created before this position.
@@ -197,8 +199,8 @@ impl RunFilter {
             let words: Vec<_> = column_text(words).to_lowercase().split_whitespace().map(String::from).collect();
             query.push(" AND 0 < ALL (SELECT strpos(words, word) FROM unnest(").push_bind(words).push(") word)");
         }
-        if let Some(starts) = self.word_starts() {
-            query.push(" AND terms @@ ").push_bind(starts).push("::tsquery");
+        if let Some(terms) = self.exact_terms() {
+            query.push(" AND terms @@ ").push_bind(terms).push("::tsquery");
         }
         if let Some(part) = &self.id_part {
             let length = part.len();

@@ -1,11 +1,13 @@
 //! The terms by which `roots_by_terms` and `children_by_terms` find ended runs, however many there are.
 //!
-//! A run has a term for each word of its description, and one for each fact that a list can ask for. Terms are stored,
-//! so how they are made must never change.
+//! A run has a term for each word of its description, for each plain value of its metadata, and for each fact that a list
+//! can ask for. Terms are stored, so how they are made must never change.
 
 use std::path::Path;
 
 use api::RunHead;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::ids::digest;
@@ -23,7 +25,12 @@ const MAX_ASKED_WORDS: usize = 8;
 pub(super) fn terms_of(run: &RunHead) -> String {
     let facts = [fact("owner", &run.owner), agent(&run.agent)];
     let folders = Path::new(&run.cwd).ancestors().map(folder);
-    words(&run.description).into_iter().chain(facts).chain(folders).collect::<Vec<_>>().join(" ")
+    let metadata = run.metadata.iter().flatten().filter_map(|(key, value)| match value {
+        Value::String(text) => Some(pair(&format!("{key}={text}"))),
+        Value::Number(_) | Value::Bool(_) => Some(pair(&format!("{key}={value}"))),
+        _ => None,
+    });
+    words(&run.description).into_iter().chain(facts).chain(folders).chain(metadata).collect::<Vec<_>>().join(" ")
 }
 
 impl RunFilter {
@@ -43,7 +50,7 @@ impl RunFilter {
         };
         let facts = [scopes, self.agent.as_deref().map(agent), self.cwd.as_deref().map(Path::new).map(folder)];
         let columns = columns.into_iter().flatten().map(|value| format!("_{value}"));
-        columns.chain(facts.into_iter().flatten()).chain(self.word_starts()).collect::<Vec<_>>().join(" & ")
+        columns.chain(facts.into_iter().flatten()).chain(self.exact_terms()).collect::<Vec<_>>().join(" & ")
     }
 
     /// The lowest and the highest id that start with `id_part`.
@@ -52,11 +59,12 @@ impl RunFilter {
         Some([format!("{digits:0<32}").parse().ok()?, format!("{digits:f<32}").parse().ok()?])
     }
 
-    /// A `tsquery` for the words alone, if any are asked for.
-    pub(super) fn word_starts(&self) -> Option<String> {
-        let starts: Vec<_> =
-            words(self.words.as_deref()?).into_iter().take(MAX_ASKED_WORDS).map(|word| word + ":*").collect();
-        (!starts.is_empty()).then(|| starts.join(" & "))
+    /// A `tsquery` for the words and the metadata, if any are asked for. Live runs must match it too.
+    pub(super) fn exact_terms(&self) -> Option<String> {
+        let words = words(self.words.as_deref().unwrap_or_default());
+        let starts = words.into_iter().take(MAX_ASKED_WORDS).map(|word| word + ":*");
+        let terms: Vec<_> = starts.chain(self.metadata.iter().map(|it| pair(it))).collect();
+        (!terms.is_empty()).then(|| terms.join(" & "))
     }
 }
 
@@ -86,6 +94,11 @@ fn agent(name: &str) -> String {
 
 fn folder(path: &Path) -> String {
     fact("folder", path.to_string_lossy().trim_end_matches('/'))
+}
+
+/// For a `key=value` of metadata. No column holds that, so the term alone decides, and is too long to clash.
+fn pair(text: &str) -> String {
+    Sha256::digest(text)[..16].iter().fold("_".into(), |term, byte| format!("{term}{byte:02x}"))
 }
 
 /// Short, since a clash only brings up a run that the filter then turns down.

@@ -1,7 +1,6 @@
 //! What the agent loop is given for one claim.
 
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +17,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 use workflow::{Call, Workflow};
 use workspace::process::Lease;
-use workspace::worktree::Git;
+use workspace::worktree::{Git, Written};
 
 use super::node::Node;
 use super::repository::{self, InRepository};
@@ -231,9 +230,9 @@ impl agent_loop::Host for Claimed<'_> {
             .map_err(Halt::Failed)
     }
 
-    async fn written_paths(&self) -> Result<Vec<PathBuf>, String> {
+    async fn written(&self) -> Result<Written, String> {
         let worktrees = &self.app().worktrees;
-        retry_while_database_is_down(|| worktrees.written_paths(&self.head)).await.map_err(|error| error.detail)
+        retry_while_database_is_down(|| worktrees.written(&self.head)).await.map_err(|error| error.detail)
     }
 
     fn publish(&self) -> impl Stream<Item = api::Result<Step>> {

@@ -118,6 +118,7 @@ impl Agent {
                 Err(end) => return Ok(Some(end)),
             },
             (Work::RunGate(commands), Some(resources)) => Box::pin(resources.run_gate(driver, &commands)).await?,
+            (Work::Sync, Some(resources)) => return Box::pin(resources.sync(driver)).await,
             (Work::Publish, Some(resources)) => return Box::pin(resources.publish(driver)).await,
             (Work::CheckAnswer, Some(resources)) => Box::pin(resources.check_answer(driver)).await?,
             (Work::RunTools, Some(resources)) => Box::pin(resources.run_tools(driver)).await?,

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use api::{DeltaKind, PendingCall, PendingKind};
 use futures_util::future::join_all;
+use journal::definition::access::command::likely_prefix;
+use journal::definition::access::command_of;
 use journal::hosts::HostPattern;
 use journal::message::{ToolCall, ToolOutput};
 use journal::seen::{Expected, Proposal};
@@ -210,9 +212,20 @@ async fn take_answer<H: Host>(driver: &mut Driver<'_, H>, open: &OpenCall, schem
 }
 
 fn asked(call: &ToolCall, kind: PendingKind, proposal: Proposal, hosts: &[HostPattern], patience: Duration) -> Step {
-    let (Proposal { patch, replaces }, hosts) = (proposal, hosts.iter().map(HostPattern::to_string).collect());
-    let call =
-        PendingCall { call_id: call.id.clone(), kind, tool: call.name.clone(), args: call.args.clone(), patch, hosts };
+    let (Proposal { patch, replaces }, hosts) =
+        (proposal, hosts.iter().map(HostPattern::to_string).collect::<Vec<_>>());
+    let prefix = command_of(&call.name, &call.args)
+        .filter(|_| kind == PendingKind::Approval && hosts.is_empty())
+        .and_then(likely_prefix);
+    let call = PendingCall {
+        call_id: call.id.clone(),
+        kind,
+        tool: call.name.clone(),
+        args: call.args.clone(),
+        patch,
+        hosts,
+        prefix,
+    };
     Step::Asked { call: Box::new(call), until: now() + patience, replaces }
 }
 

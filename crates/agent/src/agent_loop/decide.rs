@@ -1,6 +1,8 @@
 //! Which of a reply's calls is next, and whether it may run. Pure, like the choice of the next step.
 
 use api::HookDecision;
+use journal::definition::access::command::has_prefix;
+use journal::definition::access::command_of;
 use journal::hook::Hook;
 use journal::hosts::HostPattern;
 use journal::message::ToolCall;
@@ -86,9 +88,14 @@ pub(super) fn decide(state: &State, hooks: &[Hook], network: &Network, open: &Op
         }
         HookStage::Due => false,
     };
-    let rules_ask = || !state.allowed_tools.contains(&call.name) && definition.needs_approval(&tool, args);
+    let rules_ask = || !is_remembered(state, call) && definition.needs_approval(&tool, args);
     let asks = !open.approved && (hook_asks || !hosts.is_empty() || rules_ask());
     if asks { Decision::Ask(target, hosts) } else { Decision::Allow(target) }
+}
+
+fn is_remembered(state: &State, call: &ToolCall) -> bool {
+    let has_allowed_prefix = |command| state.allowed_prefixes.iter().any(|prefix| has_prefix(command, prefix));
+    state.allowed_tools.contains(&call.name) || command_of(&call.name, &call.args).is_some_and(has_allowed_prefix)
 }
 
 fn deny(reason: &str) -> Decision {

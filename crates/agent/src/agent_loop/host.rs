@@ -1,6 +1,5 @@
 //! What an agent needs from the server that it runs in.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::Stream;
@@ -11,7 +10,7 @@ use models::{Model, RetryPolicy};
 use runtime::Halt;
 use workspace::process::Lease;
 use workspace::tools::Workspace;
-use workspace::worktree::Git;
+use workspace::worktree::{Git, Written};
 
 use crate::mcp;
 
@@ -35,7 +34,7 @@ pub trait Host: runtime::Host {
     fn act(&self, state: &State, call: &ToolCall) -> impl Future<Output = Result<Acted, Halt>> + Send;
 
     /// The files that the run and its descendants have written with their tools, as far as that is stored.
-    fn written_paths(&self) -> impl Future<Output = Result<Vec<PathBuf>, String>> + Send;
+    fn written(&self) -> impl Future<Output = Result<Written, String>> + Send;
 
     /// Publishes the run's saved work, as far as that is still to do. Each step must be stored before the next is taken.
     fn publish(&self) -> impl Stream<Item = api::Result<Step>> + Send;

@@ -59,10 +59,10 @@ fn reported(open: &OpenCall, report: &ChildReport) -> Vec<Step> {
 }
 
 fn decided(open: &OpenCall, verdict: Verdict) -> Vec<Step> {
-    let answered = |remember| Step::Answered { call_id: open.call.id.clone(), remember };
+    let answered = |remember, prefix| Step::Answered { call_id: open.call.id.clone(), remember, prefix };
     match verdict {
-        Verdict::Allow { remember } => vec![answered(remember)],
-        Verdict::Result(output) => vec![answered(false), finished(open, output)],
+        Verdict::Allow { remember, prefix } => vec![answered(remember, prefix)],
+        Verdict::Result(output) => vec![answered(false, None), finished(open, output)],
     }
 }
 

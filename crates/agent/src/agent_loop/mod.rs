@@ -20,6 +20,7 @@ mod question;
 mod resources;
 mod results;
 mod subfolders;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod worktree;

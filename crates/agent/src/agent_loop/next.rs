@@ -39,6 +39,8 @@ pub enum Work {
     /// Run the `Stop` hooks.
     CheckAnswer,
     RunGate(Vec<String>),
+    /// Merge what a sync is for, or see that this has been finished.
+    Sync,
     Publish,
     Checkpoint,
     Apply(Update),
@@ -116,6 +118,7 @@ pub(super) fn next(
         _ if turns_left <= status.limits.wrap_up_turns && !progress.told_to_wrap_up => {
             tell(Sender::WrapUp, wrap_up_notice(turns_left))
         }
+        _ if progress.sync.as_ref().is_some_and(|sync| sync.notices == 0) => Next::Work(Work::Sync),
         _ if state.checkpoints.is_folder_new => tell(Sender::Folder, new_folder_notice(state)),
         _ if let Some(notice) = jobs_notice(&state.jobs) => tell(Sender::Jobs, notice),
         _ => Next::Work(Work::AskModel),
@@ -126,6 +129,7 @@ pub(super) fn next(
 fn complete(state: &State, hooks: &[Hook], turns_left: u32) -> Next<Work> {
     let stop = Occasion::Stop { agent: &state.head.agent, answer: "", was_sent_back: false };
     match &state.progress.stop_hooks {
+        _ if state.progress.sync.as_ref().is_some_and(|sync| !sync.is_verified) => Next::Work(Work::Sync),
         HookStage::Ended(verdict) if verdict.decision == HookDecision::Allow => pass_gate(state, turns_left),
         HookStage::Ended(verdict) if state.progress.sent_back < MAX_SEND_BACKS && turns_left > 0 => {
             tell(Sender::Hook, format!("A hook does not accept your answer yet.\n\n{}", verdict.message).trim_end())

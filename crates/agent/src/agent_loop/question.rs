@@ -22,7 +22,15 @@ pub(super) fn ask_user(state: &State, open: &OpenCall, patience: Duration) -> St
     };
     let asked = |args| {
         let (call_id, tool) = (open.call.id.clone(), open.call.name.clone());
-        let call = PendingCall { call_id, kind: PendingKind::Question, tool, args, patch: None, hosts: Vec::new() };
+        let call = PendingCall {
+            call_id,
+            kind: PendingKind::Question,
+            tool,
+            args,
+            patch: None,
+            hosts: Vec::new(),
+            prefix: None,
+        };
         Step::Asked { call: Box::new(call), until: now() + patience, replaces: None }
     };
     args.map_or_else(|mistake| finished(open, ToolOutput::error(mistake)), asked)

@@ -71,7 +71,9 @@ pub(super) fn abandoned(open: &OpenCall, cause: &str) -> Vec<Step> {
         }
     };
     match open.waits {
-        Some(Wait::Client { .. }) => vec![Step::Answered { call_id: open.call.id.clone(), remember: false }, result],
+        Some(Wait::Client { .. }) => {
+            vec![Step::Answered { call_id: open.call.id.clone(), remember: false, prefix: None }, result]
+        }
         _ => vec![result],
     }
 }

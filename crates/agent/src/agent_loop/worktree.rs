@@ -3,7 +3,7 @@
 use api::{Outcome, SandboxMode};
 use journal::{End, State, Step};
 use runtime::{Driver, Halt, Order};
-use workspace::worktree::{GracePeriod, Plan, Saved, Worktree};
+use workspace::worktree::{GracePeriod, Plan, Saved, Worktree, Written};
 
 use super::Host;
 use super::command::{Steers, failure};
@@ -90,13 +90,9 @@ pub async fn save<H: Host>(driver: &mut Driver<'_, H>, grace: &GracePeriod) -> R
         return Ok(has_started);
     }
     take_up(driver);
-    let (host, opening) = (driver.host, open(driver.host, &driver.state, grace));
-    let (has_children, own) = (
-        driver.state.may_have_children || driver.state.head.kind != api::RunKind::Agent,
-        driver.state.checkpoints.written.clone(),
-    );
+    let (written, opening) = (written(driver.host, &driver.state), open(driver.host, &driver.state, grace));
     let saving = async {
-        let written = if has_children { host.written_paths().await? } else { own.iter().map(Into::into).collect() };
+        let written = written.await?;
         opening.await?.save(&written).await
     };
     let unsaved = match driver.with_grace(grace, saving).await? {
@@ -121,6 +117,17 @@ pub async fn save<H: Host>(driver: &mut Driver<'_, H>, grace: &GracePeriod) -> R
     let Some(fault) = unsaved else { return Ok(true) };
     driver.record(Step::WorktreeKept { detail: plan.why_kept(&fault) });
     Ok(false)
+}
+
+/// What the run and those in its folder have written with their tools.
+pub(super) fn written<'h, H: Host>(
+    host: &'h H,
+    state: &State,
+) -> impl Future<Output = Result<Written, String>> + use<'h, H> {
+    let (has_children, mut own) =
+        (state.may_have_children || state.head.kind != api::RunKind::Agent, Written::default());
+    own.add(&state.checkpoints);
+    async move { if has_children { host.written().await } else { Ok(own) } }
 }
 
 /// Lets the folder go when room is needed. Call this only once the end is stored: until then, a successor needs it.
@@ -176,7 +183,7 @@ fn head_sha(state: &State) -> Option<String> {
 }
 
 /// Records a change to what clients see of the worktree, if it is one.
-fn update<H: Host>(driver: &mut Driver<'_, H>, change: impl FnOnce(&mut api::Worktree)) {
+pub(super) fn update<H: Host>(driver: &mut Driver<'_, H>, change: impl FnOnce(&mut api::Worktree)) {
     let Some(mut shown) = driver.state.status.worktree.clone() else { return };
     change(&mut shown);
     if Some(&shown) != driver.state.status.worktree.as_ref() {

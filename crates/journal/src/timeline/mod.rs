@@ -8,7 +8,7 @@ use api::{RunKind, Turns, Worktree};
 use chrono::{DateTime, Utc};
 
 use self::overlap::{Span, Times};
-use crate::{Digest, Record, Step};
+use crate::{Digest, Record, Step, Syncing};
 
 /// From one tree of the store of checkpoints to another.
 pub type Transition = (Digest, Digest);
@@ -30,6 +30,8 @@ pub struct Timeline {
     worktree: Option<Box<Worktree>>,
     /// The latest turn's invocation has not ended, so a save is of what that turn left.
     is_at_work: bool,
+    /// How many spans and heads there were when a sync began, until the turn that its merge belongs to.
+    before_sync: Option<(usize, usize)>,
 }
 
 #[derive(Debug)]
@@ -66,6 +68,13 @@ impl Timeline {
             Step::Replied(_) => {
                 self.starts.push(at);
                 self.is_at_work = true;
+                if let Some((spans, heads)) = self.before_sync.take() {
+                    self.spans.iter_mut().skip(spans).for_each(|span| span.turn = turn + 1);
+                    self.heads.iter_mut().skip(heads).for_each(|head| head.0 = turn + 1);
+                }
+            }
+            Step::Sync(Syncing::Fetched(_)) => {
+                self.before_sync = self.before_sync.or(Some((self.spans.len(), self.heads.len())))
             }
             Step::Ended(_) => self.is_at_work = false,
             Step::Invoked(_) if self.counts_invocations => self.starts.push(at),
@@ -77,7 +86,10 @@ impl Timeline {
                 self.spans.push(Span { turn, times, checkpoint: *checkpoint.clone() });
                 self.heads.extend(checkpoint.head.clone().map(|head| (turn, head)));
             }
-            Step::Rewound(it) => self.rewinds.push(Rewind { at, turns: turn, rewound: it.rewound_turns.clone() }),
+            Step::Rewound(it) => {
+                self.rewinds.push(Rewind { at, turns: turn, rewound: it.rewound_turns.clone() });
+                self.before_sync = None;
+            }
             Step::Worktree(worktree) => {
                 if worktree.merged {
                     self.start_over_at(worktree.head_sha.clone());
@@ -98,6 +110,7 @@ impl Timeline {
     /// No rewind takes back turn 0, so none leads to an earlier commit.
     fn start_over_at(&mut self, head: Option<String>) {
         self.heads = head.map(|head| (0, head)).into_iter().collect();
+        self.before_sync = None;
     }
 
     /// Adds the changes of a run below that worked in the same folder. Each belongs to the turn that was in effect then.

@@ -15,6 +15,8 @@ pub struct Call {
     pub label: Option<String>,
     pub phase: Option<String>,
     pub description: String,
+    /// The step whose files it starts from: as for a resume, first its label, then its key, and at last its run.
+    pub from: Option<String>,
     pub task: Task,
 }
 
@@ -42,6 +44,14 @@ impl Call {
         };
         let (label, phase, gate) = (text("label")?.map(title), text("phase")?.or(phase).map(title), text("gate")?);
         let (resumed, named) = (text("resume")?.map(title), text("description")?.or_else(|| label.clone()));
+        let from = text("from")?.map(title);
+        let is_placed = options.contains_key("cwd") || options.get("isolation").is_some_and(|it| it == "off");
+        if from.is_some() && (is_placed || resumed.is_some()) {
+            return Err(
+                "`from` gives the step a worktree in that step's folder; leave out `resume`, `cwd` and `isolation`"
+                    .into(),
+            );
+        }
         // Each call states its own gate, even a resume, and the script decides what follows a failure.
         let gate = gate.or_else(|| resumed.as_ref().map(|_| String::new()));
         options.insert("gate".into(), gate.into());
@@ -57,7 +67,7 @@ impl Call {
             }
             None => Task::Spawn(Spawn { description: named, ..fields(options)? }.into()),
         };
-        Ok(Self { label, phase, description, task })
+        Ok(Self { label, phase, description, from, task })
     }
 }
 

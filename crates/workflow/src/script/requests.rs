@@ -83,6 +83,8 @@ impl Requests {
         if let Task::Resume(resume) = &mut call.task {
             resume.run = self.key_of(&resume.run).map_err(|fault| format!("`resume`: {fault}"))?;
         }
+        call.from =
+            call.from.map(|label| self.key_of(&label)).transpose().map_err(|fault| format!("`from`: {fault}"))?;
         let key = self.key(&arguments);
         self.labels.extend(call.label.clone().map(|label| (label, key.clone())));
         self.agents += 1;

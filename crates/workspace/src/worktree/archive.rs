@@ -158,7 +158,8 @@ impl Plan {
         let mut known: HashSet<_> = labels.iter().flat_map(|label| &label.objects).copied().collect();
         let trees: Vec<_> =
             trees.iter().copied().filter(|tree| !labels.iter().any(|it| it.trees.contains(tree))).collect();
-        if trees.is_empty() && standing == before && last.is_some_and(|label| label.copy == copy) {
+        let is_current = |label: &Label| label.copy == copy && label.tips.contains(&self.base_sha);
+        if trees.is_empty() && standing == before && last.is_some_and(is_current) {
             return Ok(());
         }
         if !trees.is_empty() {

@@ -200,10 +200,7 @@ pub(super) async fn fill(folder: &Path, cached: Option<&Cached>, branch: Option<
 
 /// The run has no credential to download large files with, so Git LFS is told to leave its pointers.
 fn add_remote(folder: &Path, url: &Url, packs: &[PathBuf], shallow: &Path) -> io::Result<()> {
-    for (pack, name) in packs.iter().filter_map(|pack| Some((pack, pack.file_name()?))) {
-        let link = folder.join("objects/pack").join(name);
-        fs::hard_link(pack, &link).or_else(|_| fs::copy(pack, &link).map(drop))?;
-    }
+    link_packs(packs, folder)?;
     if shallow.exists() {
         fs::copy(shallow, folder.join("shallow"))?;
     }
@@ -211,4 +208,13 @@ fn add_remote(folder: &Path, url: &Url, packs: &[PathBuf], shallow: &Path) -> io
         "[remote \"origin\"]\n\turl = \"{url}\"\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[lfs]\n\tfetchexclude = *\n"
     );
     fs::write(folder.join("config"), fs::read_to_string(folder.join("config"))? + &settings)
+}
+
+/// Gives `clone` those of the cache's `packs` that it lacks.
+pub(super) fn link_packs(packs: &[PathBuf], clone: &Path) -> io::Result<()> {
+    let links = packs.iter().filter_map(|pack| Some((pack, clone.join("objects/pack").join(pack.file_name()?))));
+    for (pack, link) in links.filter(|(_, link)| !link.exists()) {
+        fs::hard_link(pack, &link).or_else(|_| disk::copy(File::open(pack)?, &link))?;
+    }
+    Ok(())
 }

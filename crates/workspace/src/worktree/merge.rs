@@ -132,7 +132,7 @@ impl Plan {
     ) -> Result<(String, String)> {
         let conflict = |files| {
             format!(
-                "it conflicts with {target} in {}; resume the run to have it rebase, or use `git merge`",
+                "it conflicts with {target} in {}; sync the run to have its agent resolve that, or use `git merge`",
                 named(files)
             )
         };

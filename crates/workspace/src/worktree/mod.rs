@@ -42,6 +42,7 @@ mod save;
 mod sent;
 mod settings;
 mod snapshot;
+mod sync;
 mod target;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
@@ -64,7 +65,7 @@ pub use push::{Branches, Pusher, not_pushed};
 use record::{Folder, Locked, Record};
 pub use references::{BREAK, without_references};
 pub use rewind::Heads;
-pub use save::Saved;
+pub use save::{Saved, Written};
 
 use crate::process::Lease;
 

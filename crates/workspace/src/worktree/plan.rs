@@ -114,7 +114,8 @@ impl Plan {
         self.branch_off(git, run, at).with_own_clone(git)
     }
 
-    fn branch_off(&self, git: &Git, run: RunId, at: Option<&str>) -> Self {
+    /// Likewise for a run that shares this one's clone, if it has one.
+    pub fn branch_off(&self, git: &Git, run: RunId, at: Option<&str>) -> Self {
         let start = at.unwrap_or(&self.start).to_owned();
         let source = if self.git_dir().exists() { Some(self.run) } else { self.source };
         let (path, branch, start_files) =
@@ -127,9 +128,13 @@ impl Plan {
         Self(WorktreePlan { start: head, start_files: Some(tree), ..self.0 })
     }
 
-    /// The plan with the base that the run has now, which moves on when it is resumed after a merge.
+    /// The plan with the base that the run has now. That moves on to a commit of the user's when it is resumed after a
+    /// merge, or is from a URL and is synced.
     pub fn as_of(&self, shown: Option<&api::Worktree>) -> Self {
-        Self(WorktreePlan { base_sha: shown.map_or(&self.base_sha, |shown| &shown.base_sha).clone(), ..self.0.clone() })
+        match shown.filter(|shown| shown.base_sha != self.base_sha) {
+            Some(shown) => Self(WorktreePlan { base_sha: shown.base_sha.clone(), users_base: None, ..self.0.clone() }),
+            None => self.clone(),
+        }
     }
 
     /// The latest commit before its work that is the user's. A child's base may be its parent's work.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use journal::{Checkpoint, Digest};
+use journal::{Checkpoint, Checkpoints, Digest};
 
 use super::git::named;
 use super::history::Commit;
@@ -11,6 +11,21 @@ use super::snapshot::Snapshot;
 use super::trees::Merge;
 use super::{Files, Plan, Result, Worktree, disk, ignored, message, nested, unfinished};
 use crate::checkpoints::Recorder;
+
+/// The files that agents have written with their tools, from the top of the folder.
+#[derive(Default)]
+pub struct Written {
+    pub files: Vec<PathBuf>,
+    /// Those in which they have written conflict markers themselves.
+    pub with_markers: Vec<PathBuf>,
+}
+
+impl Written {
+    pub fn add(&mut self, run: &Checkpoints) {
+        self.files.extend(run.written.iter().map(PathBuf::from));
+        self.with_markers.extend(run.with_markers.iter().map(PathBuf::from));
+    }
+}
 
 #[derive(Debug)]
 pub struct Saved {
@@ -38,9 +53,8 @@ impl Plan {
 }
 
 impl Worktree {
-    /// `written` lists the files that the agent has written with its tools. None of the run's commands may be running. It
-    /// may go on afterwards, and save again.
-    pub async fn save(&self, written: &[PathBuf]) -> Result<Saved> {
+    /// None of the run's commands may be running. It may go on afterwards, and save again.
+    pub async fn save(&self, written: &Written) -> Result<Saved> {
         let Self { git, plan, .. } = self;
         let mut lock = plan.lock(git).await?;
         plan.require_users_repository()?;
@@ -49,8 +63,8 @@ impl Worktree {
         if snapshot.lacks_index {
             disk::remove([plan.git_dir().join("index")]).await?;
         }
-        lock.record.ignored = ignored::record(plan, &snapshot, written).await?;
-        let committed = match unfinished::find(git, plan, &snapshot, written, &mut lock.record).await? {
+        lock.record.ignored = ignored::record(plan, &snapshot, &written.files).await?;
+        let committed = match unfinished::find(git, plan, &snapshot, &written.with_markers, &mut lock.record).await? {
             None => self.commit(&snapshot, &lock.record).await?,
             Some(unfinished) => Err(unfinished),
         };

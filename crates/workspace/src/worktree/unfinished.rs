@@ -14,12 +14,12 @@ const MARKER: &str = "^(<{7,}|>{7,}) ";
 const RESOLUTIONS: [&str; 5] = ["commit (merge)", "commit (cherry-pick)", "commit: Revert", "rebase (continue)", "am:"];
 const MAX_SEARCHED_FILES: usize = 1000;
 
-/// Says what is unfinished, with the files that it concerns. `written` are those that the agent wrote with its tools.
+/// Says what is unfinished, with the files that it concerns. The markers in `intended` are the agent's own.
 pub async fn find(
     git: &Git,
     plan: &Plan,
     snapshot: &Snapshot,
-    written: &[PathBuf],
+    intended: &[PathBuf],
     record: &mut Record,
 ) -> Result<Option<String>> {
     let mut conflicts = Conflicts::of(&plan.worktree(git, &plan.path)).await?;
@@ -27,7 +27,7 @@ pub async fn find(
     let known = conflicts.open.keys().chain(&conflicts.closed);
     record.conflicted = known.filter_map(|path| path.to_str()).map(str::to_owned).collect();
     let mut files = conflicts.untouched(snapshot).await?;
-    files.extend(conflicts.still_marked(git, plan, snapshot, written).await?);
+    files.extend(conflicts.still_marked(git, plan, snapshot, intended).await?);
     let is_rebasing = ["rebase-merge", "rebase-apply"].iter().any(|name| plan.git_dir().join(name).exists());
     Ok(match (is_rebasing, files.is_empty()) {
         (true, true) => Some("a rebase is unfinished".into()),
@@ -86,7 +86,7 @@ impl Conflicts {
         git: &Git,
         plan: &Plan,
         Snapshot { repo, tree, .. }: &Snapshot,
-        written: &[PathBuf],
+        intended: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
         // The files with more or fewer markers than `base` has in them.
         let changed = |base: &str, filter: &str| {
@@ -102,7 +102,7 @@ impl Conflicts {
         let mut files = marked(repo, tree, &changed(&base, "--diff-filter=AM").await?).await?;
         let (modified, were_marked) = (changed(&base, "--diff-filter=M").await?, marked(repo, &base, &files).await?);
         let is_newly_marked =
-            |file: &PathBuf| modified.contains(file) && !were_marked.contains(file) && !written.contains(file);
+            |file: &PathBuf| modified.contains(file) && !were_marked.contains(file) && !intended.contains(file);
         files.retain(|file| self.open.contains_key(file) || self.closed.contains(file) || is_newly_marked(file));
         Ok(files)
     }

@@ -16,17 +16,29 @@ const EXACT = /** @type {const} */ (['background', 'phase', 'outcome', 'agent', 
 const PHASES = ['running', 'waiting', 'queued'];
 const OUTCOMES = ['completed', 'error', 'cancelled', 'turn_limit', 'budget_limit', 'timeout', 'queue_timeout', 'lost'];
 
+/** In the search box, a word such as `ticket=A-12` asks for metadata. @param {URLSearchParams} query */
+function searched(query) {
+  const all = (query.get('q') ?? '').split(/\s+/).filter(Boolean);
+  const isPair = (/** @type {string} */ word) => /^[^=,]+=[^,]+$/.test(word);
+  return { words: all.filter((word) => !isPair(word)).map((word) => word.toLowerCase()), pairs: all.filter(isPair) };
+}
+
+/** @param {Run} run */
+const metadataOf = ({ metadata }) =>
+  Object.entries(metadata ?? {}).flatMap(([key, value]) => (typeof value === 'object' ? [] : `${key}=${value}`));
+
 /**
  * The test that a run must pass, if any filter is set.
  * @param {URLSearchParams} query
  * @returns {((run: Run) => boolean) | undefined}
  */
 export function wanted(query) {
-  const words = (query.get('q') ?? '').toLowerCase().split(/\s+/).filter(Boolean);
+  const { words, pairs } = searched(query);
   const exact = EXACT.filter((name) => query.get(name));
-  if (!words.length && !exact.length) return undefined;
+  if (!words.length && !pairs.length && !exact.length) return undefined;
   return (run) => {
     if (exact.some((name) => String(run[name]) !== query.get(name))) return false;
+    if (!pairs.every((pair) => metadataOf(run).includes(pair))) return false;
     const text = `${run.description} @${run.handle ?? ''} @${run.alias ?? ''} ${run.agent} ${run.id}`.toLowerCase();
     return words.every((word) => text.includes(word));
   };
@@ -93,8 +105,9 @@ export function olderRuns(signal) {
   let cursor;
   async function readOn() {
     const { query } = route();
-    const params = Object.fromEntries(['q', ...EXACT].map((name) => [name, query.get(name)]));
-    const next = await loadOlder({ ...params, all: !params.scope, cursor });
+    const params = Object.fromEntries(EXACT.map((name) => [name, query.get(name)]));
+    const { words, pairs } = searched(query);
+    const next = await loadOlder({ ...params, q: words.join(' '), metadata: pairs.join(), all: !params.scope, cursor });
     if (filters === String(query)) cursor = next;
     redraw();
   }

@@ -55,7 +55,7 @@ export function approval(runId, call) {
     if (box instanceof HTMLElement) box.focus({ preventScroll: true });
   }
 
-  /** @param {{ allow: boolean, remember?: boolean }} answer */
+  /** @param {{ allow: boolean, remember?: boolean, remember_prefix?: string }} answer */
   const send = (answer) =>
     action((element) => {
       const reason = answer.allow ? '' : element.closest('form').reason.value;
@@ -73,6 +73,12 @@ export function approval(runId, call) {
         autocomplete: 'off',
       }),
       h('button', 'Deny'),
+      call.prefix &&
+        h(
+          'button.prefix',
+          { type: 'button', disabled, onclick: send({ allow: true, remember_prefix: call.prefix }) },
+          `Always allow ${spelledOut(call.prefix)} …`,
+        ),
       h('button', { type: 'button', disabled, onclick: send({ allow: true, remember: true }) }, always),
       h('button.primary', { type: 'button', disabled, onclick: send({ allow: true }) }, 'Approve'),
     );

@@ -47,6 +47,7 @@ export function diffTab(first, signal) {
       const buttons = worktree
         ? [
             h('button', { disabled, onclick: () => askToDiscard(run) }, 'Discard'),
+            run.kind === 'agent' && h('button', { disabled, onclick: () => askToSync(run) }, 'Sync…'),
             h('button', { disabled, onclick: () => askToPublish(run) }, 'Publish…'),
             !run.repo && merging(run, disabled),
           ]
@@ -86,6 +87,18 @@ function askToDiscard(run) {
     await act(`/runs/${run.id}/discard`);
   }
   ask({ title: 'Discard the changes?', body, verb: 'Delete the branch', submit });
+}
+
+/** @param {Run} run */
+function askToSync({ id, worktree }) {
+  const preset = (/** @type {HTMLInputElement} */ input) => (input.defaultValue = worktree?.target ?? '');
+  const body = [
+    h('p.muted', 'This merges a branch into the run’s own, and resumes its agent to resolve the conflicts.'),
+    field('Branch', h('input.mono', { name: 'into', required: true, mounted: preset })),
+  ];
+  /** @param {FormData} form */
+  const submit = (form) => act(`/runs/${id}/sync`, { into: String(form.get('into')).trim() });
+  ask({ title: 'Bring it up to date', body, verb: 'Sync', submit });
 }
 
 /** @type {() => (run: Run, disabled: boolean) => Child} */

@@ -16,6 +16,7 @@ use crate::cli::{Globals, events, examples, fleet, review};
 #[command(after_help = examples(&[
     "subagentd approve",
     "subagentd approve fix",
+    "subagentd approve fix --remember-prefix \"npm test\"",
     "subagentd approve fix --deny --reason \"Use the staging database\"",
 ]))]
 pub struct Approve {
@@ -32,6 +33,9 @@ pub struct Approve {
     /// Allow this tool, or the hosts that the call asks for, for the rest of the run
     #[arg(long, alias = "always", requires = "run", conflicts_with = "deny")]
     remember: bool,
+    /// Allow the simple commands that begin with these words for the rest of the run
+    #[arg(long, value_name = "WORDS", requires = "run", conflicts_with_all = ["deny", "remember", "all"])]
+    remember_prefix: Option<String>,
     /// Answer every call that waits now
     #[arg(long, requires = "run", conflicts_with = "call")]
     all: bool,
@@ -58,6 +62,7 @@ impl Approve {
                 allow: !self.deny,
                 reason: self.reason.clone(),
                 remember: Some(self.remember),
+                remember_prefix: self.remember_prefix.clone(),
                 idempotency_key: None,
             };
             let answered = found.client.call::<ApproveCall>(&approve).await?;

@@ -18,6 +18,7 @@ pub mod run;
 pub mod schedule;
 pub mod show;
 pub mod start;
+pub mod sync;
 pub mod team;
 pub mod token;
 pub mod undo;

@@ -44,6 +44,9 @@ pub struct Ps {
     /// Only the runs that this schedule started
     #[arg(long)]
     schedule: Option<String>,
+    /// Only runs whose metadata has this value; repeat it for several
+    #[arg(long, value_name = "KEY=VALUE")]
+    metadata: Vec<String>,
     /// Only runs in the current folder or below it
     #[arg(long)]
     here: bool,
@@ -70,6 +73,7 @@ impl Ps {
             schedule: self.schedule,
             cwd: self.here.then(input::cwd).transpose()?,
             q: (!self.words.is_empty()).then(|| self.words.join(" ")),
+            metadata: (!self.metadata.is_empty()).then_some(self.metadata),
             nested: self.all.then_some(true),
             ..RunQuery::default()
         };

@@ -17,7 +17,7 @@ use super::Planner;
 use super::origin::Origin;
 use super::parameters::narrowing_of;
 use crate::service::caller::Principal;
-use crate::service::{names_a_model, quoted};
+use crate::service::{invalid, names_a_model, quoted};
 
 /// Where a run differs from what was asked for.
 pub(super) struct Notes {
@@ -82,11 +82,19 @@ impl Planner {
         definition: &Definition,
         spawn: &Spawn,
         (run, cwd): (RunId, &Path),
-        parent: Option<&State>,
+        (origin, parent): (&Origin, Option<&State>),
         notes: &mut Notes,
     ) -> Result<Option<WorktreePlan>> {
         let isolation = definition.isolation.or(spawn.isolation).unwrap_or(Isolation::Off);
         notes.requested.isolation = spawn.isolation.filter(|asked| *asked != isolation);
+        if let Origin::StepFrom { files, .. } = origin {
+            return match isolation {
+                Isolation::Worktree => {
+                    Ok(Some(Plan::from(&**files).here(&self.git).branch_off(&self.git, run, None).0))
+                }
+                Isolation::Off => Err(invalid("`from` needs a worktree, and the step's agent has `isolation: off`")),
+            };
+        }
         if isolation == Isolation::Off {
             if notes.requested.isolation.is_some() {
                 notes.warnings.push("the agent has `isolation: off`, so it works in the shared checkout".into());

@@ -35,8 +35,6 @@ impl Planner {
             context_window: model.context_window(),
             unpriced: !model.has_price(),
             under_cost_limit: false,
-            is_kept_to_cwd: source.setup.is_kept_to_cwd
-                || source.head.repo.is_none() && principal.is_kept_to(source.head.cwd.as_ref()),
             ..self.setup_of_fork(source, id)?
         };
         let RunHead { owner, scope, repo, metadata, site, cwd, thinking, service_tier, .. } =

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use api::RunHead;
-use journal::State;
 use journal::definition::Definition;
+use journal::{State, WorktreePlan};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -22,6 +22,11 @@ pub(in crate::service) enum Origin {
     Parent {
         call_id: String,
         background: Option<bool>,
+    },
+    /// A workflow's step that starts from the `files` of another.
+    StepFrom {
+        call_id: String,
+        files: Box<WorktreePlan>,
     },
     /// A team's hosted leader or teammate. A `persona` replaces the agent's system prompt.
     Team {
@@ -66,6 +71,10 @@ impl Origin {
             Self::Team { .. } => (true, None),
             Self::Client { background } => (*background, None),
             Self::ClientTool { background, asked } => (*background, *asked),
+            Self::StepFrom { call_id, .. } => {
+                head.parent_call_id = Some(call_id.clone());
+                (definition.run_in_background.unwrap_or_default(), None)
+            }
             Self::Parent { call_id, background } => {
                 head.parent_call_id = Some(call_id.clone());
                 (definition.run_in_background.or(*background).unwrap_or_default(), *background)

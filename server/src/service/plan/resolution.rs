@@ -65,7 +65,7 @@ impl Planner {
 
         let own_worktree = match fetched {
             Some(plan) => Some(plan.0),
-            None => self.choose_worktree(&definition, &spawn, (id, &cwd), parent_agent, &mut notes)?,
+            None => self.choose_worktree(&definition, &spawn, (id, &cwd), (origin, parent_agent), &mut notes)?,
         };
         let source = Source::new(own_worktree, parent.and_then(|parent| parent.setup.source.worktree().cloned()));
         let remotes = choose_remotes(principal, &cwd, spawn.repo.as_ref(), parent);

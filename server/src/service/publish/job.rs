@@ -102,7 +102,7 @@ impl Job {
         {
             return Err(Code::PublishConflict.because(format!(
                 "the branch {branch} of {url} has the commit {theirs}, which is not the run's and which its work lacks; \
-                 publish to another branch, or merge that commit into the run's"
+                 publish to another branch, or merge that commit into the run's, as a sync does for a run from a URL"
             )));
         }
         Ok(Push { url: url.to_string(), branch: branch.clone(), commit: commit.clone(), onto })

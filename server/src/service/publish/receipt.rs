@@ -94,7 +94,7 @@ fn approvals(journal: &[Record]) -> Vec<String> {
     for (at, record) in journal.iter().enumerate() {
         match &record.step {
             Step::Asked { call, .. } if call.kind == PendingKind::Approval => asked.push(call),
-            Step::Answered { call_id, remember }
+            Step::Answered { call_id, remember, prefix }
                 if let Some(found) = asked.iter().position(|it| it.call_id == *call_id) =>
             {
                 let decision = match journal.get(at + 1).map(|next| &next.step) {
@@ -102,6 +102,7 @@ fn approvals(journal: &[Record]) -> Vec<String> {
                         "denied"
                     }
                     _ if *remember => "allowed from then on",
+                    _ if prefix.is_some() => "allowed, with later commands that begin alike",
                     _ => "allowed",
                 };
                 let call = asked.swap_remove(found);

@@ -10,6 +10,7 @@ mod result;
 mod resume;
 mod retire;
 mod spawn;
+mod sync;
 mod transcript;
 mod worktree;
 

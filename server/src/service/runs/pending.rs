@@ -1,19 +1,27 @@
 //! Answering the calls that wait for the client.
 
 use api::operations::{AnswerCall, ApproveCall, Operation};
-use api::{Approve, ClientResult, Code, PendingKind, Result, Run};
+use api::{Approve, ClientResult, Code, PendingCall, PendingKind, Result, Run};
+use journal::definition::access::command::{MAX_PREFIX_BYTES, has_prefix};
+use journal::definition::access::command_of;
 use journal::message::ToolOutput;
 use journal::{Mail, Verdict};
 
 use super::control::Control;
-use crate::service::{Caller, Handle, quoted};
+use crate::service::{Caller, Handle, invalid, quoted};
 use crate::store::Stored;
 
 impl Handle<ApproveCall> for Control {
     async fn handle(&self, caller: &Caller, approve: Approve) -> Result<Run> {
-        let Approve { run, call_id, allow, reason, remember, idempotency_key } = approve;
+        let Approve { run, call_id, allow, reason, remember, remember_prefix: prefix, idempotency_key } = approve;
+        let remember = remember.unwrap_or_default();
+        if prefix.as_ref().is_some_and(|prefix| remember || prefix.len() > MAX_PREFIX_BYTES) {
+            return Err(invalid(format!(
+                "`remember_prefix` takes the place of `remember`, and at most {MAX_PREFIX_BYTES} bytes"
+            )));
+        }
         let verdict = match (allow, reason) {
-            (true, _) => Verdict::Allow { remember: remember.unwrap_or_default() },
+            (true, _) => Verdict::Allow { remember, prefix },
             (false, None) => result("This call was not run: the user denied it.".into(), true),
             (false, Some(reason)) => {
                 result(format!("This call was not run: the user denied it. Reason: {reason}"), true)
@@ -46,6 +54,17 @@ fn result(mut text: String, is_error: bool) -> Verdict {
     Verdict::Result(ToolOutput { is_error, ..ToolOutput::ok(text) })
 }
 
+/// A prefix that would not let this very call through is a mistake.
+fn require_prefix(call: &PendingCall, prefix: &str) -> Result<()> {
+    match command_of(&call.tool, &call.args).is_some_and(|command| has_prefix(command, prefix)) {
+        true => Ok(()),
+        false => Err(invalid(
+            "`remember_prefix` must be the first words of the call's command, and that must have no list, pipe, \
+             redirection, substitution or variable",
+        )),
+    }
+}
+
 impl Control {
     async fn answer(
         &self,
@@ -72,6 +91,9 @@ impl Control {
                 );
                 return Err(Code::NotPending.because(detail));
             };
+            if let Mail::Answer { verdict: Verdict::Allow { prefix: Some(prefix), .. }, .. } = &mail {
+                require_prefix(&pending[at], prefix)?;
+            }
             match self.store.post(&stored, &mail, once.into(), &()).await? {
                 Stored::Done(()) => {
                     stored.run.status.pending_calls.remove(at);

@@ -54,7 +54,7 @@ async fn a_write_with_a_stale_epoch_changes_nothing() {
 async fn a_letter_or_an_end_that_rests_on_a_stale_read_is_refused() {
     let harness = Harness::start().await;
     let run = harness.create(None).await;
-    let answer = || Mail::Answer { call_id: "call".into(), verdict: Verdict::Allow { remember: false } };
+    let answer = || Mail::Answer { call_id: "call".into(), verdict: Verdict::Allow { remember: false, prefix: None } };
 
     let mut as_queued = run.clone();
     as_queued.run.status.phase = Phase::Queued;

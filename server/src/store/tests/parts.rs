@@ -31,7 +31,7 @@ async fn every_write(harness: &Harness) -> Vec<Value> {
     let terms = Terms { once: Some(Once::tool_call(id, run.epoch, "call")), revision: Some(revision) };
     assert!(is_done(store.revise(terms, &()).await.unwrap()));
 
-    let answer = Mail::Answer { call_id: "call".into(), verdict: Verdict::Allow { remember: false } };
+    let answer = Mail::Answer { call_id: "call".into(), verdict: Verdict::Allow { remember: false, prefix: None } };
     for mail in [answer, Mail::steer("Hurry", false)] {
         assert!(is_done(store.post(&harness.reread(&run).await, &mail, Terms::default(), &()).await.unwrap()));
     }

@@ -1,7 +1,6 @@
 //! A host that keeps one run's journal and inbox in memory, and suffers a mishap at some of its commits.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ use uuid::Uuid;
 use workspace::process::Lease;
 use workspace::sandbox::Sandbox;
 use workspace::tools::{Workspace, WorkspaceOptions};
-use workspace::worktree::Git;
+use workspace::worktree::{Git, Written};
 
 use crate::agent_loop::{self, Acted, Equipment, Settings};
 use crate::definition::parse_inline;
@@ -128,7 +127,9 @@ impl World {
     pub fn reply(&self) {
         for call in self.state().status.pending_calls {
             let verdict = match call.kind {
-                PendingKind::Approval if call.call_id.ends_with('1') => Verdict::Allow { remember: false },
+                PendingKind::Approval if call.call_id.ends_with('1') => {
+                    Verdict::Allow { remember: false, prefix: None }
+                }
                 _ => Verdict::Result(ToolOutput::ok("from the client")),
             };
             self.post(Mail::Answer { call_id: call.call_id, verdict });
@@ -293,7 +294,7 @@ impl agent_loop::Host for World {
         Ok(Acted::Delegated { child, background: call.args.contains_key("run_in_background") })
     }
 
-    async fn written_paths(&self) -> Result<Vec<PathBuf>, String> {
+    async fn written(&self) -> Result<Written, String> {
         Err("this run has no worktree".into())
     }
 

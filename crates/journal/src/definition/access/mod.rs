@@ -1,6 +1,6 @@
 //! What an agent may call, and what needs approval first.
 
-mod command;
+pub mod command;
 mod inherit;
 pub mod names;
 mod paths;
@@ -16,6 +16,11 @@ use self::rules::Verdict;
 use super::{DEFAULT_AGENT, Definition};
 use crate::args::Args;
 use crate::tool::Tool;
+
+/// The command of a call, if it is one of `bash`.
+pub fn command_of<'a>(tool: &str, args: &'a Object) -> Option<&'a str> {
+    Args(args).get("command")?.as_str().filter(|_| tool == Tool::Bash.name())
+}
 
 impl Definition {
     /// Whether this call must wait for approval. It is true for a call that is [denied](Self::denies), too.
@@ -109,7 +114,7 @@ impl Definition {
         let arg = |name| Args(args).get(name)?.as_str();
         match Tool::from_name(tool) {
             Some(Tool::Bash) => {
-                let script = arg("command").unwrap_or_default().trim_matches([' ', '\t', '\n']);
+                let script = arg("command").unwrap_or_default().trim_matches(command::BLANKS);
                 self.strictest(|rules| rules.judge_command(script))
             }
             Some(tool) if !tool.is_basic() => {

@@ -9,7 +9,7 @@ use api::{Code, FileStatus, RunId, SandboxMode};
 use futures_util::future::join_all;
 use tempfile::TempDir;
 
-use super::{Git, MergeOptions, Plan, Saved, Worktree, record};
+use super::{Git, MergeOptions, Plan, Saved, Worktree, Written, record};
 use crate::process::{Command, Lease, SharedSandbox};
 use crate::sandbox::{Policy, Sandbox, Settings};
 
@@ -92,7 +92,7 @@ impl Project {
     }
 
     async fn end(&self, worktree: &Worktree) -> Saved {
-        let saved = worktree.save(&[]).await.unwrap();
+        let saved = worktree.save(&Written::default()).await.unwrap();
         assert_eq!(saved.left_out, None);
         worktree.plan.close(&self.git, u32::MAX).await.unwrap();
         self.git.trim_folders().await.unwrap();
@@ -206,10 +206,10 @@ async fn an_agent_can_commit_but_can_change_nothing_of_the_users() {
     );
     project.agent(&worktree, &forbidden).await;
     let own = project.agent(&worktree, "echo one > a; git commit -qam Mine; git rev-parse HEAD").await;
-    assert_eq!(worktree.save(&[]).await.unwrap().head_sha, own);
+    assert_eq!(worktree.save(&Written::default()).await.unwrap().head_sha, own);
 
     project.agent(&worktree, "echo two > b").await;
-    worktree.save(&[]).await.unwrap();
+    worktree.save(&Written::default()).await.unwrap();
     assert_eq!(
         project.agent(&worktree, "git status --porcelain; git log -2 --format='%an %s'").await,
         "Configured Add b\ntest Mine"
@@ -255,7 +255,7 @@ async fn the_files_of_nested_repositories_are_saved_and_their_own_history_keeps_
     assert_eq!([project.show(&plan, "x/y/f").await, project.show(&plan, "copy/a").await], ["deep", "edit"]);
     let worktree = project.start().await;
     project.agent(&worktree, "mkdir sub/.git; echo new > sub/f").await;
-    assert_eq!(worktree.save(&[]).await.unwrap().left_out, None);
+    assert_eq!(worktree.save(&Written::default()).await.unwrap().left_out, None);
 
     let commit = "git init -q x; echo f > x/f; git -C x add f; git -C x commit -qm Inner";
     for script in [
@@ -267,7 +267,7 @@ async fn the_files_of_nested_repositories_are_saved_and_their_own_history_keeps_
         let worktree = project.start().await;
         project.unconfined_agent(&worktree, &script).await;
         for _ in 0..2 {
-            let saved = project.open(&worktree.plan, 1, None).await.save(&[]).await.unwrap();
+            let saved = project.open(&worktree.plan, 1, None).await.save(&Written::default()).await.unwrap();
             assert!(saved.left_out.is_some_and(|why| why.contains("repository of its own")), "{script}");
         }
     }
@@ -339,7 +339,7 @@ async fn a_deleted_repository_fails_the_save_and_is_not_brought_back() {
     let worktree = project.start().await;
     project.agent(&worktree, "echo one > a").await;
     fs::remove_dir_all(&project.root).unwrap();
-    assert!(worktree.save(&[]).await.unwrap_err().contains("is gone"));
+    assert!(worktree.save(&Written::default()).await.unwrap_err().contains("is gone"));
     assert_eq!(project.diff(&worktree.plan, Some(&[])).await.unwrap().files[0].path, "a");
     assert_eq!(fs::read_to_string(worktree.plan.path.join("a")).unwrap(), "one\n");
     assert_eq!(worktree.plan.discard(&project.git, 1).await, Ok(None));

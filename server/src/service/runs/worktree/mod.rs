@@ -4,13 +4,11 @@ mod pack;
 mod rewind;
 mod sweep;
 
-use std::path::PathBuf;
-
 use api::operations::{DiscardRun, MergeRun};
 use api::{Code, Commit, Diff, IncidentKind, Merge, Phase, Result, Run, RunHead, RunRef};
 use journal::{Checkpoints, Record, Step};
 use workspace::process::Lease;
-use workspace::worktree::{Git, MergeOptions, Merged, Plan, Saved, Turn, Worktree};
+use workspace::worktree::{Git, MergeOptions, Merged, Plan, Saved, Turn, Worktree, Written};
 
 use super::to_the_end;
 use crate::home::Home;
@@ -117,19 +115,19 @@ impl Worktrees {
     pub(super) async fn diff(&self, stored: StoredRun) -> Result<Diff> {
         let Work { stored, plan, shown, is_kept } = self.work(stored).await?;
         let is_in_folder = stored.run.status.phase != Phase::Terminal || is_kept;
-        let written = if is_in_folder { Some(self.written_paths(&stored.run.head).await?) } else { None };
+        let written = if is_in_folder { Some(self.written(&stored.run.head).await?.files) } else { None };
         plan.diff(&self.git, &shown, written.as_deref()).await
     }
 
     /// The files that a run and those in its folder have written with their tools, from the top of that folder.
-    pub async fn written_paths(&self, run: &RunHead) -> Result<Vec<PathBuf>> {
-        let (root, mut paths) = (self.store.setup(run.id).await?.source.root(run), Vec::new());
+    pub async fn written(&self, run: &RunHead) -> Result<Written> {
+        let (root, mut written) = (self.store.setup(run.id).await?.source.root(run), Written::default());
         for StoredRun { run, .. } in self.store.tree(run).await? {
             let apply = |it: &mut Checkpoints, record: &Record| it.apply(&record.step);
             let found = self.store.fold_if_in(&root, &run.head, Checkpoints::default(), apply).await?;
-            paths.extend(found.iter().flat_map(|it| it.written.iter()).map(PathBuf::from));
+            found.iter().for_each(|it| written.add(it));
         }
-        Ok(paths)
+        Ok(written)
     }
 
     /// Brings a worktree that started from a URL to this node, with its checkpoints.
@@ -235,7 +233,7 @@ impl Worktrees {
 
     async fn save(&self, Work { stored, plan, shown, .. }: &Work) -> Result<Saved> {
         let (Run { head, status }, git) = (&stored.run, &self.git_for(stored));
-        let written = self.written_paths(head).await?;
+        let written = self.written(head).await?;
         let save = async {
             let head = shown.head_sha.as_deref();
             let worktree = Worktree::open(git, plan, status.invocation, head, Lease::forever()).await?;
