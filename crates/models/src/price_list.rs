@@ -5,6 +5,7 @@
 
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use genai_prices::Calculator;
@@ -23,6 +24,7 @@ pub(super) struct PriceLists {
     addresses: Vec<String>,
     /// `None` until it is first needed.
     fetched: Mutex<Option<Option<Arc<Calculator>>>>,
+    edition: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -52,11 +54,17 @@ impl PriceLists {
             sellers: vendors.filter_map(|vendor| vendor.seller.as_deref()).collect(),
             addresses: gateways().filter_map(|provider| provider.hosted_address()).map(str::to_owned).collect(),
             fetched: Mutex::default(),
+            edition: AtomicU64::new(1),
         }
     }
 
     pub fn file(&self) -> Option<&PathBuf> {
         self.file.as_ref()
+    }
+
+    /// Starts at 1, and rises with each fetched list.
+    pub fn edition(&self) -> u64 {
+        self.edition.load(SeqCst)
     }
 
     /// The newest first. The built-in one is opened only when it is looked into.
@@ -78,6 +86,7 @@ impl PriceLists {
         }
         let mut fetched = self.fetched();
         *fetched = (fetched.is_some() || stored.is_err()).then(|| Some(Arc::new(list)));
+        self.edition.fetch_add(1, SeqCst);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! One model at one provider, with all that is configured and known about it.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -30,7 +31,9 @@ struct Inner {
     /// Whose quirks to expect.
     vendor: Option<&'static Vendor>,
     lists: Arc<PriceLists>,
-    listing: OnceLock<Option<Listing>>,
+    listing: OnceLock<Listing>,
+    /// The latest edition of the lists that it was looked for in, or 0.
+    sought_in: AtomicU64,
     /// What a token cost on average in the latest call that came with a bill.
     billed_rate: Mutex<Option<f64>>,
 }
@@ -40,7 +43,8 @@ impl Model {
         let profile = profile_at(&provider, name, &config);
         let id = format!("{}/{name}", provider.name);
         let (vendor, listing) = (provider.vendor.or_else(|| Vendor::of_model(name)), OnceLock::new());
-        Self(Arc::new(Inner { id, provider, config, profile, vendor, lists, listing, billed_rate: Mutex::default() }))
+        let (sought_in, billed_rate) = Default::default();
+        Self(Arc::new(Inner { id, provider, config, profile, vendor, lists, listing, sought_in, billed_rate }))
     }
 
     /// `provider/id`.
@@ -212,8 +216,18 @@ impl Model {
         *self.0.billed_rate.lock().unwrap_or_else(PoisonError::into_inner) = Some(cost / usage.context().max(1) as f64);
     }
 
+    /// A model that was missing is looked for in each new list. A node may take over a run before its first fetch, and an
+    /// unknown cost would spend the run's budget.
     fn listing(&self) -> Option<&Listing> {
-        self.0.listing.get_or_init(|| Listing::find(&self.0.lists, self.provider(), self.name())).as_ref()
+        let Inner { lists, listing, sought_in, .. } = &*self.0;
+        let edition = lists.edition();
+        if listing.get().is_none() && sought_in.load(SeqCst) < edition {
+            if let Some(found) = Listing::find(lists, self.provider(), self.name()) {
+                listing.get_or_init(|| found);
+            }
+            sought_in.store(edition, SeqCst);
+        }
+        listing.get()
     }
 }
 

@@ -231,3 +231,19 @@ fn a_key_has_one_source() {
         assert!(problem.contains(named), "{problem}");
     }
 }
+
+#[test]
+fn a_model_in_use_gets_its_price_from_the_first_list_that_has_one() {
+    let catalog = catalog(json!({}), &[("OPENAI_API_KEY", KEY)]).unwrap();
+    let list = |rate: u32| {
+        let models = json!([{ "id": "nova", "match": { "equals": "nova" }, "prices": { "input_mtok": rate } }]);
+        json!([{ "id": "openai", "name": "OpenAI", "api_pattern": "x", "models": models }]).to_string().into_bytes()
+    };
+    let model = catalog.resolve("openai/nova").unwrap();
+    assert!(!model.has_price());
+    for rate in [3, 5] {
+        catalog.lists().replace(list(rate)).unwrap();
+        assert_eq!(model.price().map(|price| price.input), Some(3.0));
+    }
+    assert!(catalog.lists().replace(b"[]".into()).is_err());
+}
