@@ -13,6 +13,7 @@ import {
   TcpProxy,
   times,
 } from '../support/index.mjs';
+import { startRemote } from './remote.mjs';
 
 /** @import { Dice } from './random.mjs' */
 
@@ -40,18 +41,19 @@ export async function startCluster(modelUrl) {
   const database = await postgres.createDatabase();
   const cwd = scratch({ ...LEAD, log: '', note: 'Something to read.' });
   const checkpoints = scratch({}, '/var/tmp');
+  const remote = await startRemote();
+  const config = { ...configFor(modelUrl), remotes: { work: remote.settings } };
   const nodes = await times(3, async () => {
     const proxy = await TcpProxy.start(postgres.port);
-    const env = { DATABASE_URL: database.urlThrough(proxy.port) };
-    const server = await Server.prepare({ config: configFor(modelUrl), env });
+    const env = { ...remote.env, DATABASE_URL: database.urlThrough(proxy.port) };
+    const server = await Server.prepare({ config, env });
     // The nodes of a site must see the same checkpoints, since any of them may drive or rewind a run.
     fs.symlinkSync(checkpoints, `${server.home}/checkpoints`);
     return { proxy, server: await server.start() };
   });
-  const config = configFor(modelUrl);
   const apart = await Server.prepare({
     config: { ...config, cluster: { ...config.cluster, site: undefined } },
-    env: { DATABASE_URL: database.url },
+    env: { ...remote.env, DATABASE_URL: database.url },
   });
   const over = new AbortController();
   afterTest(() => over.abort());
@@ -62,6 +64,7 @@ export async function startCluster(modelUrl) {
     /** A fourth, which shares no disk with them, and so drives only runs that start from a URL. */
     apart: await apart.start(),
     cwd,
+    remote,
     /** Waits a moment, or throws when the test is over, which ends every loop that is still going. */
     pause: (ms = 25) => delay(ms).then(() => over.signal.throwIfAborted()),
 

@@ -1,8 +1,7 @@
-// Runs that start from a URL for as long as the faults last, and whose files no fault may take back.
+// Runs that start from a URL and are published, for as long as the faults last. No fault may take back their files.
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
 import { APIS, bash, say, times } from '../support/index.mjs';
-import { upstream } from '../support/remotes.mjs';
 import { violations } from './checks.mjs';
 import { isUnanswered } from './cluster.mjs';
 import { Dice } from './random.mjs';
@@ -24,7 +23,16 @@ export async function serveRepository({ prompts, results }) {
   return bash(`echo ${line} >> log; ${dice.chance(30) ? COMMIT : 'true'}; echo added ${line}`);
 }
 
-/** @type {Record<string, (evidence: { lines: string[], results: string[] }) => void>} */
+/**
+ * @typedef {object} Evidence
+ * @property {string[]} lines Those that the run's diff adds.
+ * @property {string[]} results What its commands answered.
+ * @property {string[]} published The lines on the remote's branch.
+ * @property {string[]} pushes The commits to which that branch has been set.
+ * @property {Json[]} pulls The pull requests for that branch.
+ */
+
+/** @type {Record<string, (evidence: Evidence) => void>} */
 const CHECKS = {
   'no edit that the model was told of is lost'({ lines, results }) {
     const told = results.flatMap((text) => /^added (\S+)/.exec(text)?.[1] ?? []);
@@ -37,6 +45,14 @@ const CHECKS = {
   'no edit was made twice, or out of order'({ lines }) {
     assert.deepEqual(lines, [...new Set(lines)].sort());
   },
+
+  'all of it was published'({ lines, published }) {
+    assert.deepEqual(published, lines);
+  },
+
+  'it was published once'({ pushes, pulls }) {
+    assert.deepEqual([pushes.length, pulls.length], [1, 1]);
+  },
 };
 
 /**
@@ -46,7 +62,7 @@ const CHECKS = {
  * @param {number} seed
  */
 export function startRepositories(cluster, seed) {
-  const [{ url }, scope] = [upstream({ log: '' }), 'repositories'];
+  const [{ url, evidenceOf }, scope] = [cluster.remote, 'repositories'];
   let [goesOn, runs] = [true, 0];
 
   /** @type {(dice: Dice, startsApart: boolean) => Promise<string[]>} */
@@ -54,7 +70,9 @@ export function startRepositories(cluster, seed) {
     const name = `${REPOSITORY_MARK}${runs++}`;
     /** @type {(route: string, params: Json) => Promise<Json>} */
     const post = (route, params) => cluster.insist(dice, (server) => server.post(route, { scope, ...params }));
-    const spawn = { scope, prompt: name, idempotency_key: name, repo: { url }, model: `${dice.pick(APIS)}/scripted` };
+    const [model, publication] = [`${dice.pick(APIS)}/scripted`, { branch: name, pull_request: {} }];
+    const publish = dice.chance(50) ? publication : undefined;
+    const spawn = { scope, prompt: name, idempotency_key: name, repo: { url }, model, publish };
     if (startsApart) await cluster.apart.post('/runs', spawn).catch((error) => assert.ok(isUnanswered(error), error));
     let run = await post('/runs', spawn);
     for (;;) {
@@ -64,11 +82,14 @@ export function startRepositories(cluster, seed) {
       if (!run.worktree) return [];
       run = await post(`/runs/${run.id}/resume`, { prompt: 'Go on.', idempotency_key: `${name} ${run.invocation}` });
     }
+    if (!publish) await post(`/runs/${run.id}/publish`, publication);
     const transcript = await cluster.insist(dice, (server) => server.transcript(run));
     const { patch } = await cluster.insist(dice, (server) => server.get(`/runs/${run.id}/diff?scope=${scope}`));
     const results = transcript.filter(({ role }) => role === 'tool').map(({ text }) => text);
     const lines = patch.match(/(?<=^\+)edit-\d+$/gm) ?? [];
-    return violations(CHECKS, { lines, results }).map((problem) => `${name} (${run.id}): ${problem}`);
+    return violations(CHECKS, { lines, results, ...evidenceOf(name) }).map(
+      (problem) => `${name} (${run.id}): ${problem}`,
+    );
   }
 
   const played = times(2, async (number) => {

@@ -172,7 +172,7 @@ export async function trial({ runs, faults, seed }, report) {
   report(`${schedules.firings} scheduled runs`);
   report(`${teams.messages} team messages`);
   report(`${files.merge} merges, ${files.rewind} rewinds`);
-  report(`${repositories.runs} runs from a URL`);
+  report(`${repositories.runs} runs from a URL, each published`);
 
   report(`ends: ${tally(jobs.flatMap(({ ends }) => ends.map(({ outcome }) => outcome)))}`);
   report(
