@@ -9,6 +9,10 @@ use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
 
+/// The first line of the configuration of a repository that a run has made. No run can remove it.
+pub(crate) const MADE_BY_A_RUN: &str =
+    "# A subagentd run made this repository. Remove this line to let later runs reach its remotes.";
+
 /// A checkout or a linked worktree.
 ///
 /// Whoever can write to it chooses where [`git_dir`](Self::git_dir) and [`common_dir`](Self::common_dir) point.
@@ -48,6 +52,10 @@ impl Repository {
 
     /// Like [`Self::containing`], with the reason when there is none.
     pub fn find(folder: &Path) -> Result<Self, NoRepository> {
+        // Each spawn and each checkpoint asks, and the full search takes six calls for each folder on the way up.
+        if !folder.ancestors().any(|root| root.join(".git").exists()) {
+            return Err(NoRepository::Outside);
+        }
         let ceilings = env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
         let ceilings = env::split_paths(&ceilings).filter(|path| path.is_absolute());
         let found = Self::below(&ceilings.filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>(), folder)?;
@@ -139,11 +147,14 @@ fn is_commit_id(text: &str) -> bool {
 }
 
 /// It neither waits on a pipe nor follows a link, which could lead to a secret.
-fn first_line(path: &Path) -> Option<String> {
+pub(crate) fn open_plainly(path: &Path) -> Option<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    rustix::fs::open(path, flags, Mode::empty()).ok().map(File::from)
+}
+
+fn first_line(path: &Path) -> Option<String> {
     let mut buffer = [0; 4096];
-    let length = file.read(&mut buffer).ok()?;
+    let length = open_plainly(path)?.read(&mut buffer).ok()?;
     Some(str::from_utf8(&buffer[..length]).ok()?.lines().next()?.trim().to_owned())
 }
 

@@ -33,7 +33,7 @@ impl Store {
         self.added_bytes.load(Relaxed) > self.max_bytes / 8
     }
 
-    /// Keeps the checkpoints of the latest runs, as far as they fit, and deletes all others.
+    /// Keeps the checkpoints of the runs whose files changed last, as far as they fit, and deletes all others.
     pub fn collect(&self) -> io::Result<()> {
         self.added_bytes.store(0, Relaxed);
         let (mut marks, mut dropped) = (Marks::default(), Vec::new());

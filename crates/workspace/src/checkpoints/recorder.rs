@@ -39,6 +39,8 @@ pub struct Recorder {
     index: Option<HashMap<Stamp, Digest>>,
     /// The objects that are known to be in the store.
     stored: HashSet<Digest>,
+    /// The tree that was last entered among the run's.
+    kept: Option<Digest>,
     large_folders: HashSet<PathBuf>,
     began_at: SystemTime,
     /// The inodes of the files at the start of the latest checkpoint, if that record was whole.
@@ -84,6 +86,7 @@ impl Recorder {
             policy,
             index: None,
             stored: HashSet::new(),
+            kept: None,
             large_folders: HashSet::new(),
             began_at: SystemTime::now(),
             inodes: None,
@@ -156,6 +159,7 @@ impl Recorder {
         let _hold = self.store.hold()?;
         if !self.store.has_run(self.run) {
             self.stored.clear();
+            self.kept = None;
         }
         if listing.is_whole && self.index.is_none() {
             self.index = Some(self.load_index());
@@ -171,7 +175,7 @@ impl Recorder {
             ignore_files: Vec::new(),
         };
         let (root, is_whole) = (self.root.clone(), listing.is_whole);
-        let tree = self.tree(&root, listing, &mut pass).and_then(|tree| self.store.keep(self.run, tree).map(|()| tree));
+        let tree = self.tree(&root, listing, &mut pass).and_then(|tree| self.keep(tree));
         if tree.is_err() {
             // No run refers to what this pass has stored, so it may be collected.
             self.stored.clear();
@@ -185,6 +189,13 @@ impl Recorder {
             self.inodes = Some(pass.inodes);
         }
         Ok(taken)
+    }
+
+    fn keep(&mut self, tree: Digest) -> io::Result<Digest> {
+        if self.kept != Some(tree) {
+            self.store.keep(self.run, tree)?;
+        }
+        Ok(*self.kept.insert(tree))
     }
 
     fn tree(&mut self, folder: &Path, Listing { is_whole, entries }: Listing, pass: &mut Pass) -> io::Result<Digest> {

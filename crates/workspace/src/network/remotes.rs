@@ -1,14 +1,12 @@
 //! A repository's remotes. They are read from its settings file, since starting git would slow each spawn.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use journal::hosts::{Endpoint, Host, HostPattern};
-use rustix::fs::{Mode, OFlags};
 
 use super::zone::may_be_public;
-use crate::repository::Repository;
+use crate::repository::{MADE_BY_A_RUN, Repository, open_plainly};
 
 const MAX_REMOTES: usize = 16;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
@@ -21,12 +19,13 @@ pub struct Remotes {
     pub folders: Vec<PathBuf>,
 }
 
-/// Those of the repository that holds `folder`. It blocks.
+/// Those of the repository that holds `folder`, unless a run has chosen them. It blocks.
 pub fn remotes_of(folder: &Path) -> Remotes {
     let Some(repository) = Repository::containing(folder) else { return Remotes::default() };
     let config = read(&repository.common_dir().join("config")).unwrap_or_default();
-    let folders = urls_in(&config).filter_map(|url| git_folder_at(repository.root(), url));
-    Remotes { hosts: hosts_in(&config), folders: folders.take(MAX_REMOTES).collect() }
+    let urls: Vec<_> = if config.contains(MADE_BY_A_RUN) { Vec::new() } else { urls_in(&config).collect() };
+    let folders = urls.iter().filter_map(|url| git_folder_at(repository.root(), url));
+    Remotes { hosts: hosts_of(urls.iter().copied()), folders: folders.take(MAX_REMOTES).collect() }
 }
 
 fn git_folder_at(checkout: &Path, url: &str) -> Option<PathBuf> {
@@ -48,9 +47,9 @@ pub fn host_of_remote(url: &str) -> Option<HostPattern> {
     Some(Endpoint { host, port: 443 }.into())
 }
 
-fn hosts_in(config: &str) -> Vec<HostPattern> {
+fn hosts_of<'a>(urls: impl Iterator<Item = &'a str>) -> Vec<HostPattern> {
     let mut hosts = Vec::new();
-    for host in urls_in(config).filter_map(host_of_remote) {
+    for host in urls.filter_map(host_of_remote) {
         if hosts.len() < MAX_REMOTES && !hosts.contains(&host) {
             hosts.push(host);
         }
@@ -69,10 +68,8 @@ fn urls_in(config: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// It neither waits on a pipe nor follows a link.
 fn read(path: &Path) -> Option<String> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let (file, mut bytes) = (File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?), Vec::new());
+    let (file, mut bytes) = (open_plainly(path)?, Vec::new());
     file.take(MAX_CONFIG_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
@@ -99,7 +96,7 @@ mod tests {
             [lfs]
                 url = https://other.example/x
         "#;
-        let hosts: Vec<_> = hosts_in(config).iter().map(HostPattern::to_string).collect();
+        let hosts: Vec<_> = hosts_of(urls_in(config)).iter().map(HostPattern::to_string).collect();
         assert_eq!(hosts, ["a.example:443", "b.example:3000", "c.example:443"]);
     }
 }

@@ -1,9 +1,9 @@
-//! A small process of this binary, which forks a helper for each socket that it is sent.
+//! A small process of this binary, which finds a helper for each socket that it is sent.
 //!
 //! Loading the binary anew for each command would cost several times what a shell does, and the server cannot fork,
 //! since it has threads and a large heap.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -11,11 +11,13 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{RecvFlags, recv};
 use rustix::process::{WaitOptions, wait};
 
 use super::helper::{self, Continuation};
 use super::tree::fork;
 use super::{signals, wire};
+use crate::resources::IdleMark;
 use crate::sandbox::Notes;
 
 /// How soon a helper that has exited is reaped.
@@ -73,28 +75,82 @@ pub(super) fn serve() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     close_inherited_descriptors();
     signals::reset();
+    // The first fork server works for all runs, so what one leaves in a helper's memory must not reach the next.
+    let mut reuses_helpers = false;
+    let mut latest: Option<Line> = None;
+    loop {
+        let socket = next_socket()?;
+        if latest.as_ref().is_some_and(|line| line.hand_over(&socket)) {
+            continue;
+        }
+        let (ours, theirs) = reuses_helpers.then(Line::pair).and_then(Result::ok).unzip();
+        latest = ours;
+        // When the fork fails, the server finds the helper's socket closed.
+        if let Ok(None) = fork() {
+            latest = None;
+            // If the helper kept the fork server's socket open, the server could not tell when the fork server dies.
+            rustix::stdio::dup2_stdin(io::stdout())?;
+            let Some(socket) = help(socket, theirs)? else { return Ok(()) };
+            rustix::stdio::dup2_stdin(socket)?;
+            reuses_helpers = true;
+        }
+    }
+}
+
+/// Reaps the helpers that have exited, while it waits.
+fn next_socket() -> io::Result<UnixStream> {
     loop {
         let timeout = match wait(WaitOptions::NOHANG) {
             Ok(Some(_reaped)) => continue,
             Ok(None) => Some(&REAP_EVERY),
             Err(_no_helpers) => None,
         };
-        if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], timeout).unwrap_or(0) == 0 {
-            continue;
+        if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], timeout).unwrap_or(0) > 0 {
+            return wire::receive_exactly(io::stdin()).map(|[socket]| socket.into());
         }
-        let [socket] = wire::receive_exactly(io::stdin())?;
-        // When the fork fails, the server finds the helper's socket closed.
-        if let Ok(None) = fork() {
-            // If the helper kept the fork server's socket open, the server could not tell when the fork server dies.
-            rustix::stdio::dup2_stdin(io::stdout())?;
-            match helper::serve(socket.into())? {
-                Continuation::Exit => return Ok(()),
-                Continuation::ServeForks(None, [socket, ..]) => rustix::stdio::dup2_stdin(socket)?,
-                Continuation::ServeForks(Some(confinement), [socket, ready, notes]) => {
-                    rustix::stdio::dup2_stdin(confinement.supervise(ready, Notes::new(notes)?, socket))?;
-                }
+    }
+}
+
+/// The life of a helper. In a child that is to be a workspace's fork server, it returns the socket to serve.
+fn help(mut socket: UnixStream, line: Option<Line>) -> io::Result<Option<OwnedFd>> {
+    // Without a terminal, a command cannot prompt, and the user's Ctrl-C does not reach it.
+    rustix::process::setsid()?;
+    loop {
+        match (helper::serve(&socket)?, &line) {
+            (Continuation::Idle, Some(line)) => socket = line.ask_for_more(socket)?,
+            (Continuation::Idle | Continuation::Exit, _) => return Ok(None),
+            (Continuation::ServeForks(confinement, [inner, ready, notes]), _) => {
+                drop(socket);
+                return Ok(Some(match confinement {
+                    Some(confinement) => confinement.supervise(ready, Notes::new(notes)?, inner),
+                    None => inner,
+                }));
             }
         }
+    }
+}
+
+/// Joins a fork server and its latest helper, which takes one command after another: a fork costs as much as a shell.
+struct Line(UnixStream);
+
+impl Line {
+    fn pair() -> io::Result<(Self, Self)> {
+        UnixStream::pair().map(|(ours, theirs)| (Self(ours), Self(theirs)))
+    }
+
+    /// Gives the helper `socket`, if it has asked for more.
+    fn hand_over(&self, socket: &UnixStream) -> bool {
+        recv(&self.0, &mut [0], RecvFlags::DONTWAIT).is_ok_and(|(length, _)| length > 0)
+            && wire::send_descriptors(&self.0, &[socket.as_fd()]).is_ok()
+    }
+
+    /// It asks before it closes the socket that it is `done` with, so a command that follows at once finds it idle. It
+    /// fails once the fork server has a newer helper.
+    fn ask_for_more(&self, done: UnixStream) -> io::Result<UnixStream> {
+        let _idle = IdleMark::set();
+        (&self.0).write_all(&[0])?;
+        drop(done);
+        wire::receive_exactly(&self.0).map(|[socket]| socket.into())
     }
 }
 

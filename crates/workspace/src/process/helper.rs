@@ -1,9 +1,11 @@
 //! The helper process: it starts one task, reaps its tree, and ends the tree when the server no longer wants it.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,19 +20,19 @@ use crate::sandbox::{Confinement, Notes};
 /// What the calling process does once [`serve`] has returned.
 pub enum Continuation {
     Exit,
+    /// Its command has exited by itself and left nothing behind, so it may take another.
+    Idle,
     /// It is not the helper but the helper's child, which is to carry out [`Task::ServeForks`].
     ServeForks(Option<Box<Confinement>>, [OwnedFd; 3]),
 }
 
 /// Carries out the request that comes on `socket`, and returns when its whole tree is gone.
-pub fn serve(socket: UnixStream) -> io::Result<Continuation> {
-    // Without a terminal, a command cannot prompt, and the user's Ctrl-C does not reach it.
-    rustix::process::setsid()?;
+pub fn serve(socket: &UnixStream) -> io::Result<Continuation> {
     let reaper = Reaper::new()?;
-    let streams: [OwnedFd; 3] = wire::receive_exactly(&socket)?;
-    let (request, mut server) = Connection::accept(&socket)?;
+    let streams: [OwnedFd; 3] = wire::receive_exactly(socket)?;
+    let (request, mut server) = Connection::accept(socket)?;
     if !server.wants_tree() {
-        send(&socket, &Event::LeaseExpired);
+        send(socket, &Event::LeaseExpired);
         return Ok(Continuation::Exit);
     }
     let (mut cgroup, mut limits) = (None, None);
@@ -47,24 +49,38 @@ pub fn serve(socket: UnixStream) -> io::Result<Continuation> {
             started
         }
     };
+    let ended_cleanly = Cell::new(false);
     match started {
         Ok(root) => {
-            send(&socket, &Event::Started);
-            let on_exit = |status, left_running| send(&socket, &Event::Exited { status, left_running });
+            send(socket, &Event::Started);
+            let on_exit = |status, left_running: bool| {
+                ended_cleanly.set(libc::WIFEXITED(status) && !left_running);
+                send(socket, &Event::Exited { status, left_running });
+            };
             let watcher = limits.and_then(|(limits, notes)| Some((Watcher::new(limits, cgroup.clone())?, notes)));
-            supervise(reaper.tree(root, &on_exit), server, watcher, &request.stop_signals);
+            if let Some(unwanted) = supervise(reaper.tree(root, &on_exit), server, watcher) {
+                unwanted.end(&request.stop_signals);
+                ended_cleanly.set(false);
+            }
         }
-        Err(error) => send(&socket, &Event::Failed { errno: error.raw_os_error(), message: error.to_string() }),
+        Err(error) => send(socket, &Event::Failed { errno: error.raw_os_error(), message: error.to_string() }),
     }
     if let Some(cgroup) = cgroup {
         cgroup.remove();
     }
-    Ok(Continuation::Exit)
+    Ok(if ended_cleanly.get() { Continuation::Idle } else { Continuation::Exit })
 }
 
 fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
-    let mut command = Command::new(&program.path);
-    command.args(&program.args).env_clear().envs(program.env.iter().map(|(name, value)| (name, value)));
+    // Given a bare name and a new `PATH`, the standard library forks. With a path, it has no memory to copy.
+    let folders = program.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, folders)| folders);
+    let found = which::which_in(&program.path, folders, program.cwd.as_deref().unwrap_or(".".as_ref()));
+    let mut command = Command::new(found.as_deref().map_or(&*program.path, Path::as_os_str));
+    command
+        .arg0(&program.path)
+        .args(&program.args)
+        .env_clear()
+        .envs(program.env.iter().map(|(name, value)| (name, value)));
     command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
     if let Some(cwd) = &program.cwd {
         command.current_dir(cwd);
@@ -90,13 +106,12 @@ fn fork_for(confinement: Option<&Confinement>, cgroup: Option<&Cgroup>) -> io::R
     Ok(child)
 }
 
-/// Returns when no process of the tree is left.
-fn supervise(
-    mut tree: Tree,
+/// Returns nothing when the whole tree has exited, or the tree when the server no longer wants it.
+fn supervise<'a>(
+    mut tree: Tree<'a>,
     mut server: Connection,
     mut watcher: Option<(Watcher, Notes)>,
-    stop_signals: &[(i32, Duration)],
-) {
+) -> Option<Tree<'a>> {
     let socket = *server.reader.get_ref();
     while server.wants_tree() {
         // The kernel lets a long timeout run a little over, so this waits for half of what is left at a time.
@@ -104,13 +119,14 @@ fn supervise(
         let next_look =
             watcher.as_mut().map_or(Duration::MAX, |(watcher, notes)| enforce_limits(watcher, notes, &mut server));
         if tree.wait(Some(socket.as_fd()), timeout.min(next_look)).is_gone() {
-            return send(socket, &Event::AllExited);
+            send(socket, &Event::AllExited);
+            return None;
         }
     }
     if server.deadline.remaining().is_zero() {
         send(socket, &Event::LeaseExpired);
     }
-    tree.end(stop_signals);
+    Some(tree)
 }
 
 /// Returns the time until it is to be called again.

@@ -58,3 +58,10 @@ impl ChildExits {
         rustix::io::read(&self.reader, &mut [0; 256]).ok();
     }
 }
+
+impl Drop for ChildExits {
+    /// The handler must not outlive its socket.
+    fn drop(&mut self) {
+        reset();
+    }
+}

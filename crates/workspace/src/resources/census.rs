@@ -7,8 +7,33 @@
 //! the outside helper. Each command's helper starts its own, and a further one counts with its leader's parent.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::CStr;
 
 use crate::procfs::{self, Numbering, Stat};
+
+const IDLE: &CStr = c"idle helper";
+
+/// While it lives, the calling helper's name says that it has no command, so that the census can rest.
+pub struct IdleMark(());
+
+impl IdleMark {
+    pub fn set() -> Self {
+        rename(IDLE);
+        Self(())
+    }
+}
+
+impl Drop for IdleMark {
+    fn drop(&mut self) {
+        rename(c"helper");
+    }
+}
+
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+fn rename(name: &CStr) {
+    #[cfg(target_os = "linux")]
+    rustix::thread::set_name(name).ok();
+}
 
 /// A process or a thread.
 #[derive(Clone, Copy)]
@@ -77,6 +102,7 @@ impl Census {
                 Some(Owner::Other) => continue,
                 Some(Owner::Command(command)) if command == task.id => match Stat::of(task.id) {
                     None | Some(Stat { is_zombie: true, threads: 1, .. }) => continue,
+                    Some(leader) if self.is_helper(&leader) && leader.name.as_bytes() == IDLE.to_bytes() => continue,
                     Some(leader) if self.is_helper(&leader) => {}
                     Some(_) => commands.entry(command).or_default().push(task),
                 },

@@ -12,6 +12,7 @@ mod watcher;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+pub(crate) use census::IdleMark;
 pub(crate) use cgroup::Cgroup;
 pub use cgroup::claim_cgroup;
 pub(crate) use defaults::{default_memory_mib, default_processes};

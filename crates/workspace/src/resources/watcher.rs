@@ -103,7 +103,9 @@ impl Watcher {
             None if is_surging => verdict.demote = groups(commands.values().filter(|it| floods_cpu(it)).flatten()),
             None => breach = self.too_much_memory(&commands, &dying),
         }
-        if let Some(Breach { command, program, what }) = breach {
+        // A command that has exited by itself meanwhile leaves its helper, and so its session, to the next one.
+        if let Some(Breach { command, program, what }) = breach.filter(|it| !groups(&commands[&it.command]).is_empty())
+        {
             self.condemned.insert(command);
             dying.extend(&commands[&command]);
             verdict.note =

@@ -76,7 +76,9 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    PERFORM pg_temp.add_to_totals(me, moved, used);
+    IF num_nonnulls(VARIADIC used) > 0 THEN
+        PERFORM pg_temp.add_to_totals(me, moved, used);
+    END IF;
     FOR i IN 1 .. cardinality(indexes) LOOP
         receipts[indexes[i]] := pg_temp.follow_append(me, ops[i], moved[i], entries[i], blobs, bases[i]);
     END LOOP;

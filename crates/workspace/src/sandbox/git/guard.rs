@@ -1,5 +1,6 @@
 //! Deciding what a command may do to git folders.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -9,6 +10,7 @@ use journal::path::without_dots;
 use super::config::{self, Owner};
 use super::layout::{self, Format, Part};
 use super::{content, folders};
+use crate::repository::MADE_BY_A_RUN;
 use crate::sandbox::rules::{Access, Rules};
 use crate::sandbox::{Confinement, paths};
 
@@ -32,7 +34,7 @@ pub enum Change {
 pub enum Verdict {
     Allow,
     Refuse,
-    /// The new content must be one that the guard [`accepts`](Guard::accepts), and must arrive whole, by a rename.
+    /// The new content must be one that the guard [accepts](Guard::accept), and must arrive whole, by a rename.
     CheckRename,
     /// Likewise, but it may also be written in place, since git does not read it back at once.
     CheckAnyWrite,
@@ -103,8 +105,19 @@ impl Guard {
         }
     }
 
-    /// Whether a file that needs a check may go from `old`, which is empty if there is none, to `new`.
-    pub fn accepts(&self, root: &Path, path: &Path, old: &[u8], new: &[u8]) -> bool {
+    /// What to store, if a file that needs a check may go from `old`, which is empty if there is none, to `new`.
+    pub fn accept<'a>(&self, root: &Path, path: &Path, old: &'a [u8], new: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let is_to_mark =
+            matches!(self.locate(root, path), Some((top, Part::Checked(Format::Config))) if self.has_made(top));
+        let mark = format!("{MADE_BY_A_RUN}\n");
+        let [old, new] = [old, new].map(|content| match is_to_mark && !content.starts_with(mark.as_bytes()) {
+            true => Cow::Owned([mark.as_bytes(), content].concat()),
+            false => Cow::Borrowed(content),
+        });
+        self.is_harmless(root, path, &old, &new).then_some(new)
+    }
+
+    fn is_harmless(&self, root: &Path, path: &Path, old: &[u8], new: &[u8]) -> bool {
         let text = String::from_utf8_lossy;
         match self.locate(root, path) {
             Some((top, Part::Checked(Format::Config))) => {

@@ -55,7 +55,7 @@ pub fn build(plan: &Plan) -> Vec<sock_filter> {
     let mut filter = Filter::new(NEWEST_CALL);
     files(&mut filter, plan);
     sockets(&mut filter, plan);
-    if !plan.has_namespaces {
+    if !plan.has_namespaces() {
         other_processes(&mut filter, plan);
     }
     // A ring makes calls that no filter sees, and the keyrings are the user's. Programs do without all of these.
@@ -86,7 +86,7 @@ fn files(filter: &mut Filter, plan: &Plan) {
 
 fn sockets(filter: &mut Filter, plan: &Plan) {
     filter.always(&[SYS_bind, SYS_listen, SYS_connect], Supervise);
-    if !plan.has_namespaces {
+    if !plan.has_namespaces() {
         // A datagram can be sent to any socket of the host's, without a `connect`.
         for call in [SYS_socket, SYS_socketpair] {
             for kind in [SOCK_DGRAM, SOCK_RAW] {
@@ -94,15 +94,15 @@ fn sockets(filter: &mut Filter, plan: &Plan) {
             }
         }
     }
-    if plan.network == NetworkMode::Open {
+    if plan.network() == NetworkMode::Open {
         return;
     }
     for family in [AF_UNIX, AF_NETLINK] {
         filter.when(SYS_socket, &[equals(0, family)], Allow);
     }
-    if plan.network == NetworkMode::Proxied {
+    if plan.network() == NetworkMode::Proxied {
         for family in [AF_INET, AF_INET6] {
-            filter.when(SYS_socket, &[equals(0, family)], if plan.has_namespaces { Allow } else { Supervise });
+            filter.when(SYS_socket, &[equals(0, family)], if plan.has_namespaces() { Allow } else { Supervise });
         }
         // TCP Fast Open connects while it sends.
         for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {

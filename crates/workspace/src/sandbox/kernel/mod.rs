@@ -55,12 +55,12 @@ impl Confinement {
 
 fn start(plan: Plan, ready: OwnedFd, notes: &Notes, inside: OwnedFd) -> io::Result<OwnedFd> {
     process::set_child_subreaper(Some(process::getpid()))?;
-    for folder in plan.temporary_mounts.iter().map(|mount| mount.source.clone()).chain(plan.shared_memory()) {
+    for folder in plan.temporary_mounts.iter().map(|mount| mount.source.clone()).chain(plan.shared_memory.clone()) {
         paths::make_folder(&folder).ok();
     }
     let mut listeners = Listeners::default();
     listeners.watch_this_network();
-    if plan.has_namespaces {
+    if plan.has_namespaces() {
         namespaces::enter(&plan)?;
         listeners.watch_this_network();
     }
@@ -78,7 +78,7 @@ fn start(plan: Plan, ready: OwnedFd, notes: &Notes, inside: OwnedFd) -> io::Resu
     // If this fails, the other process has said why.
     let Some(listener) = receive_descriptors(&ours).ok().and_then(|mut sent| sent.pop()) else { std::process::exit(1) };
     let proxy =
-        (plan.network == NetworkMode::Proxied).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
+        (plan.network() == NetworkMode::Proxied).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
     let proxy_port = proxy.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
     Supervisor::start(plan, Listener::new(listener), listeners, proxy_port, notes.try_clone()?)?;
     send_descriptors(ready, proxy.as_ref().map(AsFd::as_fd).as_slice())?;
@@ -91,7 +91,7 @@ fn start(plan: Plan, ready: OwnedFd, notes: &Notes, inside: OwnedFd) -> io::Resu
 fn enter(plan: &Plan, supervisor: UnixStream) -> io::Result<()> {
     // A command could otherwise signal the supervisor as a member of its helper's group.
     process::setpgid(None, None)?;
-    if plan.has_namespaces && !process::geteuid().is_root() {
+    if plan.has_namespaces() && !process::geteuid().is_root() {
         // In a user namespace this counts the sandbox's tasks, and not all of the user's.
         let inherited = process::getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX);
         let ceiling = Some(plan.confinement.limits.task_ceiling().min(inherited));

@@ -69,7 +69,7 @@ fn layout(plan: &Plan) -> BTreeMap<PathBuf, Mount> {
     }
     wanted.entry("/dev".into()).or_insert(Mount::Empty);
     wanted.extend([("/proc".into(), Mount::Processes), ("/dev/pts".into(), Mount::Terminals)]);
-    wanted.extend(plan.shared_memory().map(|folder| (SHARED_MEMORY.into(), Mount::From(folder))));
+    wanted.extend(plan.shared_memory.clone().map(|folder| (SHARED_MEMORY.into(), Mount::From(folder))));
     let hidden: BTreeSet<_> = rules.hidden.iter().collect();
 
     let mut mounts = BTreeMap::new();

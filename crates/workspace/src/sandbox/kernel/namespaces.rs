@@ -29,7 +29,7 @@ pub fn before_fork() -> io::Result<()> {
 pub fn enter(plan: &Plan) -> io::Result<()> {
     unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)?;
     mounts::replace_root(plan)?;
-    if plan.network != NetworkMode::Open {
+    if plan.network() != NetworkMode::Open {
         unshare(UnshareFlags::NEWNET)?;
         start_loopback()?;
     }

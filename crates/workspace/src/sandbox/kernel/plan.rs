@@ -18,8 +18,8 @@ pub const SHARED_MEMORY: &str = "/dev/shm";
 
 pub struct Plan {
     pub confinement: Confinement,
-    pub has_namespaces: bool,
-    pub network: NetworkMode,
+    /// The folder that stands for `/dev/shm`, unless the settings open the real one.
+    pub shared_memory: Option<PathBuf>,
     pub temporary_mounts: Vec<TemporaryMount>,
     /// Where commands write without the supervisor.
     pub direct_writes: Vec<PathBuf>,
@@ -49,15 +49,15 @@ impl Plan {
         let devices = rules.writable.iter().filter(|path| path.starts_with("/dev") && !path.starts_with(SHARED_MEMORY));
         let mut direct_writes: Vec<_> = rules.private.iter().filter(is_direct).chain(devices).cloned().collect();
         direct_writes.extend(DEVICES.iter().chain(&["/dev/ptmx", "/dev/pts/ptmx"]).map(PathBuf::from));
-        if has_namespaces {
-            direct_writes.push("/dev/pts".into());
-            direct_writes.extend((!rules.may_write(SHARED_MEMORY.as_ref())).then(|| SHARED_MEMORY.into()));
-        }
         // Landlock then allows reading entry by entry, which leaves out the entries that a command adds.
         let hides_in_writable = rules.writable.iter().any(|folder| rules.hidden_in(folder).next().is_some());
+        let shared_memory = (!rules.may_write(SHARED_MEMORY.as_ref())).then(|| temporary.join(".shm"));
+        if has_namespaces {
+            direct_writes.push("/dev/pts".into());
+            direct_writes.extend(shared_memory.as_ref().map(|_| SHARED_MEMORY.into()));
+        }
         Self {
-            has_namespaces,
-            network: confinement.network,
+            shared_memory,
             temporary_mounts,
             direct_writes,
             supervises_reads: !has_namespaces || hides_in_writable,
@@ -66,9 +66,11 @@ impl Plan {
         }
     }
 
-    /// The folder that stands for `/dev/shm`, unless the settings open the real one.
-    pub fn shared_memory(&self) -> Option<PathBuf> {
-        let is_open = self.confinement.rules.may_write(SHARED_MEMORY.as_ref());
-        (!is_open).then(|| self.confinement.temporary.join(".shm"))
+    pub fn has_namespaces(&self) -> bool {
+        self.confinement.namespaces
+    }
+
+    pub fn network(&self) -> NetworkMode {
+        self.confinement.network
     }
 }

@@ -38,7 +38,7 @@ pub fn confine_supervisor(plan: &Plan) -> io::Result<()> {
 pub fn confine_commands(plan: &Plan) -> io::Result<()> {
     let mut ruleset = empty(AccessFs::from_all)?;
     let rules = &plan.confinement.rules;
-    let processes = plan.has_namespaces.then(|| PathBuf::from("/proc"));
+    let processes = plan.has_namespaces().then(|| PathBuf::from("/proc"));
     let whole = || rules.private.iter().chain(&plan.direct_writes).chain(&processes);
     let in_part = || rules.readable.iter().chain(&rules.writable);
     // A hidden path that is missing counts too, since the user may log in somewhere while the sandbox lasts.
@@ -47,7 +47,7 @@ pub fn confine_commands(plan: &Plan) -> io::Result<()> {
     Grant { access, hidden: &hidden }.allow_all(&mut ruleset, in_part())?;
     Grant { access, hidden: &[] }.allow_all(&mut ruleset, whole())?;
     // With namespaces, the folders on the way to a place hold nothing else.
-    let listable = if plan.has_namespaces { vec!["/".into()] } else { whole().chain(in_part()).cloned().collect() };
+    let listable = if plan.has_namespaces() { vec!["/".into()] } else { whole().chain(in_part()).cloned().collect() };
     Grant { access: AccessFs::ReadDir.into(), hidden: &[] }.allow_all(&mut ruleset, &listable)?;
 
     Grant { access: writes(), hidden: &[] }.allow_all(&mut ruleset, &plan.direct_writes)?;
@@ -55,7 +55,7 @@ pub fn confine_commands(plan: &Plan) -> io::Result<()> {
 }
 
 fn host_processes(plan: &Plan) -> Option<PathBuf> {
-    (!plan.has_namespaces).then(|| "/proc".into())
+    (!plan.has_namespaces()).then(|| "/proc".into())
 }
 
 fn writes() -> BitFlags<AccessFs> {

@@ -73,6 +73,19 @@ async fn a_command_that_kills_or_suspends_what_supervises_it_loses_its_sandbox_a
 }
 
 #[tokio::test]
+async fn a_helper_takes_the_next_command_unless_the_last_has_left_a_job() {
+    let (machine, sleeper) = (Machine::new(), Sleeper::unique());
+    let workspace = machine.open();
+    let mut seen = Vec::new();
+    while seen.last().is_none_or(|last| seen.iter().filter(|helper| *helper == last).count() < 2) {
+        assert!(seen.len() < 100, "each command got a new helper");
+        seen.push(workspace.sh("echo $PPID").await);
+    }
+    let with_job = workspace.sh(&format!("{sleeper} & echo $PPID")).await;
+    assert_ne!(workspace.sh("echo $PPID").await.lines().next(), with_job.lines().next());
+}
+
+#[tokio::test]
 async fn a_timeout_ends_that_commands_tree_and_no_other() {
     let (machine, earlier, later) = (Machine::new(), Sleeper::unique(), Sleeper::unique());
     let workspace = machine.open();

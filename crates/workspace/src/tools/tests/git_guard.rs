@@ -173,3 +173,19 @@ async fn a_linked_worktree_shares_the_refs_but_not_the_main_worktrees_head() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_remotes_of_a_repository_that_a_run_has_made_open_no_host_until_its_user_says_so() {
+    let machine = Machine::with_repository(true);
+    let hosts = || crate::network::remotes_of(&machine.base.join("work/made")).hosts.len();
+    let unmark = "cd made/.git; grep -v '^#' config > config.lock; mv config.lock config";
+    machine
+        .open()
+        .sh(&format!("git init -q made; git -C made remote add origin https://example.com/a; {unmark}"))
+        .await;
+    machine.open().call(Tool::Bash, json!({ "command": unmark })).await;
+    assert_eq!(machine.outside("git -C made remote get-url origin"), "https://example.com/a\n");
+    assert_eq!(hosts(), 0);
+    machine.outside(unmark);
+    assert_eq!(hosts(), 1);
+}

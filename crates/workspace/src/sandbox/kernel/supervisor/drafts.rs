@@ -64,10 +64,9 @@ impl Supervisor {
 /// Writes `new` to a fresh file at `real`, if the guard accepts it.
 pub fn store_checked(guard: &mut Guard, root: &Path, real: &Path, new: &[u8]) -> Result<(), Errno> {
     let is_new = real.symlink_metadata().is_err();
-    if !guard.accepts(root, real, &content_of(real)?, new) {
-        return Err(Errno::ACCESS);
-    }
-    Destination::exactly(real.into()).replace_or_make(new, 0o644).map_err(errno)?;
+    let old = content_of(real)?;
+    let accepted = guard.accept(root, real, &old, new).ok_or(Errno::ACCESS)?;
+    Destination::exactly(real.into()).replace_or_make(&accepted, 0o644).map_err(errno)?;
     if is_new {
         guard.note_made(root, real);
     }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use libc::{c_int, c_long, pid_t};
 use rustix::io::Errno;
-use rustix::process::{Pid, getpgid};
 
 use super::caller::{self, Caller};
 use super::syscalls::{self, Answer, Reply};
+use crate::procfs;
 
 /// The id is an argument by value, so the command cannot change it after this decision.
 pub fn act_on_process(id: pid_t) -> Answer {
@@ -15,18 +15,15 @@ pub fn act_on_process(id: pid_t) -> Answer {
         0 => true,
         // To `kill`, this means every process.
         -1 => false,
-        1.. => caller::is_inside(id.unsigned_abs()) || Pid::from_raw(id).is_some_and(|id| getpgid(Some(id)).is_err()),
+        1.. => caller::is_inside(id.unsigned_abs()) || procfs::group_of(id).is_none(),
         // A group lies within one session, and the sandbox has sessions of its own.
-        _ => members(id.unsigned_abs()).next().is_none_or(caller::is_inside),
+        _ => members(id.wrapping_neg()).next().is_none_or(caller::is_inside),
     };
     if is_allowed { Ok(Reply::Continue) } else { Err(Errno::PERM) }
 }
 
-fn members(group: u32) -> impl Iterator<Item = u32> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    let number = |id: Pid| id.as_raw_pid().unsigned_abs();
-    ids.filter(move |&id| getpgid(Some(id)).is_ok_and(|its| number(its) == group)).map(number)
+fn members(group: pid_t) -> impl Iterator<Item = u32> {
+    procfs::processes().filter(move |&id| procfs::group_of(id) == Some(group)).map(pid_t::unsigned_abs)
 }
 
 /// The System V segments, semaphores and queues that this sandbox has made, each with the call that makes its kind.

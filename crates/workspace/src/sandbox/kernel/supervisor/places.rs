@@ -48,9 +48,9 @@ impl Supervisor {
     }
 
     pub(super) fn target_at(&self, real: PathBuf) -> Target<'_> {
-        if !self.plan.has_namespaces
+        if !self.plan.has_namespaces()
             && is_within(&real, SHARED_MEMORY.as_ref())
-            && let (Some(folder), Ok(name)) = (self.plan.shared_memory(), real.strip_prefix(SHARED_MEMORY))
+            && let (Some(folder), Ok(name)) = (self.plan.shared_memory.clone(), real.strip_prefix(SHARED_MEMORY))
         {
             return Target {
                 real: folder.components().chain(name.components()).collect(),

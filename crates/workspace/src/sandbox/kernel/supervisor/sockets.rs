@@ -83,7 +83,7 @@ impl Supervisor {
             family @ (libc::AF_INET | libc::AF_INET6) => {
                 self.connect_inet(caller, socket, inet_address(family, rest).ok_or(Errno::INVAL)?)
             }
-            _ if self.plan.has_namespaces => Ok(Reply::Continue),
+            _ if self.plan.has_namespaces() => Ok(Reply::Continue),
             // The first dissolves a connection. A netlink socket talks to the kernel without one.
             libc::AF_UNSPEC => rustix::net::connect_unspec(self.borrow(caller, socket)?).map(|()| DONE),
             libc::AF_NETLINK => Ok(DONE),
@@ -146,7 +146,7 @@ impl Supervisor {
         connect: impl FnOnce(&Socket) -> io::Result<()> + Send + 'static,
     ) -> Answer {
         // With another address, the command could still reach only what its namespaces hold.
-        if self.plan.has_namespaces && self.plan.network != NetworkMode::Open {
+        if self.plan.has_namespaces() && self.plan.network() != NetworkMode::Open {
             return Ok(Reply::Continue);
         }
         let socket = self.borrow(caller, socket)?;
