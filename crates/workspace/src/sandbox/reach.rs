@@ -18,7 +18,7 @@ use crate::repository::Repository;
 const MAX_ALTERNATES: usize = 6;
 
 /// What a run may reach besides its workspace, even inside the server's home. In `read-only` mode all is only readable.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grants {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,

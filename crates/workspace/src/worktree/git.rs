@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use api::{RunId, SandboxMode};
@@ -53,6 +53,7 @@ pub struct Git {
     archive: Option<Arc<dyn Archive>>,
     lease: Lease,
     pub(super) grace: GracePeriod,
+    kept: Option<Arc<Mutex<Vec<Repo>>>>,
 }
 
 impl Git {
@@ -73,6 +74,7 @@ impl Git {
             archive: None,
             lease: Lease::forever(),
             grace: GracePeriod::default(),
+            kept: None,
         }
     }
 
@@ -98,6 +100,12 @@ impl Git {
         Self { lease, ..self.clone() }
     }
 
+    /// Git for one operation, which keeps each sandbox that it makes, since that costs as much as several commands.
+    /// A sandbox goes on seeing the folders that it was granted, so the operation must not replace one.
+    pub(super) fn keeping_sandboxes(&self) -> Self {
+        Self { kept: Some(Arc::default()), ..self.clone() }
+    }
+
     pub fn worktrees(&self) -> &Path {
         &self.worktrees
     }
@@ -117,6 +125,17 @@ impl Git {
 
     /// Git in `folder`, which may write to that and reach what `grants` name.
     pub(super) fn within(&self, folder: &Path, grants: Grants) -> Repo {
+        let Some(kept) = &self.kept else { return self.in_new_sandbox(folder, grants) };
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let repo = kept.iter().find(|it| it.folder == folder && it.grants == grants).cloned().unwrap_or_else(|| {
+            // With `self` in it, the list would never be dropped.
+            kept.push(Self { kept: None, ..self.clone() }.in_new_sandbox(folder, grants));
+            kept[kept.len() - 1].clone()
+        });
+        Repo { git: self.clone(), ..repo }
+    }
+
+    fn in_new_sandbox(&self, folder: &Path, grants: Grants) -> Repo {
         let mode = if self.is_sandboxed() { SandboxMode::Workspace } else { SandboxMode::Off };
         let policy = self.sandbox.policy(mode, folder, grants.clone());
         let sandbox = Arc::new(SharedSandbox::new(policy.clone(), self.lease.clone()).with_grace(2 * TIME_TO_STOP));

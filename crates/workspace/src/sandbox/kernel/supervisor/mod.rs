@@ -78,8 +78,7 @@ impl Supervisor {
     }
 
     fn serve(&'static self) {
-        loop {
-            let Ok(notification) = self.listener.receive() else { continue };
+        while let Some(notification) = self.listener.next_call() {
             self.finish_drafts();
             let caller = Caller { thread: notification.pid, call: notification.id };
             let call = call::decode(notification.data.nr.into(), notification.data.args);

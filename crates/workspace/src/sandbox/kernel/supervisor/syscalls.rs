@@ -5,6 +5,7 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::sandbox::kernel::bpf;
@@ -56,8 +57,21 @@ impl Listener {
         listener
     }
 
-    /// Waits for a call. It fails if the caller has been interrupted meanwhile.
-    pub fn receive(&self) -> Result<libc::seccomp_notif, Errno> {
+    /// Waits for a call, for as long as any process is under the filter.
+    pub fn next_call(&self) -> Option<libc::seccomp_notif> {
+        loop {
+            if let Ok(call) = self.receive() {
+                return Some(call);
+            }
+            let mut state = [PollFd::new(&self.0, PollFlags::empty())];
+            if poll(&mut state, Some(&Timespec::default())).is_ok() && state[0].revents().contains(PollFlags::HUP) {
+                return None;
+            }
+        }
+    }
+
+    /// It fails if the caller has been interrupted meanwhile, and at once if no process is left.
+    fn receive(&self) -> Result<libc::seccomp_notif, Errno> {
         // SAFETY: the struct is plain data, which the kernel wants zeroed, and is the one that the request fills.
         unsafe {
             let mut call: libc::seccomp_notif = std::mem::zeroed();
