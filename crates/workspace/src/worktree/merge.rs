@@ -78,7 +78,7 @@ impl Plan {
     ) -> api::Result<Merged> {
         let refuse = |fault| Code::MergeConflict.because(format!("{} was not merged: {fault}", self.branch));
         self.require_users_repository().map_err(|fault| Code::NoWorktree.because(fault))?;
-        let turn = git.take_turn().await.map_err(refuse)?;
+        let (turn, git) = (git.take_turn().await.map_err(refuse)?, &git.keeping_sandboxes());
         for run in git.merging_runs() {
             match git.recover(run).await {
                 Ok(Some(intent)) if run == self.run && intent.invocation == invocation => {
@@ -223,7 +223,7 @@ impl Merged {
 
     /// Deletes the branch, and the folder unless that holds something which the merge did not take.
     pub async fn clean_up(&self, git: &Git) -> Result<()> {
-        let Intent { plan, invocation, changes, .. } = &self.intent;
+        let (Intent { plan, invocation, changes, .. }, git) = (&self.intent, &git.keeping_sandboxes());
         let clean_up = async {
             let Some(mut lock) = Locked::after(&plan.path, *invocation).await? else { return Ok(()) };
             if let Some(branch) = plan.find_branch(git).await?.filter(|branch| branch.tip == changes.latest) {

@@ -102,13 +102,14 @@ impl Worktree {
         let is_bare = plan.mend_repository(&git).await?;
         // A run that has its objects can go on while the user's repository is away.
         let is_stale = lock.record.refreshed_in < Some(invocation) && plan.require_users_repository().is_ok();
+        let opening = git.keeping_sandboxes();
         if is_bare || is_stale {
             plan.require_users_repository()?;
-            plan.refresh(&git).await?;
+            plan.refresh(&opening).await?;
         }
         match is_there {
-            true => plan.link(&git, &plan.path).await?,
-            false => plan.create(&git, &lock.record, fallback.as_deref()).await?,
+            true => plan.link(&opening, &plan.path).await?,
+            false => plan.create(&opening, &lock.record, fallback.as_deref()).await?,
         }
         let Record { is_set_up, folder_id, .. } = lock.record;
         let worktree = Self {

@@ -55,7 +55,7 @@ impl Plan {
 impl Worktree {
     /// None of the run's commands may be running. It may go on afterwards, and save again.
     pub async fn save(&self, written: &Written) -> Result<Saved> {
-        let Self { git, plan, .. } = self;
+        let (git, plan) = (&self.git.keeping_sandboxes(), &self.plan);
         let mut lock = plan.lock(git).await?;
         plan.require_users_repository()?;
         plan.remove_stale_locks().await?;
