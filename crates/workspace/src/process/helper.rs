@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -73,9 +73,7 @@ pub fn serve(socket: &UnixStream) -> io::Result<Continuation> {
 
 fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
     // Given a bare name and a new `PATH`, the standard library forks. With a path, it has no memory to copy.
-    let folders = program.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, folders)| folders);
-    let found = which::which_in(&program.path, folders, program.cwd.as_deref().unwrap_or(".".as_ref()));
-    let mut command = Command::new(found.as_deref().map_or(&*program.path, Path::as_os_str));
+    let mut command = Command::new(find(program).as_deref().map_or(&*program.path, Path::as_os_str));
     command
         .arg0(&program.path)
         .args(&program.args)
@@ -92,6 +90,14 @@ fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result
         limits::set(program.open_files);
     }
     command.spawn().map(|child| Pid::from_child(&child))
+}
+
+/// A relative path, in its name or in `PATH`, has a meaning only once the command is in its folder.
+fn find(program: &Program) -> Option<PathBuf> {
+    let (_, folders) = program.env.iter().rfind(|(name, _)| name == "PATH")?;
+    let is_bare = !program.path.as_encoded_bytes().contains(&b'/');
+    let is_settled = is_bare && std::env::split_paths(folders).all(|folder| folder.is_absolute());
+    is_settled.then(|| which::which_in(&program.path, Some(folders), "/").ok())?
 }
 
 /// Like [`fork`], for a child that is to make the sandbox. The helper stays outside, where no command can signal it.

@@ -62,6 +62,8 @@ pub struct Census {
     highest_id: i32,
     /// The tasks that were the sandbox's at the last census, or might have been.
     known: Vec<i32>,
+    /// The helpers that had no command at a census, and may have the next one.
+    idle: BTreeSet<i32>,
     /// The next census asks about the ids after each of these.
     marks: Vec<i32>,
     /// The mark of the latest command. The newest id has moved on since, unless a container makes it up.
@@ -74,12 +76,21 @@ impl Census {
     pub fn new() -> Option<Self> {
         let own = Stat::of(Numbering::find().filter(Numbering::is_local)?.own_id)?;
         let highest_id = procfs::number_in("/proc/sys/kernel/pid_max").unwrap_or(1 << 22);
-        Some(Self { own, highest_id, known: vec![], marks: vec![], latest_start: 0, newest_at_last_census: None })
+        Some(Self {
+            own,
+            highest_id,
+            known: vec![],
+            idle: BTreeSet::new(),
+            marks: vec![],
+            latest_start: 0,
+            newest_at_last_census: None,
+        })
     }
 
     /// A command has started, whose tasks have ids that were given out after `mark`.
     pub fn expect(&mut self, mark: i32) {
         self.marks.push(mark);
+        self.known.extend(std::mem::take(&mut self.idle));
         self.latest_start = mark;
     }
 
@@ -102,7 +113,10 @@ impl Census {
                 Some(Owner::Other) => continue,
                 Some(Owner::Command(command)) if command == task.id => match Stat::of(task.id) {
                     None | Some(Stat { is_zombie: true, threads: 1, .. }) => continue,
-                    Some(leader) if self.is_helper(&leader) && leader.name.as_bytes() == IDLE.to_bytes() => continue,
+                    Some(leader) if self.is_helper(&leader) && leader.name.as_bytes() == IDLE.to_bytes() => {
+                        self.idle.insert(task.id);
+                        continue;
+                    }
                     Some(leader) if self.is_helper(&leader) => {}
                     Some(_) => commands.entry(command).or_default().push(task),
                 },

@@ -105,6 +105,12 @@ fn open_installation(surveyor: &mut Surveyor, folder: &Path) {
     if let Some(packages) = folder.ancestors().filter(|above| above.ends_with("node_modules")).last() {
         return surveyor.open(packages);
     }
+    // A version manager, such as pyenv, in a place that no variable names.
+    if let Some(root) = folder.parent().filter(|root| folder.ends_with("shims") && root.join("versions").is_dir())
+        && !surveyor.places.holds_home(root)
+    {
+        return surveyor.open(root);
+    }
     let is_bin = ["bin", "sbin", "condabin"].iter().any(|name| folder.ends_with(name));
     let prefix = folder.parent().filter(|_| is_bin).unwrap_or(folder);
     // `~/.local/share` holds the data of all the user's programs.

@@ -5,7 +5,9 @@
 use std::path::Path;
 
 /// What git keeps up to date as branches come and go.
-const OF_BRANCHES: &str = "branch.*.remote branch.*.merge branch.*.description branch.*.vscode-merge-base";
+const OF_BRANCHES: &str = "
+    branch.*.remote branch.*.pushremote branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base
+";
 /// What `git submodule update --init` and Git LFS add.
 const ADDABLE: &str = "submodule.*.url submodule.*.active lfs.repositoryformatversion lfs.*.access";
 /// What `git init`, `git clone` and `git remote` set, and what scripts usually set next.
@@ -43,7 +45,7 @@ pub fn is_harmless_change(old: &str, new: &str, owner: Owner) -> bool {
         // An address such as `ext::command` names a program.
         _ if value.contains("::") || value.starts_with('-') => false,
         // Git takes any other name for an address.
-        ("branch.*.remote", _) => *value == "." || has(&new, "remote.*.url", value),
+        ("branch.*.remote" | "branch.*.pushremote", _) => *value == "." || has(&new, "remote.*.url", value),
         ("core.worktree", Owner::Run { is_worktree, .. }) => is_worktree(value.as_ref()),
         ("remote.*.url" | "remote.*.pushurl", Owner::Run { is_safe_remote, .. }) => {
             local_path(value).is_none_or(is_safe_remote)

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use journal::path::without_dots;
+use rustix::fs::OFlags;
 
 use super::config::{self, Owner};
 use super::layout::{self, Format, Part};
@@ -34,6 +36,8 @@ pub enum Change {
 pub enum Verdict {
     Allow,
     Refuse,
+    /// Only by an `open` that makes the file, which is then [noted](Guard::note_staged).
+    Create,
     /// The new content must be one that the guard [accepts](Guard::accept), and must arrive whole, by a rename.
     CheckRename,
     /// Likewise, but it may also be written in place, since git does not read it back at once.
@@ -51,6 +55,8 @@ pub struct Guard {
     guards_bare: bool,
     /// The device and inode of each git folder and `.git` file that this sandbox has made.
     made: HashSet<(u64, u64)>,
+    /// The staging files that it has made. While one is open, no other file can get its inode.
+    staged: Vec<(PathBuf, File)>,
 }
 
 impl Guard {
@@ -64,6 +70,7 @@ impl Guard {
             server_home: confinement.server_home.clone(),
             guards_bare: confinement.guards_bare_repositories,
             made: HashSet::new(),
+            staged: Vec::new(),
         }
     }
 
@@ -77,6 +84,8 @@ impl Guard {
         };
         let (is_made, is_own) = (self.has_made(top), self.is_own(top));
         match (part, change) {
+            (Part::Staging, Write) if identity(path).is_none() => Verdict::Create,
+            (Part::Staging, _) => allow_if(self.staged.iter().any(|staged| staged.0 == path && is_in_place(staged))),
             (_, Remove) if is_made => Verdict::Allow,
             (Part::Other, _) => Verdict::Refuse,
             // Among the data, it could have any settings and hooks.
@@ -98,6 +107,7 @@ impl Guard {
             // Git locks a ref to delete it, and `rm -r` does not.
             (Part::Ref, Remove) => allow_if(is_own || path.is_dir() || path.with_added_extension("lock").exists()),
             (Part::Objects, Write | Remove) => allow_if(is_own || !path.exists()),
+            (Part::Shallow, _) => allow_if(is_own || path.exists()),
             (Part::Template, _) => allow_if(is_own),
             (Part::Data | Part::Essential | Part::Objects | Part::Record | Part::Ref | Part::Checked(_), _) => {
                 Verdict::Allow
@@ -134,7 +144,7 @@ impl Guard {
                 utf8.is_some_and(|(old, new)| config::is_harmless_change(old, new, owner))
             }
             Some((_, Part::Checked(Format::Todo))) => content::runs_nothing(&text(new)),
-            Some((_, Part::Checked(Format::Options))) => content::names_no_path(&text(new)),
+            Some((_, Part::Checked(Format::Options))) => content::are_plain_options(path, &text(new)),
             Some((_, Part::Checked(Format::PackedRefs))) => content::replaces_nothing_new(&text(old), &text(new)),
             Some((_, Part::Top)) => match (self.submodule_named(path, new), follow_pointer(path)) {
                 (Some(submodule), Some(before)) => submodule == before,
@@ -157,6 +167,12 @@ impl Guard {
         if matches!(self.locate(root, path), Some((_, Part::Top | Part::Modules))) {
             self.made.extend(identity(path));
         }
+    }
+
+    /// Call this once the file for a [`Verdict::Create`] has been made.
+    pub fn note_staged(&mut self, path: &Path) {
+        self.staged.retain(is_in_place);
+        self.staged.extend(paths::open_exact(path, OFlags::PATH).map(|file| (path.to_owned(), file.into())));
     }
 
     /// Removes `path` with `remove`. Its inode may then be given to one of the user's folders.
@@ -244,6 +260,10 @@ fn directly(folder: &Path, path: &Path) -> Option<PathBuf> {
 
 fn follow_pointer(file: &Path) -> Option<PathBuf> {
     folders::follow(file, "gitdir:")
+}
+
+fn is_in_place((path, file): &(PathBuf, File)) -> bool {
+    file.metadata().is_ok_and(|found| identity(path) == Some((found.dev(), found.ino())))
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

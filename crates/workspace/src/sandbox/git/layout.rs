@@ -6,7 +6,7 @@ use std::path::Path;
 /// The names at the top of a git folder that hold nothing but data. A `*` stands for anything.
 const DATA: &str = "
     *.lock *_HEAD *_MSG *_EDITMSG MERGE_* BISECT_* NOTES_* AUTO_MERGE EDIT_DESCRIPTION *.patch addp-hunk-edit.diff
-    index.* next-index-* sharedindex* packed-refs.new shallow shallow_* gc.pid gc.log
+    index.* next-index-* sharedindex* packed-refs.new shallow_* gc.pid gc.log
 ";
 const DATA_FOLDERS: &str = "objects refs logs reftable lfs lost-found rebase-merge rebase-apply sequencer";
 
@@ -25,6 +25,10 @@ pub enum Part {
     Ref,
     /// A file that git needs to write, and that could also make it run a program.
     Checked(Format),
+    /// Where git writes the next version of such a file. A git outside may be about to put it in place.
+    Staging,
+    /// The commits at which history is cut off. Git prunes what lies beyond them.
+    Shallow,
     /// What `git init` copies into a new repository.
     Template,
     /// The symlink with which `git init` tries the file system.
@@ -99,6 +103,17 @@ pub fn classify<'a>(top: &'a Path, path: &'a Path) -> (&'a Path, Part) {
 }
 
 fn part(names: &[&str]) -> Part {
+    let staged = names.split_last().and_then(|(name, folders)| {
+        let (stem, ending) = name.rsplit_once('.')?;
+        ["lock", "new"].iter().any(|it| ending.eq_ignore_ascii_case(it)).then(|| by_name(&[folders, &[stem]].concat()))
+    });
+    match (by_name(names), staged) {
+        (Part::Data, Some(Part::Checked(_) | Part::Other)) => Part::Staging,
+        (part, _) => part,
+    }
+}
+
+fn by_name(names: &[&str]) -> Part {
     let is_among = |name: &str, patterns: &str| patterns.split_whitespace().any(|pattern| matches(pattern, name));
     // On a file system that ignores case, another spelling names the same file.
     let is = |name: &str, wanted: &str| name.eq_ignore_ascii_case(wanted);
@@ -106,6 +121,7 @@ fn part(names: &[&str]) -> Part {
         [] => Part::Top,
         ["HEAD" | "objects" | "refs"] => Part::Essential,
         ["config"] => Part::Checked(Format::Config),
+        ["shallow"] => Part::Shallow,
         ["packed-refs"] => Part::Checked(Format::PackedRefs),
         ["rebase-merge" | "sequencer", name] if is(name, "git-rebase-todo") || is(name, "todo") => {
             Part::Checked(Format::Todo)

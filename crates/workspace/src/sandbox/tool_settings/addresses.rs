@@ -9,7 +9,7 @@ const QUOTES: [char; 4] = ['"', '\'', '<', '>'];
 /// Go and uv write lists with these.
 const SEPARATORS: [char; 2] = [',', '|'];
 
-/// `text` without the user, password and query of any URL in it. An SSH user is no secret, and stays.
+/// `text` without the user, password, query and tokens of any URL in it. An SSH user is no secret, and stays.
 pub fn without_credentials(text: &str) -> String {
     let (mut kept, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("://") {
@@ -20,10 +20,21 @@ pub fn without_credentials(text: &str) -> String {
         let user = authority.rfind('@').map_or("", |at| &authority[..=at]);
         rest = if before.ends_with("ssh") && !user.contains(':') { after } else { &after[user.len()..] };
         let (address, following) = rest.split_at(rest.find(ends_address).unwrap_or(rest.len()));
-        kept.push_str(address.split('?').next().unwrap_or_default());
+        let parts = address.split('?').next().unwrap_or_default().split('/');
+        kept.push_str(&parts.map(|part| if is_token(part) { "TOKEN" } else { part }).collect::<Vec<_>>().join("/"));
         rest = following;
     }
     kept + rest
+}
+
+/// Some registries take a token as a part of the path. Unlike a name, it is long and hexadecimal, or keeps changing
+/// between small letters, capitals and digits.
+fn is_token(part: &str) -> bool {
+    let (bytes, kind) = (part.as_bytes(), |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase()));
+    let changes = bytes.windows(2).filter(|pair| kind(pair[0]) != kind(pair[1])).count();
+    let is_random = bytes.len() >= 16 && 5 * changes >= 2 * bytes.len() && !part.contains(['.', ':']);
+    is_random && bytes.iter().any(u8::is_ascii_uppercase)
+        || bytes.len() >= 32 && bytes.iter().all(u8::is_ascii_hexdigit)
 }
 
 /// The host and port of each HTTP address.

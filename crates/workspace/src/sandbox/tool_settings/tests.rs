@@ -104,3 +104,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_token_in_an_addresss_path_is_left_out_and_a_name_is_not() {
+    let cleaned = |part: &str| super::without_credentials(&format!("https://r.example/{part}/simple/"));
+    for token in ["x7Qp2LmV9aTz4KcB", "0123456789abcdef0123456789abcdef"] {
+        assert_eq!(cleaned(token), "https://r.example/TOKEN/simple/");
+    }
+    for name in ["NpmRemoteCache2024", "pypi-remote-virtual", "3f2a9c1e-7b4d-4e8a-9c2f-1a2b3c4d5e6f"] {
+        assert!(cleaned(name).contains(name), "{name}");
+    }
+}

@@ -81,6 +81,8 @@ async fn nothing_that_git_obeys_can_change() {
         "echo '*' > .git/info/exclude",
         "echo /elsewhere > .git/objects/info/alternates",
         "mkdir .git/refs/replace",
+        "git rev-parse HEAD > .git/shallow",
+        "touch planned && mv planned .git/config.lock",
         "ln -s ~/.bashrc .git/TAG_EDITMSG",
         "ln -s ~/.bashrc planted && mv planted .git/TAG_EDITMSG",
         "mkdir ours && mv -T ours .git/hooks",
@@ -141,6 +143,37 @@ async fn what_a_run_makes_or_leaves_half_done_runs_nothing_outside() {
         assert!(machine.open().sh(script).await.contains(REFUSED));
         machine.outside("git status; git -C made status; git -C brought status; git -C forged status; git -C made push origin HEAD; git rebase --continue");
         assert!(!machine.root.join("ran").exists());
+    }
+}
+
+#[tokio::test]
+async fn what_a_git_outside_is_about_to_put_in_place_cannot_change() {
+    let machine = Machine::with_repository(true);
+    let workspace = machine.open();
+    for staged in [".git/config.lock", ".git/config.worktree.lock", ".git/packed-refs.new"] {
+        workspace.sh(&format!("echo own > {staged} && echo more >> {staged} && rm {staged}")).await;
+        machine.outside(&format!("echo users > {staged}"));
+        for attempt in ["echo x >> @", "rm @", "mv @ taken", "touch own; mv own @", "ln @ second || chmod 600 @"] {
+            workspace.sh_fails(&attempt.replace('@', staged), REFUSED).await;
+        }
+        assert_eq!(machine.outside(&format!("cat {staged}; stat -c %h {staged}")), "users\n1\n");
+    }
+}
+
+#[tokio::test]
+async fn an_operation_under_way_takes_only_the_options_that_git_saves() {
+    let machine = Machine::with_repository(true);
+    let workspace = machine.open();
+    workspace.sh("mkdir .git/rebase-merge .git/rebase-apply .git/sequencer").await;
+    for (file, plain, harmful) in [
+        ("rebase-merge/strategy", "ort", "file"),
+        ("rebase-apply/apply-opt", " '-p1' '--whitespace=fix'", " '--build=link'"),
+        ("sequencer/opts", "[options]\n\tstrategy-option = theirs", "[options]\n\tStrategy = file"),
+    ] {
+        for content in [plain, harmful] {
+            workspace.sh(&format!("echo \"{content}\" > .git/{file}; touch flushed")).await;
+        }
+        assert_eq!(machine.outside(&format!("cat .git/{file}")), format!("{plain}\n"));
     }
 }
 

@@ -118,7 +118,10 @@ impl Supervisor {
     fn judge_move(&self, guard: &Guard, from: &Target, moved: &Metadata, to: &Target) -> Result<Verdict, Errno> {
         self.require(guard, from, Change::Remove)?;
         if !moved.is_dir() {
-            return self.judge(guard, to, change_for(moved));
+            return match self.judge(guard, to, change_for(moved))? {
+                Verdict::Create => Err(self.refuse_in_git(&to.real)),
+                verdict => Ok(verdict),
+            };
         }
         // The rules go by path, so a folder that holds a hidden one or a git folder of the workspace has to stay.
         let rules = &self.plan.confinement.rules;

@@ -58,7 +58,7 @@ impl Supervisor {
     }
 
     fn open_to_write(&'static self, caller: Caller, target: Target, flags: OFlags, mode: u64) -> Answer {
-        let guard = lock(&self.guard);
+        let mut guard = lock(&self.guard);
         // These answers come before a refusal, as they do from the kernel.
         match (target.real.symlink_metadata(), flags.contains(OFlags::CREATE)) {
             (Ok(_), true) if flags.contains(OFlags::EXCL) => return Err(Errno::EXIST),
@@ -68,6 +68,10 @@ impl Supervisor {
         }
         match (self.judge(&guard, &target, Change::Write)?, target.place) {
             (Verdict::Allow, _) => self.open_as(caller, target.real, flags, mode),
+            (Verdict::Create, _) => {
+                let opened = self.open_as(caller, target.real.clone(), flags | IS_NEW, mode);
+                opened.inspect(|_| guard.note_staged(&target.real))
+            }
             (Verdict::CheckAnyWrite, Place::Guarded(root)) => {
                 drop(guard);
                 self.open_draft(root, target.real, flags).map(|file| reply(file, flags))

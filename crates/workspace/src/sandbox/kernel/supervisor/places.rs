@@ -108,8 +108,13 @@ impl Supervisor {
 
 pub fn git_refusal(real: &Path) -> String {
     let advice = match real.file_name().map(OsStrExt::as_bytes) {
-        Some(b"config") => "Use `git -c name=value` for a setting.",
-        Some(b"git-rebase-todo") => "The list can be edited with `sed -i`, and can have no `exec` step.",
+        Some(b"config") => {
+            "Use `git -c name=value` for a setting. If a remote has lost its branches, `git fetch` brings them back."
+        }
+        Some(b"git-rebase-todo") => {
+            "The list can be edited with `sed -i`, and can have no `exec` step. `git rebase --abort` ends the rebase."
+        }
+        Some(b"shallow") => "Fetch without `--depth`, which would cut this repository's history off.",
         _ => "Commits and branches work, and a clone in $TMPDIR has no such limit.",
     };
     format!("The sandbox refused a change to {}, because git would obey it outside the sandbox. {advice}", shown(real))
