@@ -305,7 +305,7 @@ impl Policy {
     /// Whether nothing can be hidden in the workspace.
     fn is_plain(&self) -> bool {
         let Inner { common, workspace, .. } = &*self.0;
-        let is_related = |hidden: &PathBuf| hidden.starts_with(workspace) || workspace.starts_with(hidden);
+        let is_related = |hidden: &PathBuf| paths::is_within(hidden, workspace) || paths::is_within(workspace, hidden);
         *self.0.is_plain.get_or_init(|| !common.places.hidden.iter().any(is_related) && !system::is_guarded(workspace))
     }
 
