@@ -1,7 +1,7 @@
 // What the built-in agent is told, and the tools beyond files and commands: jobs, pages, plans and questions.
 // Nothing here leaves loopback: a proxy of the test's own stands in for the internet.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
@@ -15,6 +15,7 @@ import {
   bash,
   call,
   commitAll,
+  forkServerOf,
   listen,
   onTerminal,
   pendingCall,
@@ -139,6 +140,17 @@ test('a background job is read in parts, waited for, stopped, and heard of once 
   );
 });
 
+test('a job that ends while the model answers gets it another turn', async () => {
+  const late = async () => {
+    const forkServer = await forkServerOf('# late');
+    write({ go: '' });
+    await until('the job and its helper to end', () => spawnSync('ps', ['--ppid', `${forkServer}`]).status === 1);
+    return say('It is still building.');
+  };
+  const { run, write } = await world(script(inBackground(`${AWAIT_GO}; exit 1 # late`), late, say('It failed.')));
+  assertHas(await run(), { result: 'It failed.' });
+});
+
 test('an agent that lists only bash gets no other tool, and can still follow and stop a job', async () => {
   const job = sleeper();
   const stop = ({ results: [started] }) =>
@@ -158,6 +170,7 @@ async function site(create = (serve) => http.createServer(serve)) {
     asked.push(`${headers.host}${pathname}`);
     if (pathname === '/go') return response.writeHead(302, { location: searchParams.get('to') ?? '/go' }).end();
     if (pathname === '/long') return response.end('line\n'.repeat(2000) + 'the end\n');
+    if (pathname === '/zip') return response.end(Buffer.alloc(100));
     if (pathname === '/gone') return response.writeHead(404).end('No such jam');
     response.setHeader('content-type', 'text/html; charset=latin1');
     response.end(Buffer.from('<script>noise()</script><h1>Gel\xe9e</h1>', 'latin1'));
@@ -181,10 +194,11 @@ test('web_fetch gives pages as text, and reaches only what the sandbox allows, a
     env: { SSL_CERT_FILE: `${keys}/cert` },
   });
   const cases = [
-    [`http://${open.host}/`, /^# Gelée\n$/],
+    [`http://${open.host}/`, /^# Gelée$/],
     [`http://${open.host}/go?to=https://${secure.host}/`, /Gelée[^]*Redirected to https:/],
     [`https://localhost:${port}/`, /invalid peer certificate/],
     [`http://${open.host}/long`, /is in \S+ for you[^]*offset=10000/],
+    [`http://${open.host}/zip`, /it is binary/],
     [`http://${open.host}/gone`, /404 Not Found[^]*No such jam/],
     [`http://${open.host}/go`, /more than 10 times/],
     [`http://${closed.host}/`, /sandbox refused/],

@@ -7,6 +7,7 @@ mod checkpoint;
 mod context;
 mod edit;
 mod grep;
+mod html;
 mod job;
 mod job_output;
 mod jobs;
