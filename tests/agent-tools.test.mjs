@@ -50,7 +50,8 @@ test('the prompt has the date, the sandbox and the uncommitted work, after a sta
   assert.match(clean, /Sandbox: .*\nNetwork: .*docs\.example[^]*began on \d{4}-\d\d-\d\d[^]*was clean then\.$/);
 
   write({ 'a.txt': 'b\n', 'draft.txt': '' });
-  fs.appendFileSync(`${cwd}/.git/config`, '[core]\n\tfsmonitor = touch planted\n');
+  fs.appendFileSync(`${cwd}/.git/config`, '[filter "own"]\n\tclean = "touch planted; cat"\n');
+  fs.writeFileSync(`${cwd}/.git/info/attributes`, '* filter=own\n');
   const dirty = await promptOf();
   assert.match(dirty, /<git_status>\n M a\.txt\n\?\? draft\.txt\n<\/git_status>$/);
   assert.equal(dirty.split('This run began')[0], clean.split('This run began')[0]);

@@ -8,17 +8,15 @@ use crate::sandbox::Policy;
 /// A spawn waits for it.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_BYTES: usize = 1 << 20;
+/// LFS cannot work without writing. A file of its that was only touched then shows as changed, and the rest is right.
 const ARGUMENTS: &str = "--no-optional-locks -c core.fsmonitor=false -c color.status=false -c core.quotePath=false \
-    status --short --no-branch --no-renames --untracked-files=normal --ignore-submodules=dirty";
+    -c filter.lfs.required=false status --short --no-branch --no-renames --untracked-files=normal --ignore-submodules=dirty";
 
 /// What `git status --short` prints. `None` when it fails, is too slow, or has too much to say.
 ///
-/// Git obeys the repository's settings, so it runs as one of the run's own commands would.
+/// Git obeys the repository's settings, so it runs in a sandbox.
 pub async fn git_status(policy: &Policy) -> Option<String> {
-    if policy.needs_commands_approved() {
-        return None;
-    }
-    let sandbox = SharedSandbox::new(policy.clone(), Lease::forever());
+    let sandbox = SharedSandbox::new(policy.for_a_look()?, Lease::forever());
     let git = Command::new("git").args(ARGUMENTS.split_whitespace()).cwd(policy.workspace()).piped();
     let run = async { sandbox.spawn(git).await?.output(&[], MAX_BYTES).await };
     let output = tokio::time::timeout(PATIENCE, run).await.ok()?.ok()?;

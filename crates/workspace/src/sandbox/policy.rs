@@ -119,6 +119,18 @@ impl Policy {
         Self::new(common.clone(), None, mode, "/".as_ref(), grants.clone())
     }
 
+    /// For a command with which the server looks at the run's checkout. It writes nothing, has no network, and needs no
+    /// home to be made. `None` when it would see more than the run may, or could not be confined.
+    pub(crate) fn for_a_look(&self) -> Option<Self> {
+        let Inner { common, mode, workspace, run, .. } = &*self.0;
+        if self.needs_commands_approved() || run.as_ref().is_some_and(|run| run.is_kept_to_cwd) {
+            return None;
+        }
+        let mode = if *mode == SandboxMode::Off { *mode } else { SandboxMode::ReadOnly };
+        let Self(inner, commands, symlinks, _) = Self::new(common.clone(), None, mode, workspace, Grants::default());
+        Some(Self(inner, commands, symlinks, Network::Closed))
+    }
+
     /// Whether the absolute `path` may be used to reach `real`, which is where it leads.
     pub(super) fn may_follow(&self, path: &Path, real: &Path) -> bool {
         self.2 == Symlinks::Followed || real.starts_with(&self.0.workspace) || without_dots(path) == real
