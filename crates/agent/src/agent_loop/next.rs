@@ -29,6 +29,7 @@ const CONTINUE: &str =
 const REMINDER: &str = "Your answer counts only through the StructuredOutput tool. Call it now.";
 const REPEATING: &str = "You keep making the same calls and getting the same results. Try another way, or answer with \
     what is stopping you. If you are waiting for something, use `sleep`. Otherwise this run will be ended.";
+const ANSWER_AGAIN: &str = "\nThis came while you answered. Deal with it if need be, and give your whole answer again.";
 const GATE_INTERRUPTED: &str = "The check of your work was interrupted, outcome unknown. It may have left things half \
     done. Give your whole answer again when you are ready, and it will run anew.";
 
@@ -85,11 +86,19 @@ pub(super) fn next(
     let lacks_structure = progress.structured.is_none() && state.setup.wants_structure();
     let answer = progress.answer.as_deref().filter(|_| progress.answered).unwrap_or_default();
     let useless = || Useless::find(answer, &state.setup.tools).filter(|_| progress.structured.is_none());
+    // An answer may rest on a job that has failed meanwhile.
+    let late_jobs_notice = || {
+        let is_late = is_done && progress.structured.is_none() && !state.jobs.ended.is_empty();
+        Some(is_late.then(|| jobs_notice(&state.jobs))?? + ANSWER_AGAIN)
+    };
     match progress.last_word {
         // A compaction that was asked for comes first, even when no turn follows it.
         _ if state.compaction_asked.is_some() && spent.is_none() => Next::Work(Work::AskModel),
         _ if is_done && !state.unheard.is_empty() && turns_left == 0 => turn_limit(),
         _ if is_done && !state.unheard.is_empty() => Next::Wait(report_due_at),
+        _ if let Some(notice) = late_jobs_notice().filter(|_| turns_left > 0 && spent.is_none()) => {
+            tell(Sender::Jobs, notice)
+        }
         _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => {
             Next::End(End::error("structured_output_missing", "the agent ended without calling StructuredOutput"))
         }
