@@ -104,7 +104,7 @@ for (const [name, connect] of Object.entries(CLIENTS)) {
     assert.deepEqual([subjects().length, here('ls-files', '--stage')], [3, index]);
   });
 
-  test(`${name} merges after new commits, into another branch, and on a detached head`, async () => {
+  test(`${name} merges after new commits, into another branch, on a detached head and in a sparse checkout`, async () => {
     const [{ server }, { folder, here, commit, read, status, subjects, remote }] = [await world(shell), laptop()];
     const { run, merge } = connect(server);
     const first = await run(folder, `echo run > b.txt; ${COMMIT} -am Theirs`);
@@ -120,6 +120,11 @@ for (const [name, connect] of Object.entries(CLIENTS)) {
     assert.deepEqual(second.repo.sent, { head: here('rev-parse', 'HEAD') });
     await merge(folder, second, { squash: true, message: 'Both' });
     assert.deepEqual([subjects(), status(), read('b.txt')], [['Both', 'Start'], [], 'one\n']);
+
+    here('sparse-checkout', 'set', 'elsewhere');
+    writeFiles(folder, { 'b.txt': 'mine\n', 'outside/d.txt': 'd\n' });
+    await merge(folder, await run(folder, 'echo run >> b.txt; cat outside/d.txt >> sub/c.txt'));
+    assert.deepEqual([read('b.txt'), read('sub/c.txt')], ['mine\nrun\n', 'c\nd\n']);
   });
 
   test(`${name} names the remote as the server knows it, and sends no credential`, async () => {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use api::{Outcome, Run, RunKind, RunResult};
+use api::{Code, Outcome, Run, RunKind, RunResult};
 use console::Style;
 
 use super::human::{counted, dollars, name, published};
@@ -85,6 +85,12 @@ fn facts(Run { head, status }: &Run) -> String {
 fn way_on(run: &Run, name: &str) -> Option<String> {
     let raise = if run.status.outcome == Some(Outcome::BudgetLimit) { " --max-tokens N --max-cost USD" } else { "" };
     match run.head.kind {
+        // It never got to start in its repository, and so cannot go on.
+        _ if let (Some(repo), None) = (&run.head.repo, &run.status.worktree) => {
+            let is_remotes_fault = run.status.error.as_ref().is_some_and(|it| it.code == Code::RemoteFailed.as_str());
+            (is_remotes_fault && repo.sent.is_some() && repo.url.is_some())
+                .then(|| "With --no-remote, all of the history is sent and the server fetches nothing".into())
+        }
         RunKind::Team => None,
         RunKind::Workflow => Some(format!("To run its failed steps again: subagentd workflow retry {name}{raise}")),
         RunKind::Agent if run.status.outcome == Some(Outcome::Error) && run.status.tree_usage.total == 0 => {

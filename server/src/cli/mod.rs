@@ -3,6 +3,7 @@
 mod activity;
 mod answers;
 mod approvals;
+mod attachments;
 mod checkout;
 mod client;
 mod commands;

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use api::{MAX_BODY_BYTES, Object, PublishOptions, PullRequest, SandboxMode, Spawn};
 
+use super::attachments::Attachments;
 use super::input::{self, Budget, Worker, word};
 use super::place::Place;
 
@@ -10,6 +11,11 @@ use super::place::Place;
 pub struct Task {
     #[command(flatten)]
     worker: Worker,
+    /// A model to move on to when the one before keeps failing [default: the server's]
+    #[arg(long, value_name = "MODEL", value_delimiter = ',')]
+    fallback_model: Option<Vec<String>>,
+    #[command(flatten)]
+    attachments: Attachments,
     #[command(flatten)]
     pub place: Place,
     #[command(flatten)]
@@ -77,10 +83,13 @@ impl Proposal {
 
 impl Task {
     /// The flags that mean nothing without a prompt.
-    pub const FLAGS: [&str; 18] = [
+    pub const FLAGS: [&str; 21] = [
         "agent",
         "model",
         "thinking",
+        "fallback_model",
+        "file",
+        "image",
         "worktree",
         "gate",
         "gate_repairs",
@@ -102,8 +111,12 @@ impl Task {
     pub fn spawn(self, prompt: &[String], budget: Budget) -> Result<Spawn> {
         let pull_request = self.proposal.pull_request();
         let publishes = self.publish.is_some() || pull_request.is_some();
+        let (files, images) = self.attachments.parameters();
         Ok(Spawn {
             prompt: input::text("prompt", prompt)?,
+            files,
+            images,
+            fallback_models: self.fallback_model,
             isolation: self.worker.isolation(),
             agent: self.worker.agent,
             model: self.worker.model,

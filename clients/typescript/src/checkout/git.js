@@ -159,7 +159,7 @@ export class Git {
       // Git reads a file again if it is no older than the index, since its times then prove nothing.
       if (await entryAt(own)) await fs.cp(own, index, { preserveTimestamps: true });
       const git = this.with({ GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: objects });
-      await git.text('add', '--all');
+      await git.text('add', '--all', '--sparse');
       return await use({ git, tree: await git.text('write-tree'), scratch });
     } finally {
       await fs.rm(scratch, { recursive: true, force: true });

@@ -46,7 +46,7 @@ export async function mergeIntoCheckout(client, run, folder, { into, squash, mes
     const commit = files.length ? await commitFor(git, await uncommittedIn(git, now), terms) : null;
     if (commit) await git.text('merge', commit, ...FAST_FORWARD);
     // This refuses a file that has changed since the snapshot.
-    else await now.git.text('read-tree', '-m', '-u', '--no-recurse-submodules', now.tree, tree);
+    else await now.git.text('read-tree', '-m', '-u', '--no-sparse-checkout', '--no-recurse-submodules', now.tree, tree);
     await fs.mkdir(path.dirname(memo), { recursive: true });
     await fs.writeFile(memo, tip);
     return { commit, target, files, not_copied: ignored ? await copyOut(git, ignored, now.scratch) : [] };

@@ -73,7 +73,10 @@ impl Checkout {
                     self.git.text(&[&["merge", commit][..], &options].concat())?
                 }
                 // This refuses a file that has changed since the snapshot.
-                None => now.git.text(&["read-tree", "-m", "-u", "--no-recurse-submodules", &now.tree, &merged])?,
+                None => {
+                    let options = ["-m", "-u", "--no-sparse-checkout", "--no-recurse-submodules"];
+                    now.git.text(&[&["read-tree"][..], &options, &[&now.tree, &merged]].concat())?
+                }
             };
         }
         fs::create_dir_all(memo.parent().unwrap_or(&memo)).and_then(|()| fs::write(&memo, &pack.tip))?;

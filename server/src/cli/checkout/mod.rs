@@ -100,7 +100,7 @@ impl Checkout {
             copy.set_modified(own.metadata()?.modified()?)?;
         }
         let git = self.git.with("GIT_INDEX_FILE", index).with("GIT_OBJECT_DIRECTORY", objects);
-        git.text(&["add", "--all"])?;
+        git.text(&["add", "--all", "--sparse"])?;
         Ok(Snapshot { tree: git.text(&["write-tree"])?, git, scratch })
     }
 }

@@ -7,6 +7,7 @@ use api::operations::{EvictRun, SteerRun, StopRun};
 use api::{Delivery, Evict, Outcome, Run};
 use futures_util::StreamExt;
 
+use crate::cli::attachments::Attachments;
 use crate::cli::find::{self, Found};
 use crate::cli::human::name;
 use crate::cli::{Globals, complain, examples, input};
@@ -28,13 +29,16 @@ pub struct Steer {
     /// Cancel the model call or tool in flight first
     #[arg(long, short)]
     interrupt: bool,
+    #[command(flatten)]
+    attachments: Attachments,
 }
 
 impl Steer {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
         let message = input::text("message", &self.message)?;
         let found = find::run(&globals.client().await?, &self.run).await?;
-        let steer = api::Steer { run: found.id(), message, interrupt: Some(self.interrupt), ..Default::default() };
+        let ((files, images), interrupt) = (self.attachments.parameters(), Some(self.interrupt));
+        let steer = api::Steer { run: found.id(), message, files, images, interrupt, idempotency_key: None };
         let steered = found.client.call::<SteerRun>(&steer).await?;
         let when = match steered.delivery {
             Delivery::Buffered => "when it leaves the queue",

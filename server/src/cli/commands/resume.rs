@@ -6,7 +6,8 @@ use anyhow::Result;
 use api::operations::ResumeRun;
 
 use super::run::detached;
-use crate::cli::input::{self, Budget};
+use crate::cli::attachments::Attachments;
+use crate::cli::input::{self, Budget, word};
 use crate::cli::task::Gate;
 use crate::cli::{Globals, examples, find, foreground};
 
@@ -21,6 +22,14 @@ pub struct Resume {
     /// What to do next; `-` reads it from stdin
     #[arg(default_value = "Continue.")]
     prompt: Vec<String>,
+    #[command(flatten)]
+    attachments: Attachments,
+    /// Go on with this model: provider/id, an alias, or a part of an id
+    #[arg(long, short)]
+    model: Option<String>,
+    /// How hard the model reasons from now on
+    #[arg(long, value_name = "LEVEL", value_parser = word(api::Thinking::ALL, api::Thinking::as_str))]
+    thinking: Option<api::Thinking>,
     /// Print the run's id and return at once
     #[arg(long, short, alias = "background")]
     detach: bool,
@@ -37,9 +46,14 @@ impl Resume {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<ExitCode> {
         let prompt = input::text("prompt", &self.prompt)?;
         let found = find::run(&globals.client_or_start().await?, &self.run).await?;
+        let (files, images) = self.attachments.parameters();
         let resume = api::Resume {
             run: found.id(),
             prompt,
+            files,
+            images,
+            model: self.model,
+            thinking: self.thinking,
             max_turns: self.max_turns,
             max_tokens: self.budget.max_tokens,
             max_cost_usd: self.budget.max_cost_usd,
