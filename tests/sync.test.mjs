@@ -21,7 +21,7 @@ async function conflicting(...resolutions) {
 test('after a sync a merge that conflicted goes through, and an undo takes the sync back', async () => {
   const { run, act, commit, changed, server, read, show, cwd } = await conflicting(
     'git merge --abort',
-    'echo both > a.txt',
+    'echo mine > a.txt',
   );
   const done = await run({ prompt: 'echo mine > a.txt', gate: 'test -s a.txt' });
   commit({ 'a.txt': 'theirs\n', 'b.txt': 'b\n' });
@@ -35,26 +35,36 @@ test('after a sync a merge that conflicted goes through, and an undo takes the s
   assert.deepEqual([undone.run.worktree.head_sha, show(done, 'a.txt')], [done.worktree.head_sha, 'mine']);
   await act(done, 'rewind', { to_turn: undone.from_turn });
   await act(done, 'merge');
-  assert.deepEqual([read('a.txt'), read('b.txt'), git(cwd, 'status', '--porcelain')], ['both\n', 'b\n', '']);
+  assert.deepEqual([read('a.txt'), read('b.txt'), git(cwd, 'status', '--porcelain')], ['mine\n', 'b\n', '']);
   await refused(act(done, 'sync'), 'no_worktree');
 });
 
 test('a sync that leaves conflicts fails, and the next one goes on from there', async () => {
-  const { run, sync, act, commit, read, show } = await conflicting('true', 'true', 'git add -A', 'echo both > a.txt');
+  const { run, sync, act, commit, read, show, changed, subjects } = await conflicting(
+    'true',
+    'true',
+    'git add -A',
+    'echo both > a.txt',
+  );
   const done = await run({ prompt: 'echo mine > a.txt' });
-  commit({ 'a.txt': 'theirs\n' });
+  commit({ 'a.txt': 'theirs\n', 'other.txt': '' });
   for (const into of ['none', '--all', done.worktree.branch]) await refused(sync(done, { into }), 'invalid_request');
   assertHas(await sync(done), { error: { code: 'merge_conflict' }, turns: 6 });
   await refused(act(done, 'merge'), 'merge_conflict', /a\.txt/);
+  assert.deepEqual(await changed(done), ['a.txt']);
   commit({ 'b.txt': 'later\n' });
   const synced = await sync(done);
   assert.deepEqual([synced.outcome, show(synced, 'b.txt')], ['completed', 'later']);
   await act(done, 'merge');
   assert.deepEqual([read('a.txt'), read('b.txt')], ['both\n', 'later\n']);
+  assert.deepEqual(
+    subjects().filter((subject) => /a\.txt/.test(subject)),
+    ['Update a.txt'],
+  );
 });
 
 test('a sync from the dashboard brings back no commit that the user has dropped', async () => {
-  const { run, commit, cwd, server, subjects, read } = await conflicting('echo both > a.txt');
+  const { run, commit, cwd, server, subjects, read } = await conflicting('echo mine > a.txt');
   commit({ 'dropped.txt': '' }, 'Dropped');
   const done = await run({ prompt: 'echo mine > a.txt' });
   git(cwd, 'reset', '-q', '--hard', 'HEAD^');
@@ -63,10 +73,10 @@ test('a sync from the dashboard brings back no commit that the user has dropped'
   await visit(page, `/runs/${done.id}/diff`);
   await press(page, 'Sync…');
   await press(page, 'Sync');
-  await sees(page, /^\+?both$/);
+  await sees(page, /^-?theirs$/);
   await press(page, 'Merge into main');
   await sees(page, 'Merged');
-  assert.deepEqual([subjects(), read('a.txt')], [['Update a.txt', 'By the user', 'Start'], 'both\n']);
+  assert.deepEqual([subjects(), read('a.txt')], [['Update a.txt', 'By the user', 'Start'], 'mine\n']);
   assert.equal(git(cwd, 'ls-files', 'dropped.txt'), '');
 });
 

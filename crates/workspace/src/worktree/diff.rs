@@ -53,8 +53,15 @@ impl Plan {
         self.convert_once(git).await?;
         let look = async {
             let snapshot = Snapshot::take(git, self).await?;
-            let [head] = snapshot.repo.resolve(["HEAD^{commit}"]).await?;
-            let base = self.merge_base(git, head.as_ref().unwrap_or(&self.base_sha)).await?;
+            let [head, merging] = snapshot.repo.resolve(["HEAD^{commit}", "MERGE_HEAD^{commit}"]).await?;
+            let mut base = self.merge_base(git, head.as_ref().unwrap_or(&self.base_sha)).await?;
+            // In the middle of a merge of its target, the folder has changes that are not the run's.
+            if let Some(merging) = merging
+                && let later = self.merge_base(git, &merging).await?
+                && snapshot.repo.contains(&later, &base).await?
+            {
+                base = later;
+            }
             let ignored = ignored::record(self, &snapshot, written).await?;
             Ok(Changes { base, latest: snapshot.tree, ignored })
         };

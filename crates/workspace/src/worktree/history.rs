@@ -105,6 +105,8 @@ pub async fn without_unshown(repo: &Repo, scratch: &Path, base: &str, commits: &
         }
         let parents: Vec<_> = commit.parents.iter().map(|id| remade.get(id.as_str()).unwrap_or(id).as_str()).collect();
         if tree != commit.tree || parents != commit.parents {
+            // A merge of the server's is none any more if all of one side has been left out.
+            let parents = if commit.is_servers() { repo.tips(parents).await? } else { parents };
             let id = commit.remake(&repo, &tree, &parents).await?;
             remade.insert(&commit.id, id);
         }

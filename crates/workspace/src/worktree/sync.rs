@@ -90,6 +90,8 @@ impl Worktree {
             return Err(complaint(&output));
         }
         if moves_changes {
+            // Unlike `git merge`, that command does not note the files as it has left them.
+            repo.git("update-ref", ["AUTO_MERGE", &Snapshot::take(git, plan).await?.tree]).anonymous().run().await?;
             repo.git("update-ref", ["-m", "subagentd: sync", "HEAD", commit, &head]).anonymous().run().await?;
         }
         Ok(())

@@ -75,7 +75,13 @@ impl Conflicts {
         }
         let index = snapshot.repo.git("ls-files", ["-z", "--stage"]).run().await?.stdout;
         let untouched = entries(&index).filter(|(path, id, _)| self.open.get(path).is_some_and(|left| left == id));
-        Ok(untouched.map(|(path, ..)| path).collect())
+        let mut untouched: Vec<_> = untouched.map(|(path, ..)| path).collect();
+        // Where git did write markers, the run's own version is back because the agent has chosen it.
+        if let [Some(as_merged)] = snapshot.repo.resolve(["AUTO_MERGE^{tree}"]).await? {
+            let had_markers = marked(&snapshot.repo, &as_merged, &untouched).await?;
+            untouched.retain(|path| !had_markers.contains(path));
+        }
+        Ok(untouched.into_iter().collect())
     }
 
     /// Git forgets some conflicts, such as those of a squash or a stash, at the next reset or checkout. So the first
