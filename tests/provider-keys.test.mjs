@@ -8,6 +8,7 @@ import {
   call,
   failureOf,
   httpError,
+  inOrder,
   PRICED,
   say,
   scratch,
@@ -64,7 +65,7 @@ test('doctor --model has a model think and call a tool, and reports each step an
   const { baseUrl: base_url, requests } = await startModel(TRIAL);
   const providers = Object.fromEntries(APIS.map((api) => [api, { api, base_url }]));
   const models = Object.fromEntries(APIS.map((api) => [`${api}/m`, PRICED.models['local/scripted']]));
-  const { server } = await world(() => say('I cannot.'), { config: { providers, models } });
+  const { server } = await world(inOrder(httpError(500), say('I cannot.')), { config: { providers, models } });
   for (const api of APIS) {
     const report = await stdoutOf(server, ['doctor', '--model', `${api}/m`]);
     assert.match(
@@ -73,7 +74,10 @@ test('doctor --model has a model think and call a tool, and reports each step an
     );
     assertHas(requests.at(-1), { api, results: ['The secret word is marmalade.'] });
   }
-  assert.match(await failureOf(server, ['doctor', '--model', 'local/m']), /FAIL +model +turn 1: it called no tool/);
+  assert.match(
+    await failureOf(server, ['doctor', '--model', 'local/m']),
+    /FAIL +model +turn 1: it called no tool.*at attempt 2/,
+  );
   assert.match(await failureOf(server, ['doctor', '--model', 'nothing']), /FAIL +model +there is no model/);
 });
 

@@ -12,19 +12,25 @@ use serde_json::json;
 use super::catalog::Catalog;
 use super::checkup::fix_for;
 use super::encoder::SessionOptions;
+use super::failure::Failure;
 use super::resolved::Model;
+use super::retry::RetryPolicy;
 use super::schema;
 use super::session::Session;
+use super::ticket::Ticket;
 
 const SYSTEM: &str = "You read files with the read tool and answer briefly.";
 const TASK: &str = "Use the read tool to read note.txt, then tell me the secret word in it.";
 const SECRET: &str = "marmalade";
 const IDLE: Duration = Duration::from_secs(120);
+/// As brief as for a run that has another model to turn to.
+const RETRIES: RetryPolicy =
+    RetryPolicy { attempts: None, base: Duration::from_millis(250), patience: IDLE, has_fallback: true };
 const QUOTED_CHARS: usize = 120;
 const NEEDS_TOOLS: &str = "Choose a model that can call tools. A local server may need that turned on, as by `--jinja`";
 
 impl Catalog {
-    /// Each call is made once, and is charged by the provider.
+    /// The provider charges for the calls.
     pub async fn try_model(&self, name: &str) -> Vec<Check> {
         let model = match self.resolve(name) {
             Ok(model) => model,
@@ -118,22 +124,40 @@ impl Trial {
 
     /// The next reply, and what it took.
     async fn ask(&mut self, turn: u32) -> Result<(Reply, String), Check> {
-        let (started_at, thought_bytes) = (Instant::now(), &self.thought_bytes);
-        let on_delta = |kind, text: &str| {
-            if kind == Some(DeltaKind::Thinking) {
-                thought_bytes.fetch_add(text.len(), Relaxed);
+        let started_at = Instant::now();
+        let (reply, attempts) = match self.attempt_until_done().await {
+            Ok(done) => done,
+            Err(failure) => {
+                return Err(Topic.failed(format!("turn {turn}: {failure}"), fix_for(self.model.provider(), &failure)));
             }
         };
-        match self.session.ask(&self.history, &on_delta).await {
-            Ok(reply) => {
-                self.used += reply.usage;
-                let facts = format!("{:.1} s, {}", started_at.elapsed().as_secs_f64(), describe(&reply.usage));
-                Ok((reply, facts))
+        let retried = if attempts > 1 { format!(", at attempt {attempts}") } else { String::new() };
+        let facts = format!("{:.1} s{retried}, {}", started_at.elapsed().as_secs_f64(), describe(&reply.usage));
+        Ok((reply, facts))
+    }
+
+    /// A failure that a run would outlast, such as a stale connection, is no fault of the set-up.
+    async fn attempt_until_done(&mut self) -> Result<(Reply, u32), Failure> {
+        let on_delta = |kind, text: &str| {
+            if kind == Some(DeltaKind::Thinking) {
+                self.thought_bytes.fetch_add(text.len(), Relaxed);
             }
-            Err(failure) => {
-                self.used += self.session.take_wasted();
-                Err(Topic.failed(format!("turn {turn}: {failure}"), fix_for(self.model.provider(), &failure)))
+        };
+        let (mut ticket, mut attempt) = (Ticket::new(self.model.clone(), RETRIES), 1);
+        loop {
+            ticket.wait().await?;
+            match self.session.ask(&self.history, &on_delta).await {
+                Ok(reply) => {
+                    ticket.note_served();
+                    self.used += reply.usage;
+                    return Ok((reply, attempt));
+                }
+                Err(failure) => {
+                    self.used += self.session.take_wasted();
+                    ticket.fail(failure, attempt)?;
+                }
             }
+            attempt += 1;
         }
     }
 
