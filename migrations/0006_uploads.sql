@@ -17,4 +17,4 @@ CREATE TABLE uploads (
 -- A pack is compressed already.
 ALTER TABLE uploads ALTER content SET STORAGE EXTERNAL;
 CREATE INDEX uploads_by_clone ON uploads USING gin (clone_ids);
-CREATE INDEX uploads_unused ON uploads (owner) WHERE clone_ids = '{}';
+CREATE INDEX uploads_by_owner ON uploads (owner);

@@ -8,11 +8,14 @@ import { createClient } from '../clients/typescript/src/index.js';
 import { failureOf, jsonOf } from './support/cli.mjs';
 import {
   assertHas,
+  call,
   commitAll,
   freshDatabase,
   git,
   refused,
+  say,
   scratch,
+  script,
   Server,
   test,
   TOKEN,
@@ -53,15 +56,16 @@ const CLIENTS = {
     const flags = (options) =>
       Object.entries(options).flatMap(([name, it]) => [`--${name}`, ...(it === true ? [] : [it])]);
     return {
-      run: (folder, prompt) => jsonOf(server, ['run', prompt], afar(folder)),
+      run: (folder, prompt, noRemote) =>
+        jsonOf(server, ['run', prompt, ...(noRemote ? ['--no-remote'] : [])], afar(folder)),
       merge: (folder, run, options = {}) => jsonOf(server, ['merge', run.id, ...flags(options)], afar(folder)),
     };
   },
   'the TypeScript client': (server) => {
     const client = createClient({ url: server.url, token: TOKEN });
     return {
-      run: async (folder, prompt) =>
-        client.call('runs.spawn', { prompt, wait_s: 60, ...(await sendCheckout(client, folder)) }),
+      run: async (folder, prompt, noRemote) =>
+        client.call('runs.spawn', { prompt, wait_s: 60, ...(await sendCheckout(client, folder, { noRemote })) }),
       merge: (folder, run, options) => mergeIntoCheckout(client, run.id, folder, options),
     };
   },
@@ -121,10 +125,69 @@ for (const [name, connect] of Object.entries(CLIENTS)) {
     await merge(folder, second, { squash: true, message: 'Both' });
     assert.deepEqual([subjects(), status(), read('b.txt')], [['Both', 'Start'], [], 'one\n']);
 
+    commit('Far', { 'far/e.txt': 'e\n' });
     here('sparse-checkout', 'set', 'elsewhere');
     writeFiles(folder, { 'b.txt': 'mine\n', 'outside/d.txt': 'd\n' });
     await merge(folder, await run(folder, 'echo run >> b.txt; cat outside/d.txt >> sub/c.txt'));
     assert.deepEqual([read('b.txt'), read('sub/c.txt')], ['mine\nrun\n', 'c\nd\n']);
+    const removing = await run(folder, 'echo more >> b.txt; rm far/e.txt');
+    await assert.rejects(merge(folder, removing), /removed far\/e\.txt, which your sparse checkout leaves out/);
+    assert.equal(read('b.txt'), 'mine\nrun\n');
+  });
+
+  test(`${name} loses no uncommitted work that the run drops, and takes again only a merge that was undone`, async () => {
+    const [{ server }, { folder, here, write, read, subjects }] = [await world(shell), laptop()];
+    const { run, merge } = connect(server);
+    const has = (...names) => names.map((name) => fs.existsSync(`${folder}/${name}`));
+    const done = await run(folder, 'echo 1 > one; echo 2 > two');
+    await merge(folder, done);
+    here('reset', '-q', '--hard', 'HEAD~');
+    await server.resume(done, { prompt: 'echo 3 > three' });
+    await merge(folder, done);
+    assert.deepEqual(has('one', 'two', 'three'), [true, true, true]);
+    here('rm', '-q', 'one');
+    here('commit', '-qm', 'Drop');
+    await merge(folder, done);
+    assert.deepEqual([has('one'), subjects()[0]], [[false], 'Drop']);
+
+    write({ 'local.env': 'mine\n', 'b.txt': 'mine\n' });
+    const dropping = await run(folder, 'git reset -q --hard HEAD~; echo 4 > four');
+    await assert.rejects(merge(folder, dropping), /undone your uncommitted work in b\.txt;/);
+    await server.resume(dropping, { prompt: 'echo run > b.txt' });
+    assertHas(await merge(folder, dropping), { commit: null });
+    assert.deepEqual(['local.env', 'b.txt'].map(read), ['mine\n', 'run\n']);
+    assert.equal(here('show', 'refs/subagentd/before-merge:b.txt'), 'mine');
+
+    fs.rmSync(`${folder}/four`);
+    await server.resume(dropping, { prompt: 'echo 6 > six' });
+    await merge(folder, dropping);
+    assert.deepEqual(has('four', 'six', 'local.env'), [true, true, true]);
+  });
+
+  test(`${name} copies out the ignored files that come after one whose place is taken`, async () => {
+    const writes = ['ignored-a/x', 'ignored-b'].map((path) => call('write', { path, content: 'run\n' }));
+    const [{ server }, { folder, write, read }] = [await world(script(...writes, say('ok'))), laptop()];
+    const { run, merge } = connect(server);
+    write({ 'ignored-a': 'mine\n' });
+    assertHas(await merge(folder, await run(folder, 'Write')), { not_copied: ['ignored-a/x'] });
+    assert.deepEqual(['ignored-a', 'ignored-b'].map(read), ['mine\n', 'run\n']);
+  });
+
+  test(`${name} leaves out a nested repository, and refuses a checkout that the server could not use`, async () => {
+    const [{ server }, { folder, here, write, remote }] = [await world(shell), laptop()];
+    const { run } = connect(server);
+    write({ 'nested/x': '', 'new.txt': '' });
+    here('init', '-q', 'nested');
+    fs.symlinkSync(remote.folder, `${folder}/ignored-link`);
+    here('remote', 'set-url', 'origin', 'ignored-link');
+    assertHas(await run(folder, 'ls -d n*'), { result: 'new.txt', repo: { url: remote.url } });
+
+    const [shallow, long] = [scratch(), scratch({ 'a.txt': '' })];
+    git(shallow, 'clone', '-q', '--depth=1', `file://${folder}`, '.');
+    await assert.rejects(run(shallow, 'ls', true), /git fetch --unshallow/);
+    git(long, 'init', '-q', '--object-format=sha256');
+    commitAll(long);
+    await assert.rejects(run(long, 'ls', true), /SHA-256/);
   });
 
   test(`${name} names the remote as the server knows it, and sends no credential`, async () => {
@@ -138,6 +201,15 @@ for (const [name, connect] of Object.entries(CLIENTS)) {
     }
   });
 }
+
+test("a merge does not fast-forward to a history with other files than the run's", async () => {
+  const [{ server }, { folder, read }] = [await world(shell), laptop()];
+  const client = createClient({ url: server.url, token: TOKEN });
+  const done = await jsonOf(server, ['run', `echo 1 > b.txt; ${COMMIT} -am One; echo 2 > b.txt`], afar(folder));
+  const lying = async (method, params) => ({ ...(await client.call(method, params)), history: done.repo.sent.head });
+  await mergeIntoCheckout({ call: lying }, done.id, folder);
+  assert.equal(read('b.txt'), '2\n');
+});
 
 test('a run works in place only in a folder that is given to the server, and a member needs a shared remote or none', async () => {
   const [{ server, cwd }, { folder, remote }] = [await world(shell), laptop()];
@@ -201,7 +273,7 @@ test('what was sent outlasts the disk, is in a backup, and goes with the last ru
 });
 
 test('what is sent is checked: its form, its size, its owner and its objects', async () => {
-  const [{ server, cwd, run }, { folder, here, remote }] = [await world(shell), laptop()];
+  const [{ server, cwd, run, database }, { folder, here, remote }] = [await world(shell), laptop()];
   const feed = (input, ...args) => execFileSync('git', args, { cwd: folder, input, env: { PATH: process.env.PATH } });
   const upload = async (bytes) => (await server.post('/uploads', { data: bytes.toString('base64') })).id;
   const packed = (revisions) => upload(feed(revisions, 'pack-objects', '-q', '--revs', '--stdout'));
@@ -229,4 +301,18 @@ test('what is sent is checked: its form, its size, its owner and its objects', a
   ]) {
     assertHas(await from(sent), { error: { code: 'remote_failed' }, worktree: null });
   }
+
+  const blob = String(feed(Buffer.alloc(1 << 20), 'hash-object', '-w', '--stdin')).trim();
+  const copies = Array.from({ length: 1100 }, (_, name) => `100644 blob ${blob}\t${name}\n`).join('');
+  const huge = here('commit-tree', '-m', 'Huge', String(feed(copies, 'mktree')).trim());
+  assert.match((await from({ head: huge, uploads: [await packed(`${huge}\n`)] })).error.message, /over 1 GiB more/);
+
+  // These are as a refused spawn leaves them. Compressed, they take little room.
+  await database.sql(`
+    alter table uploads alter content set storage extended;
+    insert into uploads (id, owner, clone_ids, content)
+      values (gen_random_uuid(), 'bob', array[gen_random_uuid()], repeat('x', 4 << 20)::bytea);
+    insert into uploads (id, owner, clone_ids, content)
+      select gen_random_uuid(), owner, clone_ids, content from uploads, generate_series(2, 256) where owner = 'bob'`);
+  await refused(other.post('/uploads', { data: 'AAAA' }), 'too_large');
 });

@@ -13,7 +13,10 @@ impl Store {
     pub async fn add_upload(&self, owner: &str, content: &[u8]) -> api::Result<Uuid> {
         const ADD: &str = "
             INSERT INTO uploads (id, owner, content) SELECT $1, $2, $3
-            WHERE length($3) + (SELECT coalesce(sum(length(content)), 0) FROM uploads WHERE owner = $2 AND clone_ids = '{}') <= $4
+            WHERE length($3) + (
+                SELECT coalesce(sum(length(content)), 0) FROM uploads
+                WHERE owner = $2 AND NOT EXISTS (SELECT FROM runs WHERE runs.id = ANY (clone_ids))
+            ) <= $4
             RETURNING id";
         let query = sqlx::query_scalar(ADD).bind(Uuid::now_v7()).bind(owner).bind(content).bind(MAX_UNUSED_BYTES);
         let added = within(patience_for(content.len() as u64), query.fetch_optional(&self.pool)).await;

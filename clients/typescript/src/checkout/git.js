@@ -26,6 +26,9 @@ const ANONYMOUS = {
 /** @type {(code: string, detail: string) => SubagentdError} */
 export const refusal = (code, detail) => new SubagentdError({ code, detail });
 
+/** @param {string} why */
+export const conflict = (why) => refusal('merge_conflict', `nothing was merged: ${why}`);
+
 export class Git {
   /**
    * @param {string} root
@@ -101,6 +104,22 @@ export class Git {
     return this.text('rev-parse', '--verify', '--end-of-options', `${name}^{tree}`);
   }
 
+  /** False too when the repository lacks `ancestor`. @param {string} commit @param {string} ancestor */
+  async contains(commit, ancestor) {
+    const found = await this.resolve(ancestor);
+    return !!found && (await this.answer('merge-base', '--is-ancestor', found, commit)) !== undefined;
+  }
+
+  /** @param {string} from @param {string} to */
+  changed(from, to) {
+    return this.paths('diff-tree', '-r', '-z', '--name-only', from, to, '--');
+  }
+
+  /** The files that `to` has and `from` lacks. @param {string} from @param {string} to */
+  added(from, to) {
+    return this.paths('diff-tree', '-r', '-z', '--name-only', '--diff-filter=A', from, to, '--');
+  }
+
   /** Where git keeps `name`, such as `index`. @param {string} name */
   pathOf(name) {
     return this.text('rev-parse', '--path-format=absolute', '--git-path', name);
@@ -128,7 +147,7 @@ export class Git {
   }
 
   /**
-   * Makes in `onto` the changes from `base` to `changed`. It gives a tree, or the files that conflict.
+   * Makes in `onto` the changes from `base` to `changed`. The tree has conflict markers unless it `isClean`.
    * @param {string} base
    * @param {string} changed
    * @param {string} onto
@@ -141,7 +160,7 @@ export class Git {
     const args = ['merge-tree', '--write-tree', '-z', '--name-only', '--no-messages', ...sides];
     const { status, stdout } = await this.run(args, { accepts: [1] });
     const [tree, ...conflicts] = fields(stdout);
-    return { tree: status ? undefined : tree, conflicts };
+    return { tree, isClean: !status, conflicts };
   }
 
   /**
@@ -159,7 +178,10 @@ export class Git {
       // Git reads a file again if it is no older than the index, since its times then prove nothing.
       if (await entryAt(own)) await fs.cp(own, index, { preserveTimestamps: true });
       const git = this.with({ GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: objects });
-      await git.text('add', '--all', '--sparse');
+      // Git lists an untracked repository as a folder. It would add none of its files, and fail if it has no commit.
+      const untracked = await git.paths('ls-files', '-z', '--others', '--exclude-standard');
+      const excluded = untracked.filter((it) => it.endsWith('/')).map((it) => `:(exclude,literal)${it}`);
+      await git.with({ GIT_LITERAL_PATHSPECS: '0' }).text('add', '--all', '--sparse', '--', '.', ...excluded);
       return await use({ git, tree: await git.text('write-tree'), scratch });
     } finally {
       await fs.rm(scratch, { recursive: true, force: true });
@@ -171,6 +193,21 @@ export class Git {
 
 /** @param {string} file */
 export const entryAt = (file) => fs.lstat(file).catch(() => undefined);
+
+/** The input that `-z --stdin` takes. @param {string[]} paths */
+export const pathList = (paths) => paths.map((it) => `${it}\0`).join('');
+
+/** @type {(paths: string[], others: string[]) => string[]} */
+export function among(paths, others) {
+  const known = new Set(others);
+  return paths.filter((it) => known.has(it));
+}
+
+/** @type {(paths: string[], others: string[]) => string[]} */
+export function without(paths, others) {
+  const known = new Set(others);
+  return paths.filter((it) => !known.has(it));
+}
 
 /** @param {Buffer} output */
 const fields = (output) => String(output).split('\0').filter(Boolean);

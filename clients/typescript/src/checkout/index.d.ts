@@ -29,6 +29,8 @@ export interface MergeOptions extends Abortable {
 export interface Merged extends Commit {
   /** The files that have changed, from the top of the checkout. */
   files: string[];
+  /** Files that the run has removed, and that stay since no commit has them. */
+  kept: string[];
 }
 
 /** Brings the changes of an ended run to the checkout that it started from. On `merge_conflict`, nothing has changed. */

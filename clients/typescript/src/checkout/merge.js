@@ -2,19 +2,16 @@
 //
 // They are committed if they touch no file with uncommitted work. Otherwise they go only into the files, since a commit
 // would take that work along or leave it at odds with the index.
-import fs from 'node:fs/promises';
-import path from 'node:path';
-import { entryAt, Git, refusal } from './git.js';
+import { among, conflict, entryAt, Git, refusal, without } from './git.js';
+import { copyOut, withIgnoredInTheWay } from './ignored.js';
+import { readMemo, stillStanding, writeMemo } from './memo.js';
+import { refuseUndoing, uncommittedIn, writeFiles } from './uncommitted.js';
 
 /** @import { Sent } from '../index.js' */
-/** @import { Snapshot } from './git.js' */
 
 /** What git keeps while it is in the middle of something. */
 const OPERATIONS = ['MERGE_HEAD', 'CHERRY_PICK_HEAD', 'REVERT_HEAD', 'BISECT_START', 'rebase-merge', 'rebase-apply'];
 const FAST_FORWARD = ['--quiet', '--ff-only', '--no-squash', '--no-autostash', '--no-overwrite-ignore'];
-
-/** @param {string} why */
-const conflict = (why) => refusal('merge_conflict', `nothing was merged: ${why}`);
 
 /** @type {typeof import('./index.js').mergeIntoCheckout} */
 export async function mergeIntoCheckout(client, run, folder, { into, squash, message, signal } = {}) {
@@ -29,32 +26,38 @@ export async function mergeIntoCheckout(client, run, folder, { into, squash, mes
   const target = await requireReady(git, sent, into);
   await git.run(['index-pack', '--stdin', '--strict'], { input: Buffer.from(data, 'base64') });
 
-  // A run that was resumed after a merge brings only what is new since.
   const memo = await git.pathOf(`subagentd-merged/${id}`);
-  const mergedBefore = await fs.readFile(memo, 'utf8').catch(() => tip);
-  const earlier = mergedBefore === tip ? undefined : await git.resolve(mergedBefore);
-  const start = sent.uncommitted ?? sent.head;
-  const base = earlier ?? start;
+  const [noted, start] = [await readMemo(git, memo), sent.uncommitted ?? sent.head];
+  const added = await Promise.all([...noted, { tip }].map((it) => git.added(start, it.tip)));
+  // The files that were sent, and that the head still lacks.
+  const untracked = among(await git.added(sent.head, start), await git.added('HEAD', start));
 
   return git.withSnapshot(async (snapshot) => {
-    const now = await withIgnoredInTheWay(snapshot, start, [base, tip]);
-    const { tree, conflicts } = await now.git.apply(base, tip, now.tree);
-    if (!tree) throw conflict(`the run's changes overlap with yours in ${conflicts.join(', ')}`);
+    const now = await withIgnoredInTheWay(snapshot, added.flat());
+    const earlier = await stillStanding(noted, now, start, untracked);
+    const base = earlier.at(-1)?.tip ?? start;
 
-    const files = await changed(now.git, now.tree, tree);
-    const terms = { base, tip, history: earlier || squash ? null : history, sent, description, message };
-    const commit = files.length ? await commitFor(git, await uncommittedIn(git, now), terms) : null;
-    if (commit) await git.text('merge', commit, ...FAST_FORWARD);
-    // This refuses a file that has changed since the snapshot.
-    else await now.git.text('read-tree', '-m', '-u', '--no-sparse-checkout', '--no-recurse-submodules', now.tree, tree);
-    await fs.mkdir(path.dirname(memo), { recursive: true });
-    await fs.writeFile(memo, tip);
-    return { commit, target, files, not_copied: ignored ? await copyOut(git, ignored, now.scratch) : [] };
+    const { tree: merged, isClean, conflicts } = await now.git.apply(base, tip, now.tree);
+    if (!isClean) {
+      const advice = "set your changes there aside and merge again, or take the run's by hand from `runs.diff`";
+      throw conflict(`the run's changes overlap with yours in ${conflicts.join(', ')}; ${advice}`);
+    }
+    const kept = among(await now.git.added(merged, now.tree), untracked);
+    const files = without(await now.git.changed(now.tree, merged), kept);
+    let commit = null;
+    if (files.length) {
+      const uncommitted = await uncommittedIn(git, now);
+      await refuseUndoing(git, sent, tip, among(files, uncommitted));
+      const tree = await treeApartFrom(git, uncommitted, base, tip);
+      if (tree) {
+        commit = await commitOf(git, tree, base === start && !squash ? history : null, { sent, description, message });
+        await git.text('merge', commit, ...FAST_FORWARD);
+      } else await writeFiles(git, now, merged, kept);
+    }
+    await writeMemo(memo, earlier, { tip, commit });
+    return { commit, target, files, kept, not_copied: ignored ? await copyOut(git, ignored, now.scratch) : [] };
   });
 }
-
-/** @type {(git: Git, from: string, to: string, ...flags: string[]) => Promise<string[]>} */
-const changed = (git, from, to, ...flags) => git.paths('diff-tree', '-r', '-z', '--name-only', ...flags, from, to);
 
 /** @type {(git: Git, sent: Sent, into?: string) => Promise<string | null>} Gives the branch that is checked out. */
 async function requireReady(git, sent, into) {
@@ -73,62 +76,30 @@ async function requireReady(git, sent, into) {
 }
 
 /**
- * Adds to the snapshot the ignored files that are where the `commits` have added one since `start`. They are then merged
- * like any other, where git would overwrite them.
- * @type {(now: Snapshot, start: string, commits: string[]) => Promise<Snapshot>}
+ * The head's tree with the changes from `base` to `tip`, unless they touch `uncommitted` work.
+ * @type {(git: Git, uncommitted: string[], base: string, tip: string) => Promise<string | undefined>}
  */
-async function withIgnoredInTheWay(now, start, commits) {
-  const [{ git }, taken] = [now, new Set()];
-  for (const added of (await Promise.all(commits.map((it) => changed(git, start, it, '--diff-filter=A')))).flat()) {
-    for (let place = added; place !== '.'; place = path.dirname(place)) {
-      const found = await entryAt(path.join(git.root, place));
-      if (found && (place === added || !found.isDirectory())) taken.add(place);
-    }
-  }
-  if (!taken.size) return now;
-  const ignored = await git.run(['ls-files', '-z', '--others', '--', ...taken]);
-  await git.run(['update-index', '--add', '-z', '--stdin'], { input: ignored.stdout });
-  return { ...now, tree: await git.text('write-tree') };
-}
-
-/** @type {(git: Git, now: Snapshot) => Promise<string[]>} What differs from the head, in the files or in the index. */
-const uncommittedIn = async (git, now) => [
-  ...(await changed(now.git, await git.head(), now.tree)),
-  ...(await git.paths('diff-index', '--cached', '-z', '--name-only', 'HEAD', '--')),
-];
-
-/**
- * A commit after the head with the changes from `base` to `tip`, unless they touch `uncommitted` work. It keeps the run's
- * own commits where they follow on.
- * @param {Git} git
- * @param {string[]} uncommitted
- * @param {{ base: string, tip: string, history: string | null, sent: Sent, description: string, message?: string }} terms
- */
-async function commitFor(git, uncommitted, { base, tip, history, sent, description, message }) {
-  const head = await git.head();
-  const { tree } = await git.apply(base, tip, head);
-  if (!tree) return null;
-  const touched = [...(await changed(git, base, tip)), ...(await changed(git, head, tree))];
+async function treeApartFrom(git, uncommitted, base, tip) {
+  const { tree, isClean } = await git.apply(base, tip, 'HEAD');
+  const touched = [...(await git.changed(base, tip)), ...(await git.changed('HEAD', tree))];
   /** @type {(inner: string, outer: string) => boolean} */
   const isIn = (inner, outer) => `${inner}/`.startsWith(`${outer}/`);
-  if (touched.some((file) => uncommitted.some((it) => isIn(it, file) || isIn(file, it)))) return null;
-  if (history && head === sent.head && !message) return history;
+  const overlaps = touched.some((file) => uncommitted.some((it) => isIn(it, file) || isIn(file, it)));
+  return isClean && !overlaps ? tree : undefined;
+}
 
-  const followsOn = (await git.answer('merge-base', '--is-ancestor', sent.head, head)) !== undefined;
-  const parents = history && followsOn ? [head, history] : [head];
+/**
+ * A commit of `tree` after the head. It keeps the run's own `history` where that follows on.
+ * @param {Git} git
+ * @param {string} tree
+ * @param {string | null} history
+ * @param {{ sent: Sent, description: string, message?: string }} terms
+ */
+async function commitOf(git, tree, history, { sent, description, message }) {
+  const head = await git.head();
+  if (history && head === sent.head && !message && (await git.treeOf(history)) === tree) return history;
+  const parents = history && (await git.contains(head, sent.head)) ? [head, history] : [head];
   const text = message ?? (parents.length > 1 ? `Merge: ${description}` : description);
   // Git may not know who the user is.
   return git.commit(tree, parents, text).catch(() => git.anonymous().commit(tree, parents, text));
-}
-
-/**
- * Writes the files of `tree`, except where something is in the way. Gives those that differ.
- * @type {(checkout: Git, tree: string, scratch: string) => Promise<string[]>}
- */
-async function copyOut(checkout, tree, scratch) {
-  const git = checkout.with({ GIT_INDEX_FILE: `${scratch}/ignored` });
-  await git.text('read-tree', '--no-sparse-checkout', tree);
-  await git.run(['checkout-index', '--all', '--quiet'], { accepts: [1, 128] });
-  await git.answer('update-index', '-q', '--refresh');
-  return git.paths('diff-files', '-z', '--name-only');
 }

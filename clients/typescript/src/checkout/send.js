@@ -1,4 +1,5 @@
 // Sending what a checkout has beyond its remote.
+import fs from 'node:fs/promises';
 import path from 'node:path';
 import { hasCode } from '../error.js';
 import { Git, refusal } from './git.js';
@@ -7,15 +8,18 @@ import { Git, refusal } from './git.js';
 
 const MAX_UPLOAD_BYTES = 4 << 20;
 const MAX_PACK_BYTES = 64 << 20;
+const SHA1_DIGITS = 40;
 
 /** @type {typeof import('./index.js').sendCheckout} */
 export async function sendCheckout(client, folder, { noRemote, signal } = {}) {
   const git = await Git.containing(folder);
   const cwd = (await new Git(folder).text('rev-parse', '--show-prefix')).replace(/\/$/, '');
   const [head, branch] = [await git.head(), await git.branch()];
+  if (head.length !== SHA1_DIGITS) throw refusal('invalid_request', 'a repository with SHA-256 ids cannot be sent');
   const remote = noRemote ? undefined : await remoteOf(git, branch);
   const url =
-    remote && (await usableUrl(client, urlOf(await git.text('remote', 'get-url', '--', remote), git.root), signal));
+    remote &&
+    (await usableUrl(client, await urlOf(await git.text('remote', 'get-url', '--', remote), git.root), signal));
   const listed = await git.text(
     'rev-list',
     '--boundary',
@@ -26,6 +30,12 @@ export async function sendCheckout(client, folder, { noRemote, signal } = {}) {
   );
   // The latest commits that the remote has, as of the last fetch.
   const pushed = listed ? [...(listed.match(/(?<=^-).*/gm) ?? [])] : [head];
+  if (!pushed.length && (await git.text('rev-parse', '--is-shallow-repository')) === 'true') {
+    throw refusal(
+      'invalid_request',
+      'all of the history must be sent, and this clone is shallow; run `git fetch --unshallow`',
+    );
+  }
 
   const { uncommitted, pack } = await git.withSnapshot(async (now) => {
     const isClean = now.tree === (await git.treeOf(head));
@@ -59,10 +69,13 @@ async function remoteOf(git, branch) {
  * @param {string} written
  * @param {string} root
  */
-function urlOf(written, root) {
+async function urlOf(written, root) {
   const [, scheme, login, rest] = written.match(/^([\w+.-]+):\/\/(?:([^/]*)@)?([^?#]*)/) ?? [];
   if (scheme) return `${scheme}://${scheme === 'ssh' && login ? `${login.split(':')[0]}@` : ''}${rest}`;
-  if (!written.split('/')[0].includes(':')) return `file://${path.resolve(root, written).replaceAll(' ', '%20')}`;
+  if (!written.split('/')[0].includes(':')) {
+    const folder = path.resolve(root, written);
+    return `file://${(await fs.realpath(folder).catch(() => folder)).replaceAll(' ', '%20')}`;
+  }
   const [, user, host, repository] = written.match(/^([\w.-]+@)?([\w.-]+):([^:]*)$/) ?? [];
   if (!host) throw refusal('invalid_request', "the URL of the checkout's remote cannot be used; pass `noRemote`");
   return user ? written : `ssh://${host}/${repository.replace(/^\/+/, '')}`;

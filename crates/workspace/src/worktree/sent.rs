@@ -12,11 +12,16 @@ use journal::Origin;
 
 use super::cache::{Cached, failed};
 use super::clone::fill;
-use super::git::Git;
+use super::git::{Git, Repo};
 use super::record::Record;
 use super::{Plan, Result, disk};
 use crate::remote::Ref;
 use crate::sandbox::Grants;
+
+/// How much more room the files that were sent may take than those of the remote's commit. A small pack can hold far more.
+const MAX_GROWTH_BYTES: u64 = 1 << 30;
+/// What even an empty file is taken to need.
+const BLOCK_BYTES: u64 = 4096;
 
 /// Makes the clone `id` in `folder`. The client's objects go only there, and never into the cache.
 pub(super) async fn make_clone(git: &Git, folder: &Path, id: RunId, origin: &Origin, sent: &Sent) -> api::Result<()> {
@@ -35,6 +40,8 @@ pub(super) async fn make_clone(git: &Git, folder: &Path, id: RunId, origin: &Ori
              `git fetch --prune` there, and send it again ({fault})"
         ))
     };
+    // Before the pack is there, only a commit of the remote's can be found.
+    let [pushed] = repo.resolve([origin.reference.as_deref().unwrap_or(&sent.head)]).await.map_err(failed)?;
     if !sent.uploads.is_empty() {
         let pack = git.archive().map_err(failed)?.uploaded(id, origin).await?;
         // `--strict` refuses a malformed object, a path such as `.git` or `..`, and a link to what is not there.
@@ -43,10 +50,32 @@ pub(super) async fn make_clone(git: &Git, folder: &Path, id: RunId, origin: &Ori
     let (start, head) = (sent.start(), &sent.head);
     let found = repo.git("rev-list", ["-1", "--parents", start, "--"]).text().await.map_err(unusable)?;
     match found.split(' ').collect::<Vec<_>>()[..] {
-        [commit, ..] if commit == head && sent.uncommitted.is_none() => Ok(()),
-        [commit, parent] if commit == start && parent == head => Ok(()),
-        _ => Err(unusable("`head` must be a commit, and the only parent of `uncommitted`".into())),
+        [commit, ..] if commit == head && sent.uncommitted.is_none() => {}
+        [commit, parent] if commit == start && parent == head => {}
+        _ => return Err(unusable("`head` must be a commit, and the only parent of `uncommitted`".into())),
     }
+    if !sent.uploads.is_empty() && is_too_large(&repo, start, pushed.as_deref()).await.map_err(unusable)? {
+        return Err(Code::RemoteFailed.because(format!(
+            "the files that were sent take over {} GiB more than the remote's; push your commits, or have git ignore \
+             large files",
+            MAX_GROWTH_BYTES >> 30
+        )));
+    }
+    Ok(())
+}
+
+async fn is_too_large(repo: &Repo, start: &str, pushed: Option<&str>) -> Result<bool> {
+    let excess = room_for(repo, start).await?.saturating_sub(MAX_GROWTH_BYTES);
+    match pushed {
+        Some(pushed) if excess > 0 => Ok(excess > room_for(repo, pushed).await?),
+        _ => Ok(excess > 0),
+    }
+}
+
+/// The bytes that a checkout of `commit` takes.
+async fn room_for(repo: &Repo, commit: &str) -> Result<u64> {
+    let sizes = repo.git("ls-tree", ["-r", "-t", "--format=%(objectsize)", commit]).text().await?;
+    Ok(sizes.lines().map(|size| size.parse::<u64>().unwrap_or(0).max(BLOCK_BYTES)).fold(0, u64::saturating_add))
 }
 
 async fn fetch(git: &Git, origin: &Origin) -> api::Result<Cached> {

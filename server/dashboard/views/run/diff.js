@@ -47,7 +47,9 @@ export function diffTab(first, signal) {
       const buttons = worktree
         ? [
             h('button', { disabled, onclick: () => askToDiscard(run) }, 'Discard'),
-            run.kind === 'agent' && h('button', { disabled, onclick: () => askToSync(run) }, 'Sync…'),
+            run.kind === 'agent' &&
+              !run.repo?.sent &&
+              h('button', { disabled, onclick: () => askToSync(run) }, 'Sync…'),
             h('button', { disabled, onclick: () => askToPublish(run) }, 'Publish…'),
             !run.repo && merging(run, disabled),
           ]

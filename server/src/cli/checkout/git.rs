@@ -1,5 +1,6 @@
 //! The user's own git, with their settings and filters.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -16,6 +17,14 @@ const SETTINGS: [&str; 5] =
 pub struct Git {
     folder: PathBuf,
     variables: Vec<(&'static str, OsString)>,
+}
+
+/// The outcome of [`Git::apply`].
+pub struct Applied {
+    /// It has conflict markers unless it `is_clean`.
+    pub tree: String,
+    pub is_clean: bool,
+    pub conflicts: Vec<PathBuf>,
 }
 
 impl Git {
@@ -81,7 +90,7 @@ impl Git {
     }
 
     /// The paths that `-z` asked for.
-    pub fn paths(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<PathBuf>> {
+    pub fn paths(&self, args: &[impl AsRef<OsStr>]) -> Result<BTreeSet<PathBuf>> {
         Ok(fields(&self.run(args, &[])?).collect())
     }
 
@@ -94,6 +103,21 @@ impl Git {
         self.text(&["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{tree}}")])
     }
 
+    /// False too when the repository lacks `ancestor`.
+    pub fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
+        let Some(ancestor) = self.resolve(&format!("{ancestor}^{{commit}}"))? else { return Ok(false) };
+        Ok(self.answer(&["merge-base", "--is-ancestor", &ancestor, commit])?.is_some())
+    }
+
+    pub fn changed(&self, from: &str, to: &str) -> Result<BTreeSet<PathBuf>> {
+        self.paths(&["diff-tree", "-r", "-z", "--name-only", from, to, "--"])
+    }
+
+    /// The files that `to` has and `from` lacks.
+    pub fn added(&self, from: &str, to: &str) -> Result<BTreeSet<PathBuf>> {
+        self.paths(&["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", from, to, "--"])
+    }
+
     /// Commits the tree of `files`, and moves no ref.
     pub fn commit(&self, files: &str, parents: &[&str], message: &str) -> Result<String> {
         let tree = self.tree_of(files)?;
@@ -102,8 +126,8 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(&args, format!("{message}\n").as_bytes())?).trim_end().into())
     }
 
-    /// Makes in `onto` the changes from `base` to `changed`. Returns that tree, or the files that conflict.
-    pub fn apply(&self, base: &str, changed: &str, onto: &str) -> Result<Result<String, Vec<PathBuf>>> {
+    /// Makes in `onto` the changes from `base` to `changed`.
+    pub fn apply(&self, base: &str, changed: &str, onto: &str) -> Result<Applied> {
         // Git before 2.40 cannot be told the merge base, so both sides are made children of it.
         let git = self.anonymous();
         let base = git.commit(base, &[], "base")?;
@@ -112,8 +136,10 @@ impl Git {
         let output = self.attempt(&args, &[], u64::MAX)?;
         let mut fields = fields(&output.stdout);
         match fields.next() {
-            Some(tree) if output.status.success() => Ok(Ok(tree.to_string_lossy().into())),
-            Some(_) => Ok(Err(fields.collect())),
+            Some(tree) => {
+                let (tree, is_clean) = (tree.to_string_lossy().into(), output.status.success());
+                Ok(Applied { tree, is_clean, conflicts: fields.collect() })
+            }
             None => bail!("git merge-tree failed, and needs git 2.38 or later: {}", complaint(&output)),
         }
     }
@@ -124,6 +150,11 @@ pub fn succeeded(command: &OsStr, output: Output) -> Result<Vec<u8>> {
         true => Ok(output.stdout),
         false => bail!("git {} failed: {}", command.display(), complaint(&output)),
     }
+}
+
+/// The input that `-z --stdin` takes.
+pub fn path_list<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
 }
 
 fn complaint(output: &Output) -> String {

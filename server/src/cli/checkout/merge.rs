@@ -4,9 +4,7 @@
 //! would take that work along or leave it at odds with the index.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use api::{Pack, RunId, Sent};
@@ -14,8 +12,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use workspace::worktree::named;
 
-use super::git::Git;
-use super::{Checkout, Snapshot};
+use super::Checkout;
+use super::git::{Applied, Git};
+use super::memo::Memo;
 
 /// What git keeps while it is in the middle of something.
 const OPERATIONS: [&str; 6] =
@@ -36,52 +35,59 @@ pub struct Merged {
     /// The new head, if the changes were committed.
     pub commit: Option<String>,
     /// The files that have changed.
-    pub files: Vec<PathBuf>,
+    pub files: BTreeSet<PathBuf>,
+    /// Files that the run has removed, and that stay since no commit has them.
+    pub kept: BTreeSet<PathBuf>,
     /// Files at ignored paths, whose place is taken.
-    pub not_copied: Vec<PathBuf>,
+    pub not_copied: BTreeSet<PathBuf>,
 }
 
 impl Checkout {
     /// If it refuses, nothing has changed.
     pub fn merge(&self, pack: &Pack, terms: &Terms) -> Result<Merged> {
         let ids = [&pack.tip, &terms.sent.head].into_iter().chain(&pack.history).chain(&pack.ignored);
-        let is_id = |id: &String| id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_id = |id: &String| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         ensure!(ids.chain(&terms.sent.uncommitted).all(is_id), "the server has named a malformed commit");
         let branch = self.require_ready(terms)?;
         self.git.run(&["index-pack", "--stdin", "--strict"], &BASE64_STANDARD.decode(&pack.data)?)?;
 
-        // A run that was resumed after a merge brings only what is new since.
-        let memo = self.git_path(&format!("subagentd-merged/{}", terms.run))?;
-        let earlier = match fs::read_to_string(&memo) {
-            Ok(tip) if tip != pack.tip => self.git.resolve(&format!("{tip}^{{commit}}"))?,
-            _ => None,
-        };
-        let base = earlier.as_deref().unwrap_or(terms.sent.start());
-        let now = self.with_ignored_in_the_way(self.snapshot()?, terms.sent.start(), [base, &pack.tip])?;
-        let merged = now
-            .git
-            .apply(base, &pack.tip, &now.tree)?
-            .map_err(|files| anyhow!("nothing was merged: the run's changes overlap with yours in {}", named(files)))?;
-
-        let (files, mut commit) = (changed(&now.git, &now.tree, &merged)?, None);
-        if !files.is_empty() {
-            let history = pack.history.as_deref().filter(|_| earlier.is_none());
-            commit = self.commit_for((base, &pack.tip), history, &self.uncommitted(&now)?, terms)?;
-            match &commit {
-                Some(commit) => {
-                    let options = ["--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore"];
-                    self.git.text(&[&["merge", commit][..], &options].concat())?
-                }
-                // This refuses a file that has changed since the snapshot.
-                None => {
-                    let options = ["-m", "-u", "--no-sparse-checkout", "--no-recurse-submodules"];
-                    now.git.text(&[&["read-tree"][..], &options, &[&now.tree, &merged]].concat())?
-                }
-            };
+        let (sent, start, tip) = (terms.sent, terms.sent.start(), pack.tip.as_str());
+        let now = self.snapshot()?;
+        let mut memo = Memo::read(self.git_path(&format!("subagentd-merged/{}", terms.run))?, &now)?;
+        let mut added = BTreeSet::new();
+        for commit in memo.tips().chain([tip]) {
+            added.extend(self.git.added(start, commit)?);
         }
-        fs::create_dir_all(memo.parent().unwrap_or(&memo)).and_then(|()| fs::write(&memo, &pack.tip))?;
+        let now = self.with_ignored_in_the_way(now, &added)?;
+        // The files that were sent, and that the head still lacks.
+        let untracked = &self.git.added(&sent.head, start)? & &self.git.added("HEAD", start)?;
+        memo.forget_undone(&now, start, &untracked)?;
+        let base = memo.tips().last().unwrap_or(start);
+
+        let Applied { tree: merged, is_clean, conflicts } = now.git.apply(base, tip, &now.tree)?;
+        ensure!(
+            is_clean,
+            "nothing was merged: the run's changes overlap with yours in {}; set your changes there aside and merge \
+             again, or take the run's by hand from `subagentd diff`",
+            named(conflicts)
+        );
+        let kept = &now.git.added(&merged, &now.tree)? & &untracked;
+        let files = &now.git.changed(&now.tree, &merged)? - &kept;
+        let mut commit = None;
+        if !files.is_empty() {
+            let uncommitted = self.uncommitted(&now)?;
+            self.refuse_undoing(sent, tip, &(&files & &uncommitted))?;
+            match self.tree_apart_from(&uncommitted, base, tip)? {
+                Some(tree) => {
+                    let history = pack.history.as_deref().filter(|_| base == start && !terms.squash);
+                    commit = Some(self.advance_to(self.commit_of(&tree, history, terms)?)?);
+                }
+                None => self.write_files(&now, &merged, &kept)?,
+            }
+        }
+        memo.note(tip, commit.as_deref())?;
         let not_copied = pack.ignored.as_ref().map(|tree| self.copy_out(tree, now.scratch.path())).transpose()?;
-        Ok(Merged { branch, commit, files, not_copied: not_copied.unwrap_or_default() })
+        Ok(Merged { branch, commit, files, kept, not_copied: not_copied.unwrap_or_default() })
     }
 
     /// Returns the branch that is checked out.
@@ -101,78 +107,35 @@ impl Checkout {
         Ok(branch)
     }
 
-    /// Adds to the snapshot the ignored files that are where the `commits` have added one since `start`. They are then
-    /// merged like any other, where git would overwrite them.
-    fn with_ignored_in_the_way(&self, now: Snapshot, start: &str, commits: [&str; 2]) -> Result<Snapshot> {
-        let mut added = Vec::new();
-        for commit in commits {
-            added.extend(self.git.paths(&[
-                "diff-tree",
-                "-r",
-                "-z",
-                "--name-only",
-                "--diff-filter=A",
-                start,
-                commit,
-            ])?);
-        }
-        let is_taken = |place: &&Path, path: &Path| {
-            self.root.join(place).symlink_metadata().is_ok_and(|found| *place == path || !found.is_dir())
-        };
-        let taken: BTreeSet<_> =
-            added.iter().filter_map(|path| path.ancestors().find(|it| is_taken(it, path))).collect();
-        if taken.is_empty() {
-            return Ok(now);
-        }
-        let args = ["ls-files", "-z", "--others", "--"].map(OsStr::new).into_iter();
-        let ignored = now.git.run(&args.chain(taken.into_iter().map(Path::as_os_str)).collect::<Vec<_>>(), &[])?;
-        now.git.run(&["update-index", "--add", "-z", "--stdin"], &ignored)?;
-        Ok(Snapshot { tree: now.git.text(&["write-tree"])?, ..now })
-    }
-
-    /// The paths that differ from the head, in the files or in the index.
-    fn uncommitted(&self, now: &Snapshot) -> Result<Vec<PathBuf>> {
-        let staged = self.git.paths(&["diff-index", "--cached", "-z", "--name-only", "HEAD", "--"])?;
-        Ok([changed(&now.git, &self.head()?, &now.tree)?, staged].concat())
-    }
-
-    /// A commit after the head with the changes from `base` to `tip`, unless they touch `uncommitted` work. It keeps the
-    /// run's own commits where they follow on.
-    fn commit_for(
-        &self,
-        (base, tip): (&str, &str),
-        history: Option<&str>,
-        uncommitted: &[PathBuf],
-        Terms { sent, description, squash, message, .. }: &Terms,
-    ) -> Result<Option<String>> {
-        let (git, head) = (&self.git, self.head()?);
-        let Ok(tree) = git.apply(base, tip, &head)? else { return Ok(None) };
-        let touched = [changed(git, base, tip)?, changed(git, &head, &tree)?].concat();
+    /// The head's tree with the changes from `base` to `tip`, unless they touch `uncommitted` work.
+    fn tree_apart_from(&self, uncommitted: &BTreeSet<PathBuf>, base: &str, tip: &str) -> Result<Option<String>> {
+        let Applied { tree, is_clean, .. } = self.git.apply(base, tip, "HEAD")?;
+        let touched = &self.git.changed(base, tip)? | &self.git.changed("HEAD", &tree)?;
         let overlaps = |path: &PathBuf| uncommitted.iter().any(|it| it.starts_with(path) || path.starts_with(it));
-        if touched.iter().any(overlaps) {
-            return Ok(None);
-        }
-        let follows_on = git.answer(&["merge-base", "--is-ancestor", &sent.head, &head])?.is_some();
-        let (parents, default) = match history.filter(|_| follows_on && !squash) {
-            Some(history) if head == sent.head && message.is_none() => return Ok(Some(history.into())),
-            Some(history) => (vec![head.as_str(), history], format!("Merge: {description}")),
-            None => (vec![head.as_str()], (*description).to_owned()),
+        Ok((is_clean && !touched.iter().any(overlaps)).then_some(tree))
+    }
+
+    /// A commit of `tree` after the head. It keeps the run's own `history` where that follows on.
+    fn commit_of(&self, tree: &str, history: Option<&str>, terms: &Terms) -> Result<String> {
+        let Terms { sent, description, message, .. } = terms;
+        let (git, head) = (&self.git, self.head()?);
+        let (parents, default) = match history {
+            Some(history) if head == sent.head && message.is_none() && git.tree_of(history)? == tree => {
+                return Ok(history.into());
+            }
+            Some(history) if git.contains(&head, &sent.head)? => {
+                (vec![head.as_str(), history], format!("Merge: {description}"))
+            }
+            _ => (vec![head.as_str()], (*description).to_owned()),
         };
-        let commit = |git: &Git| git.commit(&tree, &parents, message.unwrap_or(&default));
+        let commit = |git: &Git| git.commit(tree, &parents, message.unwrap_or(&default));
         // Git may not know who the user is.
-        commit(git).or_else(|_| commit(&git.anonymous())).map(Some)
+        commit(git).or_else(|_| commit(&git.anonymous()))
     }
 
-    /// Writes the files of `tree`, except where something is in the way. Returns those that differ.
-    fn copy_out(&self, tree: &str, scratch: &Path) -> Result<Vec<PathBuf>> {
-        let git = self.git.with("GIT_INDEX_FILE", scratch.join("ignored"));
-        git.text(&["read-tree", "--no-sparse-checkout", tree])?;
-        git.attempt(&["checkout-index", "--all", "--quiet"], &[], u64::MAX)?;
-        git.answer(&["update-index", "-q", "--refresh"])?;
-        git.paths(&["diff-files", "-z", "--name-only"])
+    fn advance_to(&self, commit: String) -> Result<String> {
+        let options = ["--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore"];
+        self.git.text(&[&["merge", commit.as_str()][..], &options].concat())?;
+        Ok(commit)
     }
-}
-
-fn changed(git: &Git, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-    git.paths(&["diff-tree", "-r", "-z", "--name-only", from, to])
 }

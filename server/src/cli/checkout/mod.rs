@@ -3,9 +3,13 @@
 //! `clients/typescript/src/checkout/` does the same for Node programs.
 
 mod git;
+mod ignored;
+mod memo;
 mod merge;
 mod send;
+mod uncommitted;
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -100,7 +104,14 @@ impl Checkout {
             copy.set_modified(own.metadata()?.modified()?)?;
         }
         let git = self.git.with("GIT_INDEX_FILE", index).with("GIT_OBJECT_DIRECTORY", objects);
-        git.text(&["add", "--all", "--sparse"])?;
+        // Git lists an untracked repository as a folder. It would add none of its files, and fail if it has no commit.
+        let mut add = Vec::from(["add", "--all", "--sparse", "--", "."].map(OsString::from));
+        for path in git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])? {
+            if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+                add.push(OsString::from_iter([OsStr::new(":(exclude,literal)"), path.as_os_str()]));
+            }
+        }
+        git.with("GIT_LITERAL_PATHSPECS", "0").run(&add, &[])?;
         Ok(Snapshot { tree: git.text(&["write-tree"])?, git, scratch })
     }
 }

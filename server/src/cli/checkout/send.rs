@@ -25,6 +25,10 @@ impl Checkout {
             false => Some(snapshot.git.anonymous().commit(&snapshot.tree, &[&head], "The user's uncommitted work")?),
         };
         let (unpushed, pushed) = self.divide_history(&head, remote)?;
+        ensure!(
+            !pushed.is_empty() || self.git.text(&["rev-parse", "--is-shallow-repository"])? == "false",
+            "all of the history must be sent, and this clone is shallow; run `git fetch --unshallow`"
+        );
         let mut sent = Sent { head, branch: self.branch()?, uncommitted, uploads: Vec::new() };
 
         let commits =

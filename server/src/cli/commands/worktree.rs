@@ -129,7 +129,10 @@ impl Merge {
         let pack = found.client.call::<GetPack>(&found.reference()).await?;
         let (head, into, message) = (&found.run.head, self.into.as_deref(), self.message.as_deref());
         let terms = Terms { run: head.id, sent, description: &head.description, into, squash: self.squash, message };
-        let Merged { branch, commit, files, not_copied } = checkout.merge(&pack, &terms)?;
+        let Merged { branch, commit, files, kept, not_copied } = checkout.merge(&pack, &terms)?;
+        for path in kept {
+            warn(&format!("the run has removed {}, which was kept since no commit of yours has it", path.display()));
+        }
         let line = match &commit {
             Some(commit) => merged_into(found, branch.as_deref().unwrap_or("the detached head"), Some(commit)),
             None if files.is_empty() => format!("The checkout has all the changes of {}", name(&found.run)),
