@@ -1,6 +1,18 @@
 // A run's model changes when it falls back, or when a resume names another.
 import assert from 'node:assert/strict';
-import { agentFile, assertHas, call, each, httpError, refused, say, script, test, world } from './support/index.mjs';
+import {
+  agentFile,
+  assertHas,
+  call,
+  each,
+  httpError,
+  PNG,
+  refused,
+  say,
+  script,
+  test,
+  world,
+} from './support/index.mjs';
 
 const PRICES = {
   'local/busy': { price: { input: 1, output: 1 } },
@@ -36,6 +48,25 @@ test('a run moves down its fallback models, says so, and is billed for each apar
   assert.deepEqual(models(stream.stored), stored);
 
   assertHas(await run({ model: 'local/prim', fallback_models }), { model: 'local/prim', error: { code: 'refused' } });
+});
+
+test('a change of model gets past an outage during a summary, a small window and a blind model', async () => {
+  const tooLong = httpError(400, { code: 'context_length_exceeded', message: 'Too long' });
+  const models = {
+    small: () => tooLong,
+    spare: () => say('spared'),
+    flaky: ({ tools, results }) => (!tools.length ? FAILURES.busy : results.length ? tooLong : call('ls')),
+    blind: ({ body }) => (JSON.stringify(body).includes(PNG) ? httpError(400, { message: 'No images' }) : say('dark')),
+  };
+  const { run, server } = await world((request) => (models[request.body.model] ?? byModel)(request));
+  const spared = { result: 'spared', model: 'local/spare' };
+  assertHas(await run({ model: 'local/flaky', fallback_models: ['local/spare'] }), { ...spared, compactions: 1 });
+  assertHas(await run({ model: 'local/spent', fallback_models: ['local/small', 'local/spare'] }), spared);
+
+  const shown = await run({ model: 'local/spare', images: [{ media_type: 'image/png', data: PNG }] });
+  const blind = await server.resume(shown, { model: 'local/blind' });
+  assert.equal(blind.result, 'dark');
+  assert.match(blind.warnings[0], /images .* left out/);
 });
 
 test("the fallback models are the agent file's, else the call's, else the server's", async () => {

@@ -78,6 +78,16 @@ test('nothing is fetched while every provider is on loopback', async () => {
   assert.equal(fetches.length, 0);
 });
 
+test('a run says why its cost is unknown when OpenRouter sends no bill for an unlisted model', async () => {
+  const { baseUrl: base_url } = await startModel(script(call('ls'), say('ok')));
+  const { run } = await world(() => say('ok'), {
+    config: { providers: { openrouter: { api: 'openai-chat', base_url } } },
+  });
+  const done = await run({ model: 'openrouter/x/y' });
+  assertHas(done, { usage: { cost_usd: null }, warnings: { length: 1 } });
+  assert.match(done.warnings[0], /openrouter\/x\/y sent no bill/);
+});
+
 test('a run is compacted before its rates double, unless its window is configured or its prompt is too long', async () => {
   const turns = script(call('ls'), call('ls', { path: '.' }, { usage: { input: 260_000 } }), say('done'));
   const replies = (request) => (request.tools.length ? turns(request) : say('A summary.'));

@@ -17,6 +17,7 @@ import {
   startModel,
   stdoutOf,
   test,
+  until,
   world,
 } from './support/index.mjs';
 
@@ -40,9 +41,9 @@ test('a key file is read for each call, is sent in the chosen header, and is hid
 
 test("a command's key is kept until it is refused, and is never shown", async () => {
   const folder = scratch({ runs: '' }, '/var/tmp');
-  const api_key_command = `cd ${folder}; [ ! -e out ] || { echo log in >&2; exit 3; }; echo >> runs; echo token-$(wc -l < runs)`;
+  const api_key_command = `cd ${folder}; [ ! -e out ] || { echo new-token; echo log in, new-token >&2; exit 3; }; echo >> runs; echo token-$(wc -l < runs)`;
   let accepted = 'Bearer token-1';
-  const { run, model } = await world(
+  const { run, model, server } = await world(
     ({ headers: { authorization } }) =>
       authorization === accepted ? say('ok') : httpError(401, { message: `${authorization} has expired` }),
     { api: 'anthropic', config: keyedBy({ api_key_command, api_key_header: 'Authorization' }) },
@@ -56,7 +57,11 @@ test("a command's key is kept until it is refused, and is never shown", async ()
   accepted = '';
   assert.match((await run()).error.message, /401: Bearer \[redacted\] has expired/);
   fs.writeFileSync(path.join(folder, 'out'), '');
-  assert.match((await run()).error.message, /api_key_command failed: exit status: 3\. log in/);
+  assert.match(
+    (await run()).error.message,
+    /api_key_command failed: exit status: 3\. The server logs its standard error/,
+  );
+  await until('the complaint', () => server.log.includes('log in, [redacted]'));
 });
 
 const TRIAL = script(call('read', { path: 'note.txt' }, { thinking: 'The note will know.' }), say('Marmalade.'));

@@ -203,8 +203,11 @@ impl State {
 
     /// The indexes of the messages whose images a [`Step::ImagesDropped`] would take out of the history.
     pub fn droppable_images(&self) -> impl Iterator<Item = usize> {
-        (0..self.history.len()).filter(|&at| match &self.history[at] {
-            Message::User { images, .. } => !images.is_empty() && Some(at) > self.instructions.first_prompt,
+        // The task may make no sense without its images, unless an earlier model has seen them.
+        let were_seen = self.status.model_change.is_some() && self.status.lifetime_turns > 0;
+        let kept_to = self.instructions.first_prompt.filter(|_| !were_seen);
+        (0..self.history.len()).filter(move |&at| match &self.history[at] {
+            Message::User { images, .. } => !images.is_empty() && Some(at) > kept_to,
             Message::Tool(result) => !result.output.images.is_empty(),
             Message::Assistant(_) => false,
         })

@@ -10,7 +10,7 @@ use reqwest::Url;
 use super::config::{CatalogConfig, ModelConfig, ProviderConfig};
 use super::http::is_loopback;
 use super::price_list::PriceLists;
-use super::prices::listed_ids;
+use super::prices::{Which, listed_ids};
 use super::provider::Provider;
 use super::refresh::Refresher;
 use super::resolved::Model;
@@ -23,6 +23,13 @@ const MAX_SUGGESTED: usize = 12;
 const NO_PROVIDER: &str = "no model provider is configured: set ANTHROPIC_API_KEY, OPENAI_API_KEY, \
     OPENROUTER_API_KEY, GEMINI_API_KEY, another vendor's key or OLLAMA_HOST, or add a [providers] table to config.toml, \
     and restart the server; to try it without a key, run scripts/local-model";
+
+/// How much of a model's id a name must be.
+#[derive(Clone, Copy)]
+enum Fit {
+    Whole,
+    Part,
+}
 
 pub struct Catalog {
     /// The most preferred comes first.
@@ -43,8 +50,17 @@ impl Catalog {
         let in_file = config.providers.into_iter().map(|(name, provider)| (name, provider, Standing::Meant));
         let providers = ranked(if from_file { in_file.collect() } else { providers_in(env) }, env)?;
 
+        let chosen = config.default_model.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        let chosen = chosen.or_else(|| variable(env, "SUBAGENTD_DEFAULT_MODEL"));
+
+        // An agent file's `sonnet` must not lead to an address that was set for another program.
+        let is_in_use = |provider: &&Arc<Provider>| {
+            provider.standing != Standing::Keyless
+                || Arc::ptr_eq(provider, &providers[0])
+                || chosen.as_ref().is_some_and(|name| points_at(name, provider))
+        };
         // Those of the most preferred provider come last, and so count.
-        let built_in = providers.iter().rev().flat_map(|provider| {
+        let built_in = providers.iter().rev().filter(is_in_use).flat_map(|provider| {
             let aliases = provider.vendor.into_iter().flat_map(|vendor| &vendor.aliases);
             aliases.map(|(alias, id)| (alias.clone(), format!("{}/{id}", provider.name)))
         });
@@ -61,7 +77,7 @@ impl Catalog {
 
         let (entries, cache) = (config.models, RwLock::default());
         let mut catalog = Self { providers, entries, aliases, default: None, lists, refresher, cache };
-        catalog.default = catalog.choose_default(config.default_model, env);
+        catalog.default = catalog.choose_default(chosen);
         catalog.check(from_file, &config.fallback_models)?;
         Ok(catalog)
     }
@@ -142,7 +158,7 @@ impl Catalog {
                 default: is_this(&default),
             }
         };
-        let mut models: Vec<_> = self.known_ids().iter().filter_map(|id| self.by_id(id)).map(describe).collect();
+        let mut models: Vec<_> = self.all_known().into_iter().map(describe).collect();
         models.sort_by_key(|model| !model.default);
         models
     }
@@ -164,18 +180,30 @@ impl Catalog {
         self.cache.write().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
-    fn choose_default(&self, configured: Option<String>, env: Env) -> Option<String> {
+    fn choose_default(&self, chosen: Option<String>) -> Option<String> {
         let first = self.providers.first()?;
-        let chosen = configured.filter(|name| !name.trim().is_empty());
-        if let Some(name) = chosen.or_else(|| variable(env, "SUBAGENTD_DEFAULT_MODEL")) {
-            let is_bare_id = !name.contains('/') && self.find(&name).is_err();
-            return Some(if is_bare_id { format!("{}/{}", first.name, name.trim()) } else { name });
+        if let Some(name) = chosen {
+            return Some(self.owner_of(&name).map(|owner| format!("{}/{name}", owner.name)).unwrap_or(name));
         }
         let mut entries = self.entries.keys().filter(|id| self.by_id(id).is_some());
         match (entries.next(), entries.next()) {
             (Some(only), None) => Some(only.clone()),
             _ => first.vendor.map(|vendor| format!("{}/{}", first.name, vendor.default_model)),
         }
+    }
+
+    /// The provider of a default model whose `name` is a bare id that is not known. Such an id is most often that of a
+    /// private server, so an address counts as much as a key here.
+    fn owner_of(&self, name: &str) -> Option<&Provider> {
+        if name.contains('/') || self.aliases.contains_key(&name.to_lowercase()) {
+            return None;
+        }
+        let is_lesser = |provider: &Provider| provider.standing == Standing::LesserKey;
+        let owner = self.providers.iter().min_by_key(|it| (it.missing_key.is_some(), is_lesser(it), rank(it)))?;
+        // Vendors also sell the open models that people serve themselves.
+        let is_private = !is_lesser(owner) && !owner.is_at_vendors_host();
+        let mut known = self.fitting(name).into_iter().chain(self.by_maker(name));
+        known.all(|model| is_private && is_lesser(model.provider())).then_some(&**owner)
     }
 
     /// Names are required to resolve only if the providers are `from_file`, since the environment differs between
@@ -189,29 +217,45 @@ impl Catalog {
         }
         if from_file {
             for alias in self.aliases.keys() {
-                self.find(alias).map_err(|problem| format!("aliases.{alias}: {problem}"))?;
+                self.check_name(alias).map_err(|problem| format!("aliases.{alias}: {problem}"))?;
             }
             if let Some(name) = &self.default {
-                self.find(name).map_err(|problem| format!("default_model: {problem}"))?;
+                self.check_name(name).map_err(|problem| format!("default_model: {problem}"))?;
             }
             for name in fallbacks {
-                self.find(name).map_err(|problem| format!("fallback_models: {problem}"))?;
+                self.check_name(name).map_err(|problem| format!("fallback_models: {problem}"))?;
             }
         }
         Ok(())
     }
 
+    /// A name that only a fetched list has made ambiguous must not keep the server from starting.
+    fn check_name(&self, name: &str) -> Result<(), String> {
+        let Err(problem) = self.find(name) else { return Ok(()) };
+        let part = self.unaliased(name.trim());
+        if self.fitting(part).len() > 1 && self.fitting_on(Which::BuiltIn, Fit::Part, part).len() <= 1 {
+            tracing::warn!(name, problem, "a configured name of a model cannot be used");
+            return Ok(());
+        }
+        Err(problem)
+    }
+
     fn find(&self, name: &str) -> Result<Model, String> {
-        let mut name = name.trim();
+        let name = name.trim();
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             return Err(format!("{:?} is not the name of a model; {}", one_line(name, 60), self.provider_hint()));
         }
+        let name = self.unaliased(name);
+        self.by_id(name).map_or_else(|| self.by_part(name), Ok)
+    }
+
+    fn unaliased<'a>(&'a self, mut name: &'a str) -> &'a str {
         // An alias may name another. The bound ends a circle of them.
         for _ in 0..self.aliases.len() {
             let Some(target) = self.aliases.get(&name.to_lowercase()) else { break };
             name = target;
         }
-        self.by_id(name).map_or_else(|| self.by_part(name), Ok)
+        name
     }
 
     fn by_id(&self, id: &str) -> Option<Model> {
@@ -223,21 +267,33 @@ impl Catalog {
     }
 
     fn by_part(&self, part: &str) -> Result<Model, String> {
-        // Vendors write the same version as 4.5 and as 4-5.
-        let fold = |text: &str| text.to_lowercase().replace('.', "-");
-        let wanted = fold(part);
-        let known: Vec<Model> = self.known_ids().iter().filter_map(|id| self.by_id(id)).collect();
-        let mut matches: Vec<_> = known.iter().filter(|model| fold(model.name()) == wanted).collect();
-        if matches.is_empty() {
-            matches.extend(known.iter().filter(|model| fold(model.name()).contains(&wanted)));
-        }
-        match matches[..] {
+        match &self.fitting(part)[..] {
             [only] => Ok(only.clone()),
             [] => self.by_maker(part).ok_or_else(|| {
-                format!("there is no model {part:?}; {}; known models: {}", self.provider_hint(), some_of(known.iter()))
+                let known = some_of(self.all_known().iter());
+                format!("there is no model {part:?}; {}; known models: {known}", self.provider_hint())
             }),
-            _ => Err(format!("{part:?} fits several models; choose one of {}", some_of(matches.into_iter()))),
+            several => Err(format!("{part:?} fits several models; choose one of {}", some_of(several.iter()))),
         }
+    }
+
+    /// A part is sought in the built-in list first, so that it keeps its meaning when a fetched list grows.
+    fn fitting(&self, name: &str) -> Vec<Model> {
+        use Which::{BuiltIn, Newest};
+        let searches = [(Newest, Fit::Whole), (BuiltIn, Fit::Whole), (BuiltIn, Fit::Part), (Newest, Fit::Part)];
+        let mut found = searches.into_iter().map(|(list, fit)| self.fitting_on(list, fit, name));
+        found.find(|models| !models.is_empty()).unwrap_or_default()
+    }
+
+    fn fitting_on(&self, list: Which, fit: Fit, name: &str) -> Vec<Model> {
+        // Vendors write the same version as 4.5 and as 4-5.
+        let fold = |text: &str| text.to_lowercase().replace('.', "-");
+        let wanted = fold(name);
+        let fits = |model: &Model| match fit {
+            Fit::Whole => fold(model.name()) == wanted,
+            Fit::Part => fold(model.name()).contains(&wanted),
+        };
+        self.known_ids(list).iter().filter_map(|id| self.by_id(id)).filter(fits).collect()
     }
 
     /// Finds a listed model by another of its ids, such as one with a date, or one that is too recent to be listed.
@@ -247,10 +303,15 @@ impl Catalog {
         self.by_id(&format!("{}/{name}", provider.name)).filter(|model| model.has_price() || model.is_recent())
     }
 
-    fn known_ids(&self) -> BTreeSet<String> {
+    fn all_known(&self) -> Vec<Model> {
+        self.known_ids(Which::Newest).union(&self.known_ids(Which::BuiltIn)).filter_map(|id| self.by_id(id)).collect()
+    }
+
+    /// Those that the configuration names, and those on `list`.
+    fn known_ids(&self, list: Which) -> BTreeSet<String> {
         let named = self.entries.keys().chain(self.aliases.values()).chain(&self.default);
         let listed = self.providers.iter().flat_map(|provider| {
-            let ids = provider.vendor.into_iter().flat_map(|vendor| listed_ids(&self.lists, vendor));
+            let ids = provider.vendor.into_iter().flat_map(|vendor| listed_ids(&self.lists, list, vendor));
             ids.map(|id| format!("{}/{id}", provider.name))
         });
         named.filter_map(|id| Some(self.by_id(id)?.id().to_owned())).chain(listed).collect()
@@ -266,13 +327,21 @@ impl Catalog {
 fn ranked(configs: Vec<(String, ProviderConfig, Standing)>, env: Env) -> Result<Vec<Arc<Provider>>, String> {
     let mut providers = Vec::new();
     for (name, config, standing) in configs {
-        let provider = Provider::new(name.clone(), config, env);
-        providers.push((provider.map_err(|problem| format!("provider {name:?}: {problem}"))?, standing));
+        let provider = Provider::new(name.clone(), config, standing, env);
+        providers.push(Arc::new(provider.map_err(|problem| format!("provider {name:?}: {problem}"))?));
     }
-    providers.sort_by_key(|(it, standing)| {
-        (it.missing_key.is_some(), *standing, it.vendor.map_or(usize::MAX, Vendor::rank))
-    });
-    Ok(providers.into_iter().map(|(provider, _)| Arc::new(provider)).collect())
+    providers.sort_by_key(|it| (it.missing_key.is_some(), it.standing, rank(it)));
+    Ok(providers)
+}
+
+fn rank(provider: &Provider) -> usize {
+    provider.vendor.map_or(usize::MAX, Vendor::rank)
+}
+
+/// Whether `name` is `provider/id`, or a built-in alias of this provider.
+fn points_at(name: &str, provider: &Provider) -> bool {
+    name.split_once('/').is_some_and(|(prefix, _)| prefix.eq_ignore_ascii_case(&provider.name))
+        || provider.vendor.is_some_and(|vendor| vendor.aliases.contains_key(&name.to_lowercase()))
 }
 
 fn some_of<'a>(models: impl ExactSizeIterator<Item = &'a Model>) -> String {

@@ -2,12 +2,14 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use api::text::{one_line, tail};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
@@ -19,6 +21,8 @@ use super::failure::Failure;
 const MAX_KEY_BYTES: u64 = 16 << 10;
 const MAX_COMPLAINT_BYTES: usize = 300;
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the rest of a command's output is waited for. An agent that it has started may hold its pipes for good.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 const DEFAULT_LIFE: Duration = Duration::from_secs(300);
 
 /// Only one header ever carries the key, since some gateways refuse two.
@@ -111,8 +115,10 @@ impl ChangingKey {
         let fetching = async {
             match &self.source {
                 Source::File(path) => {
-                    let read = async { read_bounded(tokio::fs::File::open(path).await?).await };
-                    read.await.map_err(|error| format!("cannot be read: {error}"))
+                    let mut key = Vec::new();
+                    let read = async { read_bounded(tokio::fs::File::open(path).await?, &mut key).await };
+                    read.await.map_err(|error| format!("cannot be read: {error}"))?;
+                    Ok(String::from_utf8_lossy(&key).into_owned())
                 }
                 Source::Command { line, .. } => run(line).await.map_err(|error| format!("failed: {error}")),
             }
@@ -130,25 +136,54 @@ impl ChangingKey {
     }
 }
 
-async fn run(line: &str) -> io::Result<String> {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", line]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = shell.spawn()?;
-    let (output, errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-    let (key, complaint, status) = tokio::try_join!(read_bounded(output), read_bounded(errors), child.wait())?;
-    match status.success() {
-        true => Ok(key),
-        false => {
-            let complaint = one_line(tail(&complaint, MAX_COMPLAINT_BYTES), MAX_COMPLAINT_BYTES);
-            Err(io::Error::other(format!("{status}. {complaint}").trim_end().to_owned()))
+/// The processes of a command that has not ended yet. Dropping it kills them.
+struct Unfinished(Option<Pid>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            kill_process_group(group, Signal::KILL).ok();
         }
     }
 }
 
-async fn read_bounded(source: impl AsyncRead + Unpin) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    match source.take(MAX_KEY_BYTES + 1).read_to_end(&mut bytes).await? as u64 {
-        ..=MAX_KEY_BYTES => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+async fn run(line: &str) -> io::Result<String> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", line]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = shell.spawn()?;
+    let mut unfinished = Unfinished(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    let (output, errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
+    let (mut key, mut complaint) = (Vec::new(), Vec::new());
+    let status = {
+        let mut reading =
+            pin!(async { tokio::try_join!(read_bounded(output, &mut key), read_bounded(errors, &mut complaint)) });
+        tokio::select! {
+            read = &mut reading => {
+                read?;
+                child.wait().await?
+            }
+            status = child.wait() => {
+                timeout(LAST_OUTPUT_WAIT, reading).await.ok().transpose()?;
+                status?
+            }
+        }
+    };
+    unfinished.0 = None;
+    let key = String::from_utf8_lossy(&key).into_owned();
+    if status.success() {
+        return Ok(key);
+    }
+    // It may hold a secret that is not known here, so it is not for those who can read a run.
+    let complaint = String::from_utf8_lossy(&complaint).into_owned();
+    let complaint = key.split_whitespace().fold(complaint, |text, word| text.replace(word, "[redacted]"));
+    let stderr = one_line(tail(&complaint, MAX_COMPLAINT_BYTES), MAX_COMPLAINT_BYTES);
+    tracing::warn!(%status, stderr, "an api_key_command failed");
+    Err(io::Error::other(format!("{status}. The server logs its standard error")))
+}
+
+async fn read_bounded(source: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> io::Result<()> {
+    match source.take(MAX_KEY_BYTES + 1).read_to_end(bytes).await? as u64 {
+        ..=MAX_KEY_BYTES => Ok(()),
         _ => Err(io::Error::other(format!("it gave over {} KiB", MAX_KEY_BYTES >> 10))),
     }
 }
@@ -157,4 +192,31 @@ pub(super) fn sensitive(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::from_str(text).ok()?;
     value.set_sensitive(true);
     Some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::unix::pipe::OpenOptions;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_key_is_taken_while_a_process_of_its_command_holds_the_pipes() {
+        // The loop ends once nobody reads it.
+        assert_eq!(run("while echo >&2; do sleep 0.1; done & echo key").await.unwrap(), "key\n");
+    }
+
+    #[tokio::test]
+    async fn a_command_that_is_given_up_on_leaves_no_process() {
+        let path = std::env::temp_dir().join(format!("subagentd-key-{:x}", rand::random::<u64>()));
+        assert!(Command::new("mkfifo").arg(&path).status().await.unwrap().success());
+        let mut pipe = OpenOptions::new().open_receiver(&path).unwrap();
+        let line = format!("(echo; exec sleep 600) > '{}'; true", path.display());
+        tokio::select! {
+            ended = run(&line) => panic!("{ended:?}"),
+            started = pipe.read_u8() => assert_eq!(started.unwrap(), b'\n'),
+        }
+        std::fs::remove_file(path).unwrap();
+        assert_eq!(timeout(TIMEOUT, pipe.read(&mut [0])).await.unwrap().unwrap(), 0);
+    }
 }

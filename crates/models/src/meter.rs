@@ -17,8 +17,8 @@ pub(super) struct Meter {
     /// `reported` counts the whole output, as it does not at the start of a Messages stream.
     pub is_final: bool,
     pub tier: Option<String>,
-    /// Those of its cache writes that last an hour.
-    pub long_writes: u64,
+    /// Those of its cache writes that last an hour, if the provider says.
+    pub long_writes: Option<u64>,
     /// In USD, from a provider that says what it charged.
     pub billed: Option<f64>,
     pub output_bytes: usize,

@@ -74,12 +74,15 @@ impl Listing {
     fn on(list: &PriceList, seller: &str, id: &str) -> Option<Self> {
         let (model, price_step) = (id.to_owned(), OnceLock::new());
         let mut listing = Self { list: list.clone(), seller: seller.into(), model, context_window: None, price_step };
-        let found = listing.calculate(&Usage::default(), Terms::default())?.model_id;
+        let PriceCalculation { model_id: found, total_price, .. } =
+            listing.calculate(&Usage::tokens(1, 1, 0, 0), Terms::default())?;
         // A reseller's model may be listed only under its maker.
         let sellers = list.providers().filter(|info| info.id() == seller).chain(list.providers());
         let mut models = sellers.flat_map(|info| info.models());
         listing.context_window = models.find(|model| model.id() == found).and_then(|model| model.context_window());
-        Some(listing)
+        // Nobody has looked over a fetched list, and an entry whose rates are missing would lift every limit on cost.
+        let is_plausible = (total_price > 0.0 || id.ends_with(":free")) && listing.context_window != Some(0);
+        (is_plausible || matches!(list, PriceList::BuiltIn)).then_some(listing)
     }
 
     pub fn cost(&self, usage: &Usage, terms: Terms) -> Option<f64> {
@@ -140,15 +143,25 @@ impl Listing {
     }
 }
 
-/// The ids of a vendor's models that can drive an agent, on the newest list that has any.
-pub(super) fn listed_ids(lists: &PriceLists, vendor: &Vendor) -> Vec<String> {
+#[derive(Clone, Copy)]
+pub(super) enum Which {
+    /// The newest list that has any of the vendor's models.
+    Newest,
+    BuiltIn,
+}
+
+/// The ids of a vendor's models that can drive an agent.
+pub(super) fn listed_ids(lists: &PriceLists, which: Which, vendor: &Vendor) -> Vec<String> {
     let Some(seller) = &vendor.seller else { return Vec::new() };
     let is_fit = |id: &&str| vendor.serves(id) && !OTHER_TRADES.iter().any(|word| id.contains(word));
     let ids_on = |list: PriceList| -> Vec<String> {
         let models = list.providers().filter(|info| info.id() == seller).flat_map(|info| info.models());
         models.map(|model| model.id()).filter(is_fit).map(str::to_owned).collect()
     };
-    lists.all().map(ids_on).find(|ids| !ids.is_empty()).unwrap_or_default()
+    match which {
+        Which::Newest => lists.all().map(ids_on).find(|ids| !ids.is_empty()).unwrap_or_default(),
+        Which::BuiltIn => ids_on(PriceList::BuiltIn),
+    }
 }
 
 /// The cost at a configured price.

@@ -17,7 +17,7 @@ use super::failure::{Failure, FailureKind, causes};
 use super::http::http_client_for;
 use super::key::{ChangingKey, KeyHeader, sensitive};
 use super::ollama::Ollama;
-use super::vendor::{Env, Quirk, Vendor, variable};
+use super::vendor::{Env, Quirk, Standing, Vendor, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
@@ -33,6 +33,7 @@ pub(super) struct Provider {
     pub name: String,
     pub protocol: Protocol,
     pub vendor: Option<&'static Vendor>,
+    pub standing: Standing,
     pub endpoint: Url,
     /// The variable that should hold the key, when it is not set.
     pub missing_key: Option<String>,
@@ -51,7 +52,7 @@ pub(super) struct Provider {
 }
 
 impl Provider {
-    pub fn new(name: String, config: ProviderConfig, env: Env) -> Result<Self, String> {
+    pub fn new(name: String, config: ProviderConfig, standing: Standing, env: Env) -> Result<Self, String> {
         if name.is_empty() || name.contains('/') {
             return Err("its name must not be empty or hold a slash".into());
         }
@@ -61,6 +62,7 @@ impl Provider {
         let key_header = KeyHeader::of(&config)?;
         Ok(Self {
             vendor,
+            standing,
             protocol: config.api,
             headers: headers(&config, key.as_deref().map(|key| key_header.carrying(key)).transpose()?)?,
             changing_key: ChangingKey::of(&config, key_header)?,

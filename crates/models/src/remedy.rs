@@ -14,11 +14,13 @@ pub(super) enum Remedy {
     ForgetThinking,
     /// Put a reply between tools' results and a user's message.
     AcknowledgeResults,
+    /// Number the calls, in place of the ids that they have.
+    PlainCallIds,
 }
 
 const NO_EFFORT: Remedy = Remedy::LeaveOut { within: "", field: "reasoning_effort" };
 
-/// By a part of the provider's message, in lower case.
+/// By a part of the provider's message that starts a word, in lower case.
 const REMEDIES: &[(&str, Remedy)] = &[
     // OpenAI, to an organisation that has not proved who it is.
     ("verified to generate reasoning summaries", Remedy::LeaveOut { within: "/reasoning", field: "summary" }),
@@ -33,6 +35,9 @@ const REMEDIES: &[(&str, Remedy)] = &[
     ("reasoning is mandatory", Remedy::ThinkLittle),
     // Mistral, and its models on other servers.
     ("unexpected role 'user' after role 'tool'", Remedy::AcknowledgeResults),
+    ("with a length of 9", Remedy::PlainCallIds),
+    // Claude up to 4.5, when it takes over from another model between a call and its result.
+    ("expected `thinking` or", Remedy::LeaveOut { within: "", field: "thinking" }),
     // Servers that refuse the fields that they do not know.
     ("stream_options", Remedy::LeaveOut { within: "", field: "stream_options" }),
     // Anthropic, OpenAI and Gemini, when the key or the route is no longer the one that the thinking was sealed for.
@@ -47,6 +52,7 @@ const REMEDIES: &[(&str, Remedy)] = &[
 impl Remedy {
     pub fn of(failure: &Failure) -> Option<Self> {
         let said = (failure.kind == FailureKind::Permanent).then(|| failure.message.to_lowercase())?;
-        REMEDIES.iter().find_map(|&(complaint, remedy)| said.contains(complaint).then_some(remedy))
+        let says = |words: &str| said.match_indices(words).any(|(at, _)| !said[..at].ends_with(char::is_alphabetic));
+        REMEDIES.iter().find_map(|&(complaint, remedy)| says(complaint).then_some(remedy))
     }
 }

@@ -27,6 +27,8 @@ const BODY_END: &str = "]}";
 const MAX_NAME_BYTES: usize = 64;
 /// With a suffix, this still fits the 40 bytes of the strictest protocol.
 const MAX_OWN_ID_BYTES: usize = 36;
+/// Mistral's call ids are exactly this many letters and digits.
+const PLAIN_ID_BYTES: usize = 9;
 
 /// The latest request. The next one is the same buffer with a new ending, so each message is encoded once and no
 /// second copy waits for the answer.
@@ -50,8 +52,9 @@ pub(super) struct Request {
     needs_user: bool,
     /// The last message is a paused reply.
     is_paused: bool,
-    /// Hashes of the call ids in `body`.
+    /// Hashes of the call ids in `body`, or the numbers of plain ones.
     used_ids: HashSet<u64>,
+    needs_plain_ids: bool,
 }
 
 impl Request {
@@ -73,11 +76,16 @@ impl Request {
             needs_user: true,
             is_paused: false,
             used_ids: HashSet::new(),
+            needs_plain_ids: false,
         }
     }
 
     pub fn len(&self) -> usize {
         self.body.len()
+    }
+
+    pub fn asks_for_long_cache(&self) -> bool {
+        self.encoder.marks_cache() && self.mark == LONG_CACHE_MARK
     }
 
     pub fn body(&mut self, model: &Model, history: &[Message]) -> Bytes {
@@ -117,6 +125,9 @@ impl Request {
                 self.disowned = self.encoded;
                 self.body[..self.messages_start].to_vec()
             }),
+            Remedy::PlainCallIds => {
+                (!std::mem::replace(&mut self.needs_plain_ids, true)).then(|| self.body[..self.messages_start].to_vec())
+            }
             Remedy::AcknowledgeResults => {
                 self.encoder.acknowledge_results().then(|| self.body[..self.messages_start].to_vec())
             }
@@ -185,6 +196,11 @@ impl Request {
 
     /// The provider's id where it will take it back, else the server's. The same history gives the same ids.
     fn call_id<'a>(&mut self, call: &'a ToolCall, is_own: bool) -> Cow<'a, str> {
+        if self.needs_plain_ids {
+            let number = self.used_ids.len();
+            self.used_ids.insert(number as u64);
+            return format!("{number:0PLAIN_ID_BYTES$}").into();
+        }
         let mut claim = |id: &str| self.used_ids.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(id));
         let given = call.provider_id.as_deref().filter(|id| is_own && !id.is_empty() && self.encoder.takes_call_id(id));
         if let Some(id) = given.filter(|id| claim(id)) {

@@ -133,7 +133,8 @@ impl Model {
     /// gateway to OpenAI, so it is sent one too.
     pub fn service_tier(&self, asked: ServiceTier) -> Option<ServiceTier> {
         let may_be_openai = self.vendor().is_none_or(|vendor| vendor.has(Quirk::ServiceTiers));
-        (may_be_openai && self.provider().protocol != Protocol::Messages).then_some(asked)
+        let is_taken = may_be_openai || (asked == ServiceTier::Flex && self.has(Quirk::FlexTier));
+        (is_taken && self.provider().protocol != Protocol::Messages).then_some(asked)
     }
 
     /// The id that the provider knows it by.

@@ -111,7 +111,9 @@ impl Session {
         let usage = meter.usage(input_estimate);
         let billed =
             meter.billed.filter(|_| self.model.is_billed()).inspect(|cost| self.model.note_bill(*cost, &usage));
-        let terms = Terms { tier: meter.tier.as_deref(), long_writes: meter.long_writes.min(usage.cache_write) };
+        let as_asked = if self.request.asks_for_long_cache() { usage.cache_write } else { 0 };
+        let long_writes = meter.long_writes.unwrap_or(as_asked).min(usage.cache_write);
+        let terms = Terms { tier: meter.tier.as_deref(), long_writes };
         Usage { cost_usd: billed.or_else(|| self.model.cost_on(&usage, terms)), ..usage }
     }
 }

@@ -64,6 +64,8 @@ pub(super) struct Vendor {
 pub(super) enum Quirk {
     /// Its usage says what the call was charged.
     Bills,
+    /// Of OpenAI's service tiers it takes only `flex`.
+    FlexTier,
     /// It has Ollama's own API, its habit of dropping what does not fit, and its thinking levels.
     Ollama,
     /// Over Chat Completions it takes `max_completion_tokens` and `prompt_cache_key`.
@@ -85,9 +87,10 @@ pub(super) enum Quirk {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Standing {
     Meant,
-    LesserKey,
-    /// Only its address is set, which other programs do for logins of their own.
+    /// Only its address is set, which other programs do for logins of their own. But it may as well be a private
+    /// server, whose prompts no stray key must take to a vendor.
     Keyless,
+    LesserKey,
 }
 
 impl Vendor {

@@ -21,6 +21,8 @@ use crate::compaction::{self, Job};
 const MAX_COMPACTIONS: u32 = 2;
 /// A shorter wait for the provider is not worth two steps in the journal, and counts as work.
 const NOTABLE_WAIT: Duration = Duration::from_millis(250);
+const UNBILLED: &str = "sent no bill and is on no price list, so the run's cost is unknown, which spends any limit on \
+    cost; give it a `price` under [models]";
 
 enum Admission {
     Now,
@@ -58,7 +60,19 @@ impl Resources {
         }
         match outcome {
             Outcome::Again => self.ticket = Some(ticket),
-            Outcome::Done(step) => driver.record(step),
+            Outcome::Done(step) => {
+                let loses_cost = step.usage().is_some_and(|usage| usage.cost_usd.is_none());
+                if loses_cost && driver.state.status.usage.cost_usd.is_some() && self.model.has_price() {
+                    driver.record(Step::Warned(format!("{} {UNBILLED}", self.model.id())));
+                }
+                driver.record(step);
+            }
+            Outcome::Failed(Failure { kind: FailureKind::Transient | FailureKind::Busy { .. }, message })
+                if compaction.is_some()
+                    && let Some(model) = next_model(&driver.state, driver.host) =>
+            {
+                Box::pin(self.fall_back(driver, model, &message)).await?;
+            }
             // The turn may still fit, and if not, its own failure ends the run.
             Outcome::Failed(_) if compaction.is_some() => driver.record(Step::CompactionSkipped),
             Outcome::Failed(failure) => return Box::pin(self.after_failure(driver, failure)).await,
@@ -118,6 +132,13 @@ impl Resources {
             {
                 driver.record(Step::CompactionAsked(CompactionReason::Overflow));
                 None
+            }
+            // The run never chose this window, and the next model's may be larger.
+            FailureKind::Overflow
+                if !state.progress.abandoned_models.is_empty()
+                    && let Some(model) = next_model(state, driver.host) =>
+            {
+                self.fall_back(driver, model, &message).await.map(|()| None)?
             }
             FailureKind::Overflow => Some(End::error("context_overflow", message)),
             // Too many pixels, a damaged file or a blind model would otherwise fail every later call of the run too.

@@ -205,7 +205,8 @@ impl Counts {
             latest(self.cache_read_input_tokens, before.cache_read),
             latest(self.cache_creation_input_tokens, before.cache_write),
         );
-        meter.long_writes = latest(self.cache_creation.and_then(|it| it.ephemeral_1h_input_tokens), meter.long_writes);
+        let long_writes = self.cache_creation.and_then(|it| it.ephemeral_1h_input_tokens);
+        meter.long_writes = long_writes.map(|count| count.0).or(meter.long_writes);
         meter.served_at(self.service_tier.as_deref());
     }
 }

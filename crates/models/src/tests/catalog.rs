@@ -162,12 +162,15 @@ fn a_service_tier_goes_only_to_what_may_be_openai() {
     for (id, is_sent) in [("openai/m", true), ("chat/m", true), ("messages/m", false), ("gemini/m", false)] {
         assert_eq!(model(id).service_tier(ServiceTier::Flex).is_some(), is_sent, "{id}");
     }
+    let tiers = [ServiceTier::Flex, ServiceTier::Priority].map(|tier| model("groq/m").service_tier(tier));
+    assert_eq!(tiers, [Some(ServiceTier::Flex), None]);
 }
 
 #[test]
 fn a_provider_that_may_be_meant_for_another_program_does_not_take_the_default() {
     for (env, provider) in [
-        ([("ANTHROPIC_BASE_URL", "http://a.invalid"), ("GROQ_API_KEY", KEY)], "groq"),
+        ([("ANTHROPIC_BASE_URL", "http://a.invalid"), ("OPENAI_API_KEY", KEY)], "openai"),
+        ([("OPENAI_BASE_URL", "http://a.invalid"), ("GROQ_API_KEY", KEY)], "openai"),
         ([("ANTHROPIC_BASE_URL", "http://a.invalid"), ("OPENAI_BASE_URL", "http://b.invalid")], "anthropic"),
         ([("ANTHROPIC_BASE_URL", "https://api.anthropic.com"), ("OPENAI_BASE_URL", "http://b.invalid")], "openai"),
         ([("GOOGLE_API_KEY", KEY), ("OLLAMA_HOST", "a.invalid")], "ollama"),
@@ -246,4 +249,73 @@ fn a_model_in_use_gets_its_price_from_the_first_list_that_has_one() {
         assert_eq!(model.price().map(|price| price.input), Some(3.0));
     }
     assert!(catalog.lists().replace(b"[]".into()).is_err());
+}
+
+#[test]
+fn a_key_does_not_take_a_private_servers_model_to_its_vendor() {
+    for (key, name) in
+        [("GOOGLE_API_KEY", "my-coder"), ("GEMINI_API_KEY", "my-coder"), ("GROQ_API_KEY", "gpt-oss-120b")]
+    {
+        let env = [("OPENAI_BASE_URL", "http://a.invalid"), ("SUBAGENTD_DEFAULT_MODEL", name), (key, KEY)];
+        assert_eq!(catalog(json!({}), &env).unwrap().default_model().unwrap().id(), format!("openai/{name}"));
+    }
+}
+
+#[test]
+fn an_address_without_a_key_has_its_aliases_only_if_it_is_in_use() {
+    let env = [("ANTHROPIC_BASE_URL", "http://a.invalid"), ("OPENAI_API_KEY", KEY)];
+    for (default, env, has_them) in
+        [("", &env[..], false), ("", &env[..1], true), ("opus", &env[..], true), ("anthropic/m", &env[..], true)]
+    {
+        let catalog = catalog(json!({ "default_model": default }), env).unwrap();
+        assert_eq!(catalog.resolve("sonnet").is_ok(), has_them, "{default} {env:?}");
+    }
+}
+
+#[test]
+fn an_ambiguous_default_is_refused() {
+    let catalog = catalog(json!({ "default_model": "nano" }), &[("OPENAI_API_KEY", KEY)]).unwrap();
+    assert!(catalog.default_model().unwrap_err().detail.contains("fits several"));
+}
+
+/// A catalog that starts with OpenAI's `models` in its cached list, each as its id, its window and its prices.
+fn with_fetched(models: &[(&str, u64, Value)], aliases: &Value) -> Catalog {
+    let listed = |(id, window, rates): &(&str, u64, Value)| {
+        let rule = json!({ "equals": id });
+        json!({ "id": id, "match": rule, "context_window": window, "prices": rates })
+    };
+    let models = Vec::from_iter(models.iter().map(listed));
+    let list = json!([{ "id": "openai", "name": "OpenAI", "api_pattern": "x", "models": models }]);
+    let file = std::env::temp_dir().join(format!("subagentd-prices-{:x}", rand::random::<u64>()));
+    std::fs::write(&file, list.to_string()).unwrap();
+    let config = CatalogConfig {
+        providers: from_json(&json!({ "openai": { "api": "openai-chat", "base_url": "http://127.0.0.1:1/v1" } })),
+        aliases: from_json(aliases),
+        list_file: Some(file.clone()),
+        ..CatalogConfig::default()
+    };
+    let catalog = Catalog::new(config, &|_| None);
+    std::fs::remove_file(file).unwrap();
+    catalog.unwrap()
+}
+
+#[test]
+fn a_fetched_list_neither_takes_a_name_away_nor_stops_the_server() {
+    let ids = ["gpt-5.4-nano", "gpt-5.4-nano-2", "gpt-5-nova-1", "gpt-5-nova-2"];
+    let models = ids.map(|id| (id, 9000, json!({ "input_mtok": 1 })));
+    let catalog = with_fetched(&models, &json!({ "fast": "5.4-nano", "new": "nova" }));
+    for (name, id) in [("fast", "gpt-5.4-nano"), ("6.1-sol", "gpt-6.1-sol"), ("nova-2", "gpt-5-nova-2")] {
+        assert_eq!(catalog.resolve(name).unwrap().name(), id);
+    }
+    assert_eq!(resolved(&catalog, "new"), Err(Code::UnknownModel));
+}
+
+#[test]
+fn a_fetched_entry_without_rates_or_a_window_is_passed_over() {
+    let models = [("gpt-5.5", 9000, json!({})), ("gpt-5", 0, json!({ "input_mtok": 1 })), ("nova", 9000, json!({}))];
+    let catalog = with_fetched(&models, &json!({}));
+    let facts = |model: Model| (model.context_window(), json!(model.price()));
+    for id in ["openai/gpt-5.5", "openai/gpt-5", "openai/nova"] {
+        assert_eq!(facts(catalog.resolve(id).unwrap()), facts(model(id)), "{id}");
+    }
 }

@@ -398,3 +398,35 @@ proptest! {
         prop_assert_eq!(call.args, args);
     }
 }
+
+/// The request for two calls of another model, once `refusal` has been cured.
+fn cured(id: &str, refusal: &str) -> Value {
+    let called = |id| turn(sample_reply("responses"), id, ToolOutput::default());
+    let (model, history) = (model(id), [vec![user("Go.")], called("call_1_1"), called("call_2_1")].concat());
+    let mut request =
+        Session::new(model.clone(), SessionOptions { thinking: Some(api::Thinking::High), ..OPTIONS }).request;
+    request.body(&model, &history);
+    let remedy = Remedy::of(&Failure::new(FailureKind::Permanent, refusal)).unwrap();
+    assert_eq!([request.apply(remedy), request.apply(remedy)], [true, false]);
+    serde_json::from_slice(&request.body(&model, &history)).unwrap()
+}
+
+#[test]
+fn another_models_calls_get_ids_that_mistral_takes() {
+    let sent = cured("mistral/m", "Tool call id was call_1_1 but must be a-z, A-Z, 0-9, with a length of 9.");
+    for (at, id) in [(2, "000000000"), (4, "000000001")] {
+        assert_eq!([&sent["messages"][at]["tool_calls"][0]["id"], &sent["messages"][at + 1]["tool_call_id"]], [id, id]);
+    }
+}
+
+#[test]
+fn an_older_claude_takes_over_another_models_calls_without_thinking() {
+    let refusal = "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `tool_use`";
+    assert_eq!(cured("anthropic/claude-haiku-4-5", refusal).get("thinking"), None);
+}
+
+#[test]
+fn a_complaint_is_not_found_inside_a_word() {
+    let has_remedy = |said: &str| Remedy::of(&Failure::new(FailureKind::Permanent, said)).is_some();
+    assert_eq!(["cache_control.ttl: not permitted", "too little credit"].map(has_remedy), [true, false]);
+}

@@ -143,3 +143,20 @@ async fn a_redirect_is_not_followed() {
     let failure = ask_once("HTTP/1.1 307 Moved\r\nlocation: /elsewhere\r\n\r\n").await.1.unwrap_err();
     assert!(failure.kind == FailureKind::Permanent && failure.message.contains("base_url"), "{failure}");
 }
+
+#[tokio::test]
+async fn cache_writes_of_no_stated_life_are_priced_as_they_were_asked_for() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = json!({
+        "providers": { "p": { "api": "anthropic", "base_url": format!("http://{}/v1", listener.local_addr().unwrap()) } },
+        "models": { "p/m": { "price": { "input": 1e6, "output": 0, "cache_read": 0, "cache_write": 1.25e6 } } },
+    });
+    let model = catalog(config, &[]).unwrap().default_model().unwrap();
+    let response = format!("{OK}{}", sse(&sample("messages")));
+    for (may_wait_long, cost) in [(false, 60.0), (true, 90.0)] {
+        let mut session = Session::new(model.clone(), SessionOptions { may_wait_long, ..OPTIONS });
+        let (reply, _) =
+            tokio::join!(ask(&mut session), async { answer(&mut accept(&listener).await, &response).await });
+        assert_eq!(reply.unwrap().usage.cost_usd, Some(cost));
+    }
+}
