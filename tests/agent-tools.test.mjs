@@ -73,13 +73,21 @@ test("a subfolder's instructions come once, with the first file touched there, a
     'node_modules/x/AGENTS.md': 'Planted.',
     'node_modules/x/c.txt': 'c\n',
   };
-  const { use, useWith, model } = await workbench({ files });
+  const { use, useWith, model, cwd } = await workbench({ files });
   const told = () => model.last.userText.match(/Indent with tabs|Go deep|Version each route|Planted/g);
   const edit = call('edit', { path: 'api/b.txt', oldText: 'b', newText: 'B' });
   await use(together(read('web/deep/a.txt'), read('node_modules/x/c.txt')), read('web/deep/a.txt'), edit);
   assert.deepEqual(told(), ['Indent with tabs', 'Go deep', 'Version each route']);
   await useWith({ definition: agentFile('omitClaudeMd: true') }, read('web/deep/a.txt'));
   assert.equal(told(), null);
+  await use(call('grep', { pattern: 'b', path: 'api/b.txt' }));
+  assert.deepEqual(told(), ['Version each route']);
+
+  fs.mkdirSync(`${cwd}/web/deep/.claude`);
+  fs.symlinkSync('../../../api', `${cwd}/web/deep/.claude/rules`);
+  const write = call('write', { path: 'web/deep/new.txt', content: '' });
+  await useWith({ definition: agentFile('permission: {read: {"api/*": deny}}') }, write);
+  assert.deepEqual(told(), ['Indent with tabs', 'Go deep']);
 });
 
 test('output that is cut is saved whole, with secrets masked, and other output leaves no file', async () => {
@@ -112,6 +120,11 @@ test('file tools number lines, show the nearest match, name unknown arguments an
   const { patch } = await stream.first('run.tool_finished', (event) => event.patch);
   assert.match(patch, /^--- a\/a\.js\n[^]*\n-function total.*\n\+function sum/);
 
+  const [nested] = await use(call('edit', { path: 'a.js', edits: [{ oldText: 'sum', newText: 'all', fuzzy: true }] }));
+  assert.match(nested.text, /unknown argument `fuzzy`\. An edit takes oldText/);
+  const [listed] = await useWith({ definition: agentFile('tools: Agent') }, call('list_subagents', { all: true }));
+  assert.match(listed.text, /unknown argument `all`/);
+
   const [hidden] = await useWith({ definition: agentFile('permission: {read: {"*.js": deny}}') }, miss);
   assert.doesNotMatch(hidden.text, /add, 0/);
 });
@@ -139,6 +152,15 @@ test('a background job is read in parts, waited for, stopped, and heard of once 
     model.last.prompts.slice(1).join(),
     /^<notification>\nJob 3 .* exit code 0\. Its output ends:\n\nthree\n[^<]*<\/notification>$/,
   );
+});
+
+test('a resumed run gives no job the id of an earlier one', async () => {
+  const replies = [inBackground('sleep 60'), say('ok'), inBackground('sleep 60'), say('ok')];
+  const { run, server, model } = await world(() => replies.shift());
+  const done = await run();
+  await server.post(`/runs/${done.id}/resume`, { prompt: 'Again.' });
+  await server.result(done);
+  assert.match(model.last.results.at(-1), /^Started job 2 /);
 });
 
 test('a job that ends while the model answers gets it another turn', async () => {
@@ -212,6 +234,10 @@ test('web_fetch gives pages as text, and reaches only what the sandbox allows, a
   cases.forEach(([url, expected], at) => assert.match(results[at], expected, url));
   assert.equal(results.at(-1), 'the end\n');
   assert.deepEqual(closed.asked, []);
+
+  const hooked = agentFile('hooks: {PreToolUse: [{matcher: WebFetch, hooks: [{type: command, command: "true"}]}]}');
+  const [held] = await useWith({ definition: hooked }, fetchPage(`http://${open.host}/go?to=/gone`));
+  assert.match(held.text, /redirects to http:\S+\/gone\n.*fetch that URL itself/);
   assert.match((await useWith({ network: false }, last))[0].text, /network is off/);
 });
 
@@ -227,6 +253,28 @@ test('web_fetch waits for approval of a public host, which opens no other', asyn
   await server.post(`/runs/${run.id}/approve`, { call_id: pending.call_id, allow: true });
   assertHas((await server.result(run)).hosts, { reached: ['a.example:80'], refused: ['b.example:80'] });
   assert.match(model.last.results[0], /fetch that URL itself/);
+  assert.deepEqual(internet.asked, ['a.example/go']);
+});
+
+test("a job's host closes with it, and a redirect does not get past a rule on URLs", async () => {
+  const internet = await site();
+  const env = { HTTP_PROXY: `http://${internet.host}`, NO_PROXY: '127.0.0.1', RES_OPTIONS: 'attempts:0' };
+  const turn = together(
+    call('bash', { command: 'sleep 60', run_in_background: true, hosts: ['a.example'] }),
+    inBackground('sleep 60'),
+    call('job', { id: 1, stop: true }),
+    fetchPage('http://a.example/go?to=/private'),
+  );
+  const { spawn, server, model } = await world(script(turn, say('ok')), { env });
+  const run = await spawn({ definition: agentFile('permission: {webfetch: {"*.example/private": deny}}') });
+  for (const tool of ['bash', 'web_fetch']) {
+    const waiting = async () => (await server.refresh(run)).pending_calls.find((it) => it.tool === tool);
+    const { call_id, hosts } = await until(tool, waiting);
+    assert.deepEqual(hosts, ['a.example']);
+    await server.post(`/runs/${run.id}/approve`, { call_id, allow: true });
+  }
+  await server.result(run);
+  assert.match(model.last.results[3], /redirects to http:\/\/a\.example\/private/);
   assert.deepEqual(internet.asked, ['a.example/go']);
 });
 

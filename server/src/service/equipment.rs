@@ -45,7 +45,6 @@ impl Provisioner {
             secrets: secret_values(&self.config, &setup.secrets)
                 .map_err(|fault| End::error("secret_unavailable", fault))?,
             lease,
-            images: model.takes_images(),
             run: head.id,
             top: setup.source.root(head),
             checkpoints: self.checkpoints.clone(),

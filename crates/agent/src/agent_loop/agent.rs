@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use api::{Outcome, Usage};
-use journal::{End, State, Step, now};
+use journal::{End, Jobs, State, Step, now};
 use runtime::{Driver, Halt, Kind, Next, Update};
 
 use super::finish::{close_conversation, conclusion, save_files};
@@ -140,7 +140,10 @@ impl Agent {
     fn record_jobs<H: Host>(&self, driver: &mut Driver<'_, H>) {
         let recorded = &driver.state.jobs;
         let jobs = match self.resources.as_ref().map(|resources| resources.workspace.jobs()) {
-            Some(live) => recorded.updated(live.running(), live.take_killed(), live.take_notices()),
+            Some(live) => Jobs {
+                latest_id: live.latest_id(),
+                ..recorded.updated(live.running(), live.take_killed(), live.take_notices())
+            },
             // Any that the journal shows as running ended with an earlier owner's claim.
             None => recorded.updated(Vec::new(), recorded.running.clone(), Vec::new()),
         };

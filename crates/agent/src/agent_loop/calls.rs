@@ -7,19 +7,21 @@ use api::{DeltaKind, PendingCall, PendingKind};
 use futures_util::future::join_all;
 use journal::definition::access::command::likely_prefix;
 use journal::definition::access::command_of;
+use journal::hook::Hook;
 use journal::hosts::HostPattern;
 use journal::message::{ToolCall, ToolOutput};
 use journal::seen::{Expected, Proposal};
 use journal::tool::Tool;
-use journal::{OpenCall, Route, Step, now};
+use journal::{OpenCall, Route, State, Step, now};
 use runtime::{Driver, Halt, LiveOutput, Order};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use workspace::tools::Reach;
+use workspace::tools::{Reach, Terms};
 
 use super::checkpoints;
-use super::decide::{Decision, Target, decide, runnable};
+use super::decide::{Decision, Target, decide, is_judged, runnable};
+use super::network::approved_hosts;
 use super::plan::set_plan;
 use super::question::ask_user;
 use super::resources::Resources;
@@ -129,13 +131,10 @@ impl Resources {
             self.tool_output = LiveOutput::new(turn);
         }
         self.tool_output.touch();
-        let (cancel, seen) = (CancellationToken::new(), driver.state.seen.clone());
-        let definition = driver.state.setup.definition.clone();
+        let cancel = CancellationToken::new();
         let mut work = pin!(join_all(calls.iter().map(|(open, target)| {
-            let hides_content = matches!(target, Target::Builtin(Tool::Edit))
-                && definition.needs_approval(Tool::Read.name(), &open.call.args);
-            let expected = Expected { seen: seen.clone(), approved: open.replaces, hides_content };
-            self.call(&open.call, target, expected, &cancel)
+            let terms = self.terms(&driver.state, driver.host.hooks(), open, target);
+            self.call(&open.call, target, terms, &cancel)
         })));
         let (outputs, interruption) = match driver.interruptible(&self.tool_output, Order::Leave, &mut work).await? {
             Ok(outputs) => (outputs, (!self.workspace.has_lease()).then_some("the server lost its lease")),
@@ -152,17 +151,22 @@ impl Resources {
         Ok(calls.iter().zip(outputs).map(result).collect())
     }
 
-    async fn call(
-        &self,
-        call: &ToolCall,
-        target: &Target,
-        expected: Expected,
-        cancel: &CancellationToken,
-    ) -> ToolOutput {
+    fn terms(&self, state: &State, hooks: &[Hook], open: &OpenCall, target: &Target) -> Terms {
+        let hides_content = matches!(target, Target::Builtin(Tool::Edit))
+            && state.setup.definition.needs_approval(Tool::Read.name(), &open.call.args);
+        Terms {
+            expected: Expected { seen: state.seen.clone(), approved: open.replaces, hides_content },
+            hosts: approved_hosts(open).to_vec(),
+            takes_images: self.model.takes_images(),
+            is_url_judged: matches!(target, Target::Builtin(Tool::WebFetch)) && is_judged(state, hooks, &open.call),
+        }
+    }
+
+    async fn call(&self, call: &ToolCall, target: &Target, terms: Terms, cancel: &CancellationToken) -> ToolOutput {
         match target {
             Target::Builtin(tool) => {
                 let on_output = |text: &str| self.tool_output.push(DeltaKind::ToolOutput, text);
-                self.workspace.run(*tool, &call.args, &expected, cancel, &on_output).await
+                self.workspace.run(*tool, &call.args, &terms, cancel, &on_output).await
             }
             Target::Routed(Route::Mcp { server, tool }) => {
                 let output = Box::pin(self.mcp.call(server, tool, &call.args, cancel)).await;

@@ -3,10 +3,10 @@
 use api::text::{preview, tail};
 use api::{DeltaKind, Object};
 use journal::message::ToolOutput;
-use journal::seen::Expected;
 use journal::tool::Tool;
 use runtime::{Driver, Halt, Interruption, LiveOutput, Order};
 use tokio_util::sync::CancellationToken;
+use workspace::tools::Terms;
 
 use super::Host;
 use super::resources::Resources;
@@ -32,8 +32,8 @@ impl Resources {
         let (live, cancel) = (LiveOutput::new(driver.state.status.lifetime_turns), CancellationToken::new());
         let args = Object::from_iter([("command".into(), command.into())]);
         let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
-        let expected = Expected::default();
-        let mut run = std::pin::pin!(self.workspace.run(Tool::Bash, &args, &expected, &cancel, &on_output));
+        let terms = Terms::default();
+        let mut run = std::pin::pin!(self.workspace.run(Tool::Bash, &args, &terms, &cancel, &on_output));
         loop {
             match driver.interruptible(&live, Order::Leave, &mut run).await? {
                 Ok(output) => return Ok(Some(output)),

@@ -93,6 +93,12 @@ pub(super) fn decide(state: &State, hooks: &[Hook], network: &Network, open: &Op
     if asks { Decision::Ask(target, hosts) } else { Decision::Allow(target) }
 }
 
+/// Whether a rule or a hook has a say in this call.
+pub(super) fn is_judged(state: &State, hooks: &[Hook], call: &ToolCall) -> bool {
+    state.setup.definition.needs_approval(&ruled_name(state, call), &call.args)
+        || applying(state, hooks, &occasion(state, call, None)).next().is_some()
+}
+
 fn is_remembered(state: &State, call: &ToolCall) -> bool {
     let has_allowed_prefix = |command| state.allowed_prefixes.iter().any(|prefix| has_prefix(command, prefix));
     state.allowed_tools.contains(&call.name) || command_of(&call.name, &call.args).is_some_and(has_allowed_prefix)

@@ -38,6 +38,10 @@ pub(super) fn host_to_fetch(network: &Network, call: &ToolCall) -> Option<HostPa
     network.proxy()?.needs_approval(&host).ok()?.then_some(HostPattern { port, ..host })
 }
 
+pub(super) fn approved_hosts(open: &OpenCall) -> &[HostPattern] {
+    if open.approved { &open.hosts } else { &[] }
+}
+
 fn hosts_of(call: &ToolCall) -> Result<Vec<HostPattern>, String> {
     let Some(given) = Args(&call.args).get("hosts") else { return Ok(Vec::new()) };
     let mistake = || wrong("hosts", &format!("a list of up to {MAX_ASKED} hosts, such as [\"example.com\"]"), given);
@@ -59,7 +63,7 @@ impl Resources {
     /// Opens the hosts that are approved for the whole run, for its jobs and for a `call` that is about to run.
     pub(super) fn open_hosts(&self, state: &State, call: Option<&OpenCall>) {
         if let Some(proxy) = self.workspace.network().proxy() {
-            let of_call = call.into_iter().filter(|open| open.approved).flat_map(|open| &open.hosts);
+            let of_call = call.into_iter().flat_map(approved_hosts);
             let of_jobs = self.workspace.jobs().hosts();
             proxy.set_approved(state.allowed_hosts.iter().chain(of_call).cloned().chain(of_jobs).collect());
         }

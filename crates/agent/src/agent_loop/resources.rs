@@ -40,6 +40,7 @@ impl Resources {
             Some(Err(end)) => return Ok(Err(end)),
             None => return Ok(Ok(None)),
         };
+        workspace.jobs().number_after(driver.state.jobs.latest_id);
         let children_wrote = driver.state.may_have_children && driver.state.status.turns > 0;
         let resources = Self {
             model,

@@ -1,14 +1,19 @@
 //! The steps that close a tool call, and what the model is told when the tool itself has nothing to say.
 
 use api::HookDecision;
+use journal::args::Args;
 use journal::hook::{Hook, Verdict};
-use journal::message::{ToolOutput, ToolResult};
+use journal::message::{ToolCall, ToolOutput, ToolResult};
 use journal::seen::Shown;
-use journal::{Child, HookStage, OpenCall, State, Step, Wait};
+use journal::{Child, HookStage, OpenCall, Route, State, Step, Wait};
+use serde_json::Value;
 use workspace::tools::note_on_unknown_args;
 use workspace::tools::output::with_note;
 
 use super::decide::{applying, builtin, occasion};
+
+/// Arguments that the server's tools read, though their schemas leave them out.
+const UNLISTED: [&str; 3] = ["agent", "queue_timeout_s", "reasoning_effort"];
 
 /// Every result of a run that goes on passes here, whether a tool, the client or a child gave it. One that has
 /// `PostToolUse` hooks is held back for them.
@@ -17,7 +22,7 @@ pub(super) fn finish(state: &State, hooks: &[Hook], steps: Vec<Step>) -> Vec<Ste
         let Step::ToolFinished(result) = step else { return step };
         let open = state.open_calls.iter().find(|open| open.call.id == result.call_id && open.output.is_none());
         let Some(open) = open.filter(|open| open.started) else { return Step::ToolFinished(result) };
-        let ignored = builtin(state, &open.call).and_then(|tool| note_on_unknown_args(tool, &open.call.args));
+        let ignored = note_on_ignored_args(state, &open.call);
         let result = ToolResult { output: with_message(result.output, &ignored.unwrap_or_default()), ..result };
         let result = match &open.hooks {
             HookStage::Ended(verdict) if verdict.decision < HookDecision::Block => {
@@ -30,6 +35,16 @@ pub(super) fn finish(state: &State, hooks: &[Hook], steps: Vec<Step>) -> Vec<Ste
         if is_checked && !result.output.is_error { Step::ToolReturned(result) } else { Step::ToolFinished(result) }
     };
     steps.into_iter().map(pass).collect()
+}
+
+/// What a client's tool or an MCP tool makes of its arguments is not known here.
+fn note_on_ignored_args(state: &State, call: &ToolCall) -> Option<String> {
+    if !matches!(state.setup.routes.get(&call.name), Some(Route::Server)) {
+        return note_on_unknown_args(builtin(state, call)?, &call.args);
+    }
+    let spec = state.setup.tools.iter().find(|spec| spec.name == call.name)?;
+    let schema: Value = serde_json::from_str(spec.parameters.get()).ok()?;
+    Args(&call.args).note_on_others(schema["properties"].as_object()?.keys().map(String::as_str).chain(UNLISTED))
 }
 
 /// An output as its `PostToolUse` hooks let the model see it.

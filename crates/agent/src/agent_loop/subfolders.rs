@@ -67,8 +67,8 @@ impl Resources {
             })?;
             match &output.saw {
                 Some(sight) => Some(root.join(&sight.path)),
-                None if call.name == Tool::Edit.name() => {
-                    Some(self.workspace.real_path(Args(&call.args).text("path").ok()?))
+                None if matches!(Tool::from_name(&call.name), Some(Tool::Edit | Tool::Grep)) => {
+                    Some(self.workspace.real_path(Args(&call.args).text("path").ok()?)).filter(|path| path.is_file())
                 }
                 None => None,
             }

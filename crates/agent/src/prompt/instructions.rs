@@ -148,7 +148,7 @@ impl<'a> Loader<'a> {
             Some(format!("it is more than {MAX_IMPORT_DEPTH} imports deep"))
         } else if depth > 0 && !real.starts_with(top) {
             Some("a project may import only its own files".to_owned())
-        } else if (depth > 0 || path.is_symlink()) && !self.definition.may_be_shown(real) {
+        } else if (depth > 0 || real != path) && !self.definition.may_be_shown(real) {
             Some("the agent may not read it".to_owned())
         } else {
             None

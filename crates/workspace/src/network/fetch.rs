@@ -30,6 +30,13 @@ const MAX_BODY_BYTES: usize = 5 << 20;
 
 type Fault = Box<dyn Error + Send + Sync>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Redirects {
+    Followed,
+    /// A redirect is an error that names its target.
+    Named,
+}
+
 pub struct Page {
     /// Where it was found in the end.
     pub url: Url,
@@ -48,16 +55,16 @@ struct Answer {
 }
 
 /// The error tells the model what went wrong.
-pub async fn fetch(proxy: &Proxy, url: &str) -> Result<Page, String> {
+pub async fn fetch(proxy: &Proxy, url: &str, redirects: Redirects) -> Result<Page, String> {
     let url =
         Url::parse(url).map_err(|_| format!("{} is no URL. It must start with https:// or http://.", quoted(url)))?;
     let too_slow = |_| format!("The page did not arrive within {} s.", PATIENCE.as_secs());
-    tokio::time::timeout(PATIENCE, follow(proxy, url)).await.map_err(too_slow)?
+    tokio::time::timeout(PATIENCE, follow(proxy, url, redirects)).await.map_err(too_slow)?
 }
 
-async fn follow(proxy: &Proxy, mut url: Url) -> Result<Page, String> {
-    for redirects in 0..=MAX_REDIRECTS {
-        let was_redirected = redirects > 0;
+async fn follow(proxy: &Proxy, mut url: Url, redirects: Redirects) -> Result<Page, String> {
+    for hops in 0..=MAX_REDIRECTS {
+        let was_redirected = hops > 0;
         let Answer { status, headers, mut body } = get(proxy, &url).await.map_err(|fault| {
             let cause = match fault.downcast_ref() {
                 Some(Failure::Refused(refusal)) => {
@@ -75,6 +82,12 @@ async fn follow(proxy: &Proxy, mut url: Url) -> Result<Page, String> {
             url = url
                 .join(&target)
                 .map_err(|_| format!("The page redirects to {}, which is no URL.", quoted(&target)))?;
+            if redirects == Redirects::Named {
+                let target = preview(url.as_str(), MAX_URL_BYTES);
+                return Err(format!(
+                    "The page redirects to {target}\nEach URL is checked here, so fetch that URL itself."
+                ));
+            }
             continue;
         }
         if let Some(coding) = header(CONTENT_ENCODING).filter(|coding| !matches!(&**coding, "" | "identity")) {

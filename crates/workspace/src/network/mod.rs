@@ -20,7 +20,7 @@ mod zone;
 use std::sync::Arc;
 
 pub use dial::{Connection, Failure};
-pub use fetch::{Page, fetch};
+pub use fetch::{Page, Redirects, fetch};
 pub use proxy::Proxy;
 pub use refusal::Refusal;
 pub use remotes::{Remotes, host_of_remote, remotes_of};

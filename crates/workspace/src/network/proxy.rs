@@ -93,10 +93,6 @@ impl Proxy {
         self.record().approved = hosts;
     }
 
-    pub fn approved(&self) -> Vec<HostPattern> {
-        self.record().approved.clone()
-    }
-
     /// The server's setting of that name.
     pub fn allow_hosts(&self) -> &[HostPattern] {
         &self.0.rules.allowed

@@ -19,7 +19,12 @@ use super::{Common, git, kernel, paths, system};
 use crate::network::{Network, Proxy, RunHosts};
 
 #[derive(Clone)]
-pub struct Policy(Arc<Inner>, Commands, Symlinks, Network);
+pub struct Policy {
+    inner: Arc<Inner>,
+    commands: Commands,
+    symlinks: Symlinks,
+    network: Network,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Commands {
@@ -63,30 +68,29 @@ impl Policy {
     ) -> Self {
         let workspace = common.places.settle(workspace).components().collect();
         let (is_plain, reach, own) = Default::default();
-        Self(
-            Arc::new(Inner { common, mode, workspace, grants, run, is_plain, reach, own }),
-            Commands::Confined,
-            Symlinks::Followed,
-            Network::Open,
-        )
-        .with_hosts(RunHosts::default())
+        let inner = Arc::new(Inner { common, mode, workspace, grants, run, is_plain, reach, own });
+        Self { inner, commands: Commands::Confined, symlinks: Symlinks::Followed, network: Network::Open }
+            .with_hosts(RunHosts::default())
     }
 
     /// Gives it a proxy of its own, with what its run adds to the server's rules and takes from them.
     pub fn with_hosts(self, hosts: RunHosts) -> Self {
-        let network =
-            if self.0.mode == SandboxMode::Off { Network::Open } else { Network::new(&self.0.common.network, hosts) };
-        Self(self.0, self.1, self.2, network)
+        let network = if self.inner.mode == SandboxMode::Off {
+            Network::Open
+        } else {
+            Network::new(&self.inner.common.network, hosts)
+        };
+        Self { network, ..self }
     }
 
     pub fn network(&self) -> &Network {
-        &self.3
+        &self.network
     }
 
     /// The way out for what the server fetches for the run. `None` when the network is off.
     pub(crate) fn proxy_of_server(&self) -> Option<Proxy> {
         match self.network() {
-            Network::Open => Some(Proxy::open(self.0.common.network.clone())),
+            Network::Open => Some(Proxy::open(self.inner.common.network.clone())),
             network => network.proxy().cloned(),
         }
     }
@@ -95,26 +99,26 @@ impl Policy {
     pub fn mechanism(&self) -> Option<SandboxMechanism> {
         // Where there is none, the first command says why.
         self.confines_commands()
-            .then(|| kernel::mechanism(self.0.common.namespaces).unwrap_or(SandboxMechanism::Landlock))
+            .then(|| kernel::mechanism(self.inner.common.namespaces).unwrap_or(SandboxMechanism::Landlock))
     }
 
     /// For a machine that has no sandbox, where every command needs approval. The other tools stay confined.
     pub fn with_approved_commands(self) -> Self {
-        Self(self.0, Commands::Approved, self.2, self.3)
+        Self { commands: Commands::Approved, ..self }
     }
 
     pub fn needs_commands_approved(&self) -> bool {
-        self.0.mode != SandboxMode::Off && self.1 == Commands::Approved
+        self.inner.mode != SandboxMode::Off && self.commands == Commands::Approved
     }
 
     /// For an agent whose rules on paths outside the workspace see only how a path is spelled.
     pub fn with_confined_symlinks(self) -> Self {
-        Self(self.0, self.1, Symlinks::Confined, self.3)
+        Self { symlinks: Symlinks::Confined, ..self }
     }
 
     /// For files that the server's user chose, such as their own instructions. It reads all that is not hidden.
     pub fn for_users_files(&self) -> Self {
-        let Inner { common, mode, grants, .. } = &*self.0;
+        let Inner { common, mode, grants, .. } = &*self.inner;
         let mode = if *mode == SandboxMode::Off { *mode } else { SandboxMode::ReadOnly };
         Self::new(common.clone(), None, mode, "/".as_ref(), grants.clone())
     }
@@ -122,30 +126,30 @@ impl Policy {
     /// For a command with which the server looks at the run's checkout. It writes nothing, has no network, and needs no
     /// home to be made. `None` when it would see more than the run may, or could not be confined.
     pub(crate) fn for_a_look(&self) -> Option<Self> {
-        let Inner { common, mode, workspace, run, .. } = &*self.0;
+        let Inner { common, mode, workspace, run, .. } = &*self.inner;
         if self.needs_commands_approved() || run.as_ref().is_some_and(|run| run.is_kept_to_cwd) {
             return None;
         }
         let mode = if *mode == SandboxMode::Off { *mode } else { SandboxMode::ReadOnly };
-        let Self(inner, commands, symlinks, _) = Self::new(common.clone(), None, mode, workspace, Grants::default());
-        Some(Self(inner, commands, symlinks, Network::Closed))
+        let policy = Self::new(common.clone(), None, mode, workspace, Grants::default());
+        Some(Self { network: Network::Closed, ..policy })
     }
 
     /// Whether the absolute `path` may be used to reach `real`, which is where it leads.
     pub(super) fn may_follow(&self, path: &Path, real: &Path) -> bool {
-        self.2 == Symlinks::Followed || real.starts_with(&self.0.workspace) || without_dots(path) == real
+        self.symlinks == Symlinks::Followed || real.starts_with(&self.inner.workspace) || without_dots(path) == real
     }
 
     pub fn mode(&self) -> SandboxMode {
-        self.0.mode
+        self.inner.mode
     }
 
     /// What the user should know about this run's sandbox.
     pub fn warnings(&self) -> Vec<String> {
-        if self.0.mode != SandboxMode::Workspace {
+        if self.inner.mode != SandboxMode::Workspace {
             return Vec::new();
         }
-        let mut folders: Vec<_> = self.0.common.places.writable.iter().chain([&self.0.workspace]).collect();
+        let mut folders: Vec<_> = self.inner.common.places.writable.iter().chain([&self.inner.workspace]).collect();
         folders.sort();
         folders.dedup();
         let warn = |folder: &PathBuf| {
@@ -160,12 +164,12 @@ impl Policy {
 
     /// Whether commands can see all of the workspace.
     pub(crate) fn opens_whole_workspace(&self) -> bool {
-        self.0.mode == SandboxMode::Off || self.hidden_in(&self.0.workspace).is_none()
+        self.inner.mode == SandboxMode::Off || self.hidden_in(&self.inner.workspace).is_none()
     }
 
     /// The real one, which a run's commands do not get.
     pub fn user_home(&self) -> Option<&Path> {
-        self.0.common.places.user_home.as_deref()
+        self.inner.common.places.user_home.as_deref()
     }
 
     /// `written` with a leading `~`, `$TMPDIR` or `/tmp` replaced by what it stands for in a command.
@@ -190,12 +194,12 @@ impl Policy {
     }
 
     pub(crate) fn workspace(&self) -> &Path {
-        &self.0.workspace
+        &self.inner.workspace
     }
 
     /// Whether the server may read `real`, a path without symlinks, for this run.
     pub fn may_read(&self, real: &Path) -> bool {
-        let Inner { mode, workspace, .. } = &*self.0;
+        let Inner { mode, workspace, .. } = &*self.inner;
         match real.strip_prefix("/proc") {
             _ if *mode == SandboxMode::Off => true,
             Ok(entry) => !is_process_entry(entry),
@@ -204,7 +208,7 @@ impl Policy {
     }
 
     pub(super) fn may_write(&self, real: &Path) -> bool {
-        self.0.mode == SandboxMode::Off || self.reach().rules.may_write(real)
+        self.inner.mode == SandboxMode::Off || self.reach().rules.may_write(real)
     }
 
     /// The user's path for one that a command tried, if the sandbox keeps commands from it.
@@ -222,13 +226,13 @@ impl Policy {
 
     /// Whether the git guard applies to `real`.
     pub(super) fn is_gits(&self, real: &Path) -> bool {
-        self.0.mode != SandboxMode::Off
+        self.inner.mode != SandboxMode::Off
             && matches!(self.reach().rules.nearest(real), Some((Access::Writable, root)) if git::is_gits(root, real))
     }
 
     /// Where the host has what a command finds at `path`, if that is elsewhere.
     fn in_temporary_folder(&self, path: &Path) -> Option<PathBuf> {
-        let could_be = TemporaryMount::could_hold(path) && !path.starts_with(&self.0.workspace);
+        let could_be = TemporaryMount::could_hold(path) && !path.starts_with(&self.inner.workspace);
         if !could_be || self.mechanism() != Some(SandboxMechanism::Namespaces) {
             return None;
         }
@@ -238,14 +242,14 @@ impl Policy {
     /// Whether `real` would stay unreadable if the settings opened a folder above it.
     pub(super) fn is_hidden(&self, real: &Path) -> bool {
         let by_rule = || matches!(self.reach().rules.nearest(real), Some((Access::Hidden, _)));
-        self.0.common.places.is_hidden(real) || real.starts_with("/proc") || by_rule()
+        self.inner.common.places.is_hidden(real) || real.starts_with("/proc") || by_rule()
     }
 
     /// Makes the run's own folders if `real` is in one, since a file tool may come before any command.
     pub(super) fn prepare_for(&self, real: &Path) -> io::Result<()> {
         match self.own() {
             Own::OfRun(home) if home.private().iter().any(|folder| real.starts_with(folder)) => {
-                home.prepare(&self.0.common.places, self.reach()).map(drop)
+                home.prepare(&self.inner.common.places, self.reach()).map(drop)
             }
             _ => Ok(()),
         }
@@ -266,7 +270,7 @@ impl Policy {
 
     /// The variables that a command gets. This makes the folders that it will need.
     pub(crate) fn environment(&self) -> io::Result<Vec<(String, String)>> {
-        let Inner { common, mode, workspace, grants, .. } = &*self.0;
+        let Inner { common, mode, workspace, grants, .. } = &*self.inner;
         if *mode == SandboxMode::Workspace {
             let outside = self.granted(&grants.writable).into_iter().filter(|path| !path.starts_with(workspace));
             for folder in outside.filter(|path| !path.exists()) {
@@ -293,7 +297,7 @@ impl Policy {
     }
 
     pub(crate) fn confinement(&self) -> Option<Confinement> {
-        let common = &self.0.common;
+        let common = &self.inner.common;
         self.confines_commands().then(|| Confinement {
             rules: self.reach().rules.clone(),
             network: match self.network() {
@@ -305,25 +309,28 @@ impl Policy {
             temporary: self.temporary().into(),
             server_home: common.places.server_home.clone(),
             namespaces: self.mechanism() == Some(SandboxMechanism::Namespaces),
-            guards_bare_repositories: self.0.run.is_some(),
+            guards_bare_repositories: self.inner.run.is_some(),
             links: self.reach().survey.links.iter().map(|(place, target)| (place.clone(), target.clone())).collect(),
         })
     }
 
     fn confines_commands(&self) -> bool {
-        self.0.mode != SandboxMode::Off && self.1 == Commands::Confined
+        self.inner.mode != SandboxMode::Off && self.commands == Commands::Confined
     }
 
     /// Whether nothing can be hidden in the workspace.
     fn is_plain(&self) -> bool {
-        let Inner { common, workspace, .. } = &*self.0;
+        let Inner { common, workspace, .. } = &*self.inner;
         let is_related = |hidden: &PathBuf| paths::is_within(hidden, workspace) || paths::is_within(workspace, hidden);
-        *self.0.is_plain.get_or_init(|| !common.places.hidden.iter().any(is_related) && !system::is_guarded(workspace))
+        *self
+            .inner
+            .is_plain
+            .get_or_init(|| !common.places.hidden.iter().any(is_related) && !system::is_guarded(workspace))
     }
 
     fn reach(&self) -> &Reach {
-        self.0.reach.get_or_init(|| {
-            let Inner { common, mode, workspace, grants, run, .. } = &*self.0;
+        self.inner.reach.get_or_init(|| {
+            let Inner { common, mode, workspace, grants, run, .. } = &*self.inner;
             let grants = Grants { readable: self.granted(&grants.readable), writable: self.granted(&grants.writable) };
             let private = match self.own() {
                 Own::OfRun(home) => home.private().map(Path::to_owned).into(),
@@ -337,16 +344,16 @@ impl Policy {
 
     /// A path with `..` in it is not below what it seems to be, so it grants nothing.
     fn granted(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
-        let settled = paths.iter().map(|path| self.0.common.places.settle(path));
+        let settled = paths.iter().map(|path| self.inner.common.places.settle(path));
         settled.filter(|path| paths::is_plain(path)).map(|path| path.components().collect()).collect()
     }
 
     fn hidden_in(&self, folder: &Path) -> Option<&PathBuf> {
-        self.0.common.places.hidden.iter().find(|hidden| hidden.starts_with(folder) && hidden.exists())
+        self.inner.common.places.hidden.iter().find(|hidden| hidden.starts_with(folder) && hidden.exists())
     }
 
     fn own(&self) -> &Own {
-        let Inner { common, mode, run, own, .. } = &*self.0;
+        let Inner { common, mode, run, own, .. } = &*self.inner;
         own.get_or_init(|| match run {
             Some(run) => Own::OfRun(Home::of(run, *mode, &common.places)),
             None => Own::OfServer(Scratch::new(&common.places)),
@@ -372,8 +379,8 @@ impl Policy {
 impl std::fmt::Debug for Policy {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Policy")
-            .field("mode", &self.0.mode)
-            .field("workspace", &self.0.workspace)
+            .field("mode", &self.inner.mode)
+            .field("workspace", &self.inner.workspace)
             .finish_non_exhaustive()
     }
 }

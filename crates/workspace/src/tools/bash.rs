@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use journal::args::Args;
+use journal::hosts::HostPattern;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
@@ -17,12 +18,11 @@ use super::jobs::{Jobs, Origin};
 use super::output::with_note;
 use super::recording::Recording;
 use super::{Result, notes};
-use crate::network::Proxy;
 use crate::process::{Child, Command, Stdio};
 
 const DEFAULT_TIMEOUT_S: f64 = 600.0;
 const MAX_LIVE_BYTES: usize = 1 << 20;
-/// With so many jobs running, `run_in_background` starts no more.
+/// With so many of its jobs running, `run_in_background` starts no more.
 const MAX_JOBS: usize = 16;
 /// Prints the id by which other commands know its process group, and then becomes the shell for the script in `$0`.
 const ANNOUNCE: &str = r#"echo $$; exec bash -c "$0""#;
@@ -41,6 +41,7 @@ pub async fn run(
     context: &Arc<Context>,
     jobs: &Jobs,
     args: Args<'_>,
+    hosts: &[HostPattern],
     cancel: &CancellationToken,
     on_output: &(dyn Fn(&str) + Sync),
 ) -> Result<String> {
@@ -49,7 +50,7 @@ pub async fn run(
         return Err(r"A command cannot hold a NUL character. Use printf '\0'.".to_owned());
     }
     if args.flag("run_in_background")? {
-        let started = Box::pin(start_job(context, jobs, script, cancel)).await?;
+        let started = Box::pin(start_job(context, jobs, script, hosts, cancel)).await?;
         return Ok(if timeout.is_some() { with_note(started, "`timeout` does not apply to a job.") } else { started });
     }
     let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT_S);
@@ -80,8 +81,14 @@ pub async fn run(
 }
 
 /// Its result has all that an agent without the `job` tool needs to follow the job and to stop it.
-async fn start_job(context: &Arc<Context>, jobs: &Jobs, script: &str, cancel: &CancellationToken) -> Result<String> {
-    if jobs.running().len() >= MAX_JOBS {
+async fn start_job(
+    context: &Arc<Context>,
+    jobs: &Jobs,
+    script: &str,
+    hosts: &[HostPattern],
+    cancel: &CancellationToken,
+) -> Result<String> {
+    if jobs.count_requested() >= MAX_JOBS {
         return Err(format!("{MAX_JOBS} jobs are running, which is the limit. Stop one first."));
     }
     let command = Command::new("sh").args(["-c", ANNOUNCE, script]);
@@ -96,9 +103,8 @@ async fn start_job(context: &Arc<Context>, jobs: &Jobs, script: &str, cancel: &C
     tokio::time::timeout(START_GRACE, announcement).await.ok();
     let mut recording = Recording::new(context);
     let log = recording.save().whereabouts();
-    let hosts = context.policy.network().proxy().map(Proxy::approved).unwrap_or_default();
-    let id =
-        jobs.add(script, child, JobOutput::follow(pipe, recording), Origin::Requested { hosts, is_end_told: false });
+    let origin = Origin::Requested { hosts: hosts.to_vec(), is_end_told: false };
+    let id = jobs.add(script, child, JobOutput::follow(pipe, recording), origin);
     let stop = match String::from_utf8_lossy(&line) {
         group if group.is_empty() => String::new(),
         group => format!(" `kill -- -{group}` stops it."),

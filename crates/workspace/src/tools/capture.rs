@@ -54,10 +54,15 @@ impl Capture {
     pub fn push(&mut self, text: &str) {
         self.start += text::head(text, START_BYTES.saturating_sub(self.total_bytes));
         self.total_bytes += text.len();
-        if self.end.len() > 2 * KEPT_BYTES {
-            self.end.drain(..self.end.ceil_char_boundary(self.end.len() - KEPT_BYTES));
-        }
+        self.shorten(KEPT_BYTES);
         self.end += text;
+    }
+
+    /// Keeps the last `bytes`, once there are twice as many.
+    pub fn shorten(&mut self, bytes: usize) {
+        if self.end.len() > 2 * bytes {
+            self.end.drain(..self.end.ceil_char_boundary(self.end.len() - bytes));
+        }
     }
 
     pub fn fits(&self) -> bool {

@@ -22,7 +22,6 @@ pub struct Context {
     pub env: Vec<(String, String)>,
     pub mask: Mask,
     pub lease: Lease,
-    pub images: bool,
     pub has_spawned: AtomicBool,
     /// How much output has been saved to files.
     pub saved_bytes: AtomicUsize,

@@ -154,6 +154,11 @@ mod tests {
         assert_eq!(as_text(html), text);
     }
 
+    #[test]
+    fn deep_nesting_adds_nothing_to_each_line() {
+        assert_eq!(as_text(&("<blockquote>".repeat(400) + &"a<br>".repeat(16_000))), "a\n".repeat(16_000).trim());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 

@@ -36,7 +36,7 @@ pub async fn run(context: &Context, jobs: &Jobs, args: Args<'_>, cancel: &Cancel
         }
         // The report comes first, so that no output can follow one of the job's end.
         None => {
-            let found = jobs.with(id, |job| (job.report(), job.output.current().take(false)));
+            let found = jobs.with(id, |job| (job.take_report(), job.output.current().take(false)));
             found.ok_or_else(|| format!("There is no job {id}, or no longer. {}", list(jobs)))?
         }
     };

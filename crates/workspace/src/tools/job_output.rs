@@ -40,7 +40,7 @@ impl JobOutput {
     pub fn current(&self) -> MutexGuard<'_, Recording> {
         let mut recording = self.shared.recording();
         let (bytes, is_open) = what_is_there(&self.shared.pipe);
-        recording.push(&bytes);
+        recording.push_of_job(&bytes);
         if !is_open {
             recording.flush();
         }
@@ -53,7 +53,7 @@ impl Shared {
     fn read(&self) -> bool {
         let (mut recording, mut buffer) = (self.recording(), Vec::with_capacity(READ_BYTES));
         match self.pipe.try_read_buf(&mut buffer) {
-            Ok(1..) => _ = recording.push(&buffer),
+            Ok(1..) => recording.push_of_job(&buffer),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Ok(0) | Err(_) => {
                 recording.flush();

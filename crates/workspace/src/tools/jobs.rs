@@ -56,14 +56,22 @@ impl Job {
         self.tree.is_gone() || self.tree.has_finished()
     }
 
-    /// How it stands, in a sentence. If that is its end, no notice of it follows.
-    pub fn report(&mut self) -> String {
+    /// Its [`Self::report`]. If that is of its end, no notice follows.
+    pub fn take_report(&mut self) -> String {
+        let has_ended = !self.is_at_work();
+        if let Origin::Requested { is_end_told, .. } = &mut self.origin {
+            *is_end_told = has_ended;
+        }
+        self.report()
+    }
+
+    /// How it stands, in a sentence.
+    fn report(&self) -> String {
         let job = format!("Job {} (`{}`)", self.id, self.command);
-        match (self.is_at_work(), &mut self.origin) {
+        match (self.is_at_work(), &self.origin) {
             (true, _) => format!("{job} is running."),
             (false, Origin::LeftOver) => format!("{job} has ended."),
-            (false, Origin::Requested { is_end_told, .. }) => {
-                *is_end_told = true;
+            (false, Origin::Requested { .. }) => {
                 let how = match self.tree.status().map(|status| (status.signal(), status.code())) {
                     Ok((Some(signal), _)) => format!("was killed by signal {signal}"),
                     Ok((None, code)) => format!("has ended with exit code {}", code.unwrap_or_default()),
@@ -78,7 +86,7 @@ impl Job {
         if !matches!(self.origin, Origin::Requested { is_end_told: false, .. }) || self.is_at_work() {
             return None;
         }
-        let (report, mut recording) = (self.report(), self.output.current());
+        let (report, mut recording) = (self.take_report(), self.output.current());
         let text = match tail(&recording.unseen.end, NOTICE_BYTES) {
             "" => report,
             end => format!("{report} Its output ends:\n\n{end}"),
@@ -95,6 +103,20 @@ impl Jobs {
         let id = lists.latest_id;
         lists.running.push(Job { id, command: one_line(command, COMMAND_CHARS), tree, output, origin });
         id
+    }
+
+    pub fn latest_id(&self) -> usize {
+        self.current().latest_id
+    }
+
+    /// Keeps new jobs from getting the ids that the model knows from the run's earlier workspaces.
+    pub fn number_after(&self, id: usize) {
+        self.current().latest_id = id;
+    }
+
+    /// How many of the running ones were started with `run_in_background`.
+    pub(super) fn count_requested(&self) -> usize {
+        self.current().running.iter().filter(|job| matches!(job.origin, Origin::Requested { .. })).count()
     }
 
     pub fn any_running(&self) -> bool {
@@ -126,7 +148,7 @@ impl Jobs {
     }
 
     pub(super) fn reports(&self) -> Vec<String> {
-        self.current().all().map(Job::report).collect()
+        self.current().all().map(|job| job.report()).collect()
     }
 
     pub(super) fn with<T>(&self, id: usize, look: impl FnOnce(&mut Job) -> T) -> Option<T> {

@@ -20,6 +20,7 @@ pub mod output;
 mod read;
 mod recording;
 mod saved;
+mod terms;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod tool;
@@ -30,6 +31,7 @@ mod workspace;
 pub use checkpoint::Reach;
 pub use jobs::Jobs;
 pub use mask::Mask;
+pub use terms::Terms;
 pub use tool::{Wording, note_on_unknown_args, plain_args, spec};
 pub use workspace::{Workspace, WorkspaceOptions};
 

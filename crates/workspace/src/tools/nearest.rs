@@ -5,6 +5,14 @@ use std::ops::Range;
 
 const SLOTS: usize = 1 << 16;
 
+/// How well a run of lines fits. Of two that share as much, the smaller is better, and then the earlier.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    shared: usize,
+    size: Reverse<usize>,
+    first: Reverse<usize>,
+}
+
 /// The run of `lines`, as many as `sought` has, that shares the most with it. `None` when that is less than half.
 ///
 /// Texts are compared by their triples of bytes, without white space, in a window that slides over the file once.
@@ -13,20 +21,22 @@ pub fn nearest(lines: &[&str], sought: &str) -> Option<Range<usize>> {
     // How many of each triple the window lacks. It is negative when the window has more than is sought.
     let mut lacking = vec![0_i32; SLOTS];
     let wanted = sought.lines().flat_map(triples).inspect(|&slot| lacking[slot] += 1).count();
-    let (mut shared, mut size, mut best) = (0, 0, (0, Reverse(0), Reverse(0)));
+    let (mut shared, mut size, mut best) = (0, 0, Fit::default());
     for (at, line) in lines.iter().enumerate() {
         for slot in triples(line) {
             shared += usize::from(lacking[slot] > 0);
-            (lacking[slot], size) = (lacking[slot] - 1, size + 1);
+            lacking[slot] -= 1;
+            size += 1;
         }
         let Some(first) = (at + 1).checked_sub(height).filter(|&first| first <= at) else { continue };
-        best = best.max((shared, Reverse(size), Reverse(first)));
+        best = best.max(Fit { shared, size: Reverse(size), first: Reverse(first) });
         for slot in triples(lines[first]) {
-            (lacking[slot], size) = (lacking[slot] + 1, size - 1);
+            lacking[slot] += 1;
+            size -= 1;
             shared -= usize::from(lacking[slot] > 0);
         }
     }
-    let (shared, _, Reverse(first)) = best;
+    let Fit { shared, first: Reverse(first), .. } = best;
     (shared > 0 && shared * 2 >= wanted).then_some(first..first + height)
 }
 

@@ -28,10 +28,11 @@ pub struct Reading {
     first_line: usize,
     max_lines: usize,
     is_numbered: bool,
+    shows_images: bool,
 }
 
 impl Reading {
-    pub fn open(context: &Context, args: Args) -> Result<Self, ToolOutput> {
+    pub fn open(context: &Context, args: Args, shows_images: bool) -> Result<Self, ToolOutput> {
         let path = args.text("path").map_err(ToolOutput::error)?;
         let first_line = args.count("offset").map_err(ToolOutput::error)?.unwrap_or(1);
         let limit = args.count("limit").map_err(ToolOutput::error)?;
@@ -47,6 +48,7 @@ impl Reading {
             first_line,
             max_lines,
             is_numbered,
+            shows_images,
         })
     }
 
@@ -68,7 +70,7 @@ impl Reading {
 
         let name = |what: &str| ToolOutput::ok(format!("[{} is {what}, {} bytes.]", self.path, self.size));
         let (output, shown) = match image_type(&start) {
-            Some(_) if !context.images => (name("an image, which this model cannot see"), Shown::Altered),
+            Some(_) if !self.shows_images => (name("an image, which this model cannot see"), Shown::Altered),
             Some(_) if self.size > MAX_IMAGE_BYTES => (name("an image that is too large to show"), Shown::Altered),
             Some(media_type) => {
                 let mut bytes = Vec::new();

@@ -25,6 +25,12 @@ impl Recording {
         self.add(text)
     }
 
+    /// Like [`Self::push`], but keeps little more in memory than can be shown, since a run may have many jobs.
+    pub fn push_of_job(&mut self, bytes: &[u8]) {
+        self.push(bytes);
+        self.unseen.shorten(2 * MAX_BYTES);
+    }
+
     /// Like [`Self::push`], for the end of the output.
     pub fn flush(&mut self) -> String {
         let text = self.decoder.flush(&self.context.mask);

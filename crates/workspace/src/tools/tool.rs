@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::edit::Edit;
 
+const EDIT_FIELDS: [&str; 3] = ["oldText", "newText", "replace_all"];
+
 /// How much a model is told of its tools and its work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wording {
@@ -49,13 +51,22 @@ pub fn plain_args(tool: Tool, args: &Object) -> Object {
 /// What to tell the model of the arguments that the tool does not read, if it gave any.
 pub fn note_on_unknown_args(tool: Tool, args: &Object) -> Option<String> {
     let also_read: &[&str] = match tool {
-        Tool::Edit => &["oldText", "newText", "replaceAll"],
+        Tool::Edit => &EDIT_FIELDS,
         Tool::AskUser => &["questions"],
         _ => &[],
     };
     let names = parameter_names(tool);
-    let ignored = Args(args).note_on_others(names.iter().map(String::as_str).chain(also_read.iter().copied()))?;
-    Some(format!("{ignored} {tool} takes {}.", names.join(", ")))
+    match Args(args).note_on_others(names.iter().map(String::as_str).chain(also_read.iter().copied())) {
+        Some(ignored) => Some(format!("{ignored} {tool} takes {}.", names.join(", "))),
+        None if tool == Tool::Edit => note_on_unknown_fields_of_edits(Args(args)),
+        None => None,
+    }
+}
+
+fn note_on_unknown_fields_of_edits(args: Args) -> Option<String> {
+    let edits = args.list("edits", usize::MAX).ok()??;
+    let note = |edit: &Value| Args(edit.as_object()?).note_on_others(EDIT_FIELDS.into_iter());
+    Some(format!("{} An edit takes {}.", edits.iter().find_map(note)?, EDIT_FIELDS.join(", ")))
 }
 
 fn parameter_names(tool: Tool) -> &'static [String] {
@@ -86,9 +97,9 @@ fn description(tool: Tool) -> (&'static str, &'static str) {
             "Run a shell command in the working folder.",
             "Each call is a new bash with no input or terminal, so cd and variables do not last. You get output and \
              errors together, and the exit code unless it is 0. Beyond 2000 lines or 50 KiB you get the end, and a \
-             file with all of it, so do not pipe to tail. A timeout kills all that the command started. For a server \
-             or a long build, set run_in_background: you get a job and its log file at once, and a message when it \
-             ends. Jobs are killed when you give your answer.",
+             file with the first 32 MiB, so do not pipe to tail. A timeout kills all that the command started. For a \
+             server or a long build, set run_in_background: you get a job and its log file at once, and a message when \
+             it ends. Jobs are killed when you give your answer.",
         ),
         Tool::Grep => (
             "Search inside files for a regular expression.",

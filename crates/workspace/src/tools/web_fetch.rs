@@ -6,18 +6,18 @@ use journal::args::Args;
 
 use super::context::Context;
 use super::output::{self, is_binary, with_note};
-use super::{Result, html, saved};
-use crate::network::{Page, fetch};
+use super::{Result, Terms, html, saved};
+use crate::network::{Page, Redirects, fetch};
 
 const ERROR_PAGE_CHARS: usize = 2000;
 /// Where a page must name its encoding.
 const PROLOGUE_BYTES: usize = 1024;
 
-pub async fn download(context: &Context, args: Args<'_>) -> Result<Page> {
+pub async fn download(context: &Context, args: Args<'_>, terms: &Terms) -> Result<Page> {
     let url = args.text("url")?;
     let proxy =
         context.policy.proxy_of_server().ok_or("The network is off for this run, so no page can be fetched.")?;
-    fetch(&proxy, url).await
+    fetch(&proxy, url, if terms.is_url_judged { Redirects::Named } else { Redirects::Followed }).await
 }
 
 /// The page as text, from byte `offset` of that. It blocks.
@@ -37,13 +37,16 @@ pub fn present(context: &Context, page: &Page, offset: usize) -> Result<String> 
         return Err(format!("The offset {offset} is past the page's end, {}.", text.len()));
     }
     let rest = &text[head(&text, offset).len()..];
-    let next = text.len() - rest.len() + output::head(rest).len();
+    let part = output::head(rest);
+    let next = text.len() - rest.len() + part.len();
     let notes = [
         (next < text.len()).then(|| format!("For the next part, call web_fetch with offset={next}.")),
         (!page.is_whole).then(|| format!("Only the first {} bytes were downloaded.", page.body.len())),
         page.was_redirected.then(|| format!("Redirected to {url}")),
     ];
-    Ok(notes.iter().flatten().fold(saved::fitted(context, rest.to_owned()), |text, note| with_note(text, note)))
+    // The file that the first part names holds the later ones too.
+    let shown = if offset == 0 { saved::fitted(context, text) } else { part.to_owned() };
+    Ok(notes.iter().flatten().fold(shown, |text, note| with_note(text, note)))
 }
 
 fn text_of(Page { content_type, body, .. }: &Page) -> Result<String> {

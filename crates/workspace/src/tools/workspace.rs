@@ -17,7 +17,7 @@ use super::change::Change;
 use super::context::Context;
 use super::mask::Mask;
 use super::read::Reading;
-use super::{Jobs, Result, bash, grep, job, list, notes, output, saved, web_fetch};
+use super::{Jobs, Result, Terms, bash, grep, job, list, notes, output, saved, web_fetch};
 use crate::checkpoints::{self, Recorder, Tracker};
 use crate::process::{Command, Lease, SharedSandbox};
 use crate::sandbox::Policy;
@@ -30,8 +30,6 @@ pub struct WorkspaceOptions {
     /// Variables whose values are masked in all output.
     pub secrets: BTreeMap<String, String>,
     pub lease: Lease,
-    /// Whether the model takes images.
-    pub images: bool,
     pub run: RunId,
     /// The folder that is checkpointed: `root`, or the top of the worktree that holds it.
     pub top: PathBuf,
@@ -49,13 +47,13 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(options: WorkspaceOptions) -> Self {
-        let WorkspaceOptions { root, policy, env, secrets, lease, images, run, top, checkpoints } = options;
+        let WorkspaceOptions { root, policy, env, secrets, lease, run, top, checkpoints } = options;
         let checkpoints = Box::new(Tracker::new(Recorder::new(checkpoints, run, top, policy.clone())));
         let mask = Mask::new(secrets.values().map(String::as_str));
         let env = env.into_iter().chain(secrets).collect();
         let sandbox = SharedSandbox::new(policy.clone(), lease.clone());
         let (has_spawned, saved_bytes) = Default::default();
-        let context = Arc::new(Context { root, policy, sandbox, env, mask, lease, images, has_spawned, saved_bytes });
+        let context = Arc::new(Context { root, policy, sandbox, env, mask, lease, has_spawned, saved_bytes });
         Self { context, jobs: Jobs::default(), checkpoints, worktree: None }
     }
 
@@ -68,22 +66,22 @@ impl Workspace {
         &self,
         tool: Tool,
         args: &Object,
-        expected: &Expected,
+        terms: &Terms,
         cancel: &CancellationToken,
         on_output: &(dyn Fn(&str) + Sync),
     ) -> ToolOutput {
         let waits = self.is_waiting(tool, args);
         let result = match tool {
             _ if cancel.is_cancelled() => Err("Interrupted before it started.".to_owned()),
-            Tool::Read => self.read(args, cancel).await,
+            Tool::Read => self.read(args, terms, cancel).await,
             // Boxed, so that a run that is only waiting for its model does not carry room for this future.
-            Tool::Bash => Box::pin(self.bash(args, cancel, on_output)).await,
-            Tool::Write | Tool::Edit => self.change(tool, args, expected, |change| change.make()).await,
+            Tool::Bash => Box::pin(self.bash(args, terms, cancel, on_output)).await,
+            Tool::Write | Tool::Edit => self.change(tool, args, &terms.expected, |change| change.make()).await,
             Tool::Grep => self.search(grep::grep, args, cancel).await,
             Tool::Find => self.search(list::find, args, cancel).await,
             Tool::Ls => self.search(list::ls, args, cancel).await,
             Tool::Job => Box::pin(job::run(&self.context, &self.jobs, Args(args), cancel)).await.map(ToolOutput::ok),
-            Tool::WebFetch => Box::pin(self.web_fetch(args, cancel)).await.map(ToolOutput::ok),
+            Tool::WebFetch => Box::pin(self.web_fetch(args, terms, cancel)).await.map(ToolOutput::ok),
             Tool::TodoWrite | Tool::AskUser => unreachable!("the agent's loop carries these out itself"),
         };
         let output = result.unwrap_or_else(ToolOutput::error);
@@ -166,21 +164,22 @@ impl Workspace {
     async fn bash(
         &self,
         args: &Object,
+        terms: &Terms,
         cancel: &CancellationToken,
         on_output: &(dyn Fn(&str) + Sync),
     ) -> Result<ToolOutput> {
-        bash::run(&self.context, &self.jobs, Args(args), cancel, on_output).await.map(ToolOutput::ok)
+        bash::run(&self.context, &self.jobs, Args(args), &terms.hosts, cancel, on_output).await.map(ToolOutput::ok)
     }
 
-    async fn web_fetch(&self, args: &Object, cancel: &CancellationToken) -> Result<String> {
+    async fn web_fetch(&self, args: &Object, terms: &Terms, cancel: &CancellationToken) -> Result<String> {
         let offset = Args(args).count("offset")?.unwrap_or_default();
-        let download = cancel.run_until_cancelled(web_fetch::download(&self.context, Args(args)));
+        let download = cancel.run_until_cancelled(web_fetch::download(&self.context, Args(args), terms));
         let page = download.await.ok_or("The call was interrupted.")??;
         self.until_cancelled(cancel, move |context, _| web_fetch::present(context, &page, offset)).await
     }
 
-    async fn read(&self, args: &Object, cancel: &CancellationToken) -> Result<ToolOutput> {
-        let reading = match Reading::open(&self.context, Args(args)) {
+    async fn read(&self, args: &Object, terms: &Terms, cancel: &CancellationToken) -> Result<ToolOutput> {
+        let reading = match Reading::open(&self.context, Args(args), terms.takes_images) {
             Ok(reading) => reading,
             Err(failure) => return Ok(failure),
         };

@@ -275,7 +275,6 @@ impl agent_loop::Host for World {
             env: Default::default(),
             secrets: Default::default(),
             lease,
-            images: false,
         };
         Ok(Equipment { model: self.model.clone(), workspace: Workspace::new(options), mcp })
     }

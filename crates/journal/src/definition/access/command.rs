@@ -4,6 +4,12 @@ pub const MAX_PREFIX_BYTES: usize = 1024;
 /// What the shell passes over around a command.
 pub(super) const BLANKS: [char; 3] = [' ', '\t', '\n'];
 
+/// Programs that run whatever their arguments say, without their version numbers.
+const RUNNERS: &str = "awk bash builtin bun bunx busybox chroot command dash deno doas env eval exec find fish flock ionice \
+    ksh lua nice node nohup npx perl php pwsh python ruby setsid sh ssh stdbuf strace su sudo time timeout uvx watch xargs zsh";
+/// Subcommands that do so.
+const RUNNING_SUBCOMMANDS: [&str; 4] = ["dlx", "run", "shell", "x"];
+
 /// The words of `command`, unquoted and one space apart.
 ///
 /// `None` unless it is certain to start one program: no list, pipe, redirection, substitution or variable.
@@ -42,14 +48,20 @@ pub fn has_prefix(command: &str, prefix: &str) -> bool {
 }
 
 /// A prefix to offer: a program with its subcommands, such as `cargo test`, or else the whole command. A program alone,
-/// such as `rm` or `python`, would allow too much.
+/// such as `rm`, would allow too much, and so would words that lead up to any command, such as `env bash` or `uv run`.
 pub fn likely_prefix(command: &str) -> Option<String> {
     let command = command.trim_matches(BLANKS);
     let is_name = |word: &&str| {
         word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
     };
     let names: Vec<_> = command.split(' ').take_while(is_name).collect();
-    let prefix = if names.len() > 1 { names.join(" ") } else { command.to_owned() };
+    let is_runner = |name: &&str| RUNNERS.split(' ').any(|runner| runner == name.trim_end_matches(char::is_numeric));
+    let runs_anything = names.iter().any(is_runner) || names.last().is_some_and(|it| RUNNING_SUBCOMMANDS.contains(it));
+    let start = names.join(" ");
+    if runs_anything && start == command {
+        return None;
+    }
+    let prefix = if names.len() > 1 && !runs_anything { start } else { command.to_owned() };
     let sets_variable = command.split(BLANKS).next().is_some_and(|first| first.contains('='));
     (prefix.len() <= MAX_PREFIX_BYTES && !sets_variable && has_prefix(command, &prefix)).then_some(prefix)
 }
@@ -89,6 +101,11 @@ mod tests {
             ("npm run build:web", Some("npm run build:web")),
             ("rm -rf build", Some("rm -rf build")),
             ("python x.py", Some("python x.py")),
+            ("env bash -c true", Some("env bash -c true")),
+            ("uv run python3 x.py", Some("uv run python3 x.py")),
+            ("uv run ./x.py", Some("uv run ./x.py")),
+            ("sudo rm -r a", Some("sudo rm -r a")),
+            ("uv run python", None),
             ("A=1", None),
             ("cd a && make", None),
         ] {

@@ -117,8 +117,9 @@ impl Definition {
                 let script = arg("command").unwrap_or_default().trim_matches(command::BLANKS);
                 self.strictest(|rules| rules.judge_command(script))
             }
-            Some(tool) if !tool.is_basic() => {
-                self.strictest(|rules| rules.judge_path(tool.name(), arg("url").as_slice(), None))
+            Some(Tool::WebFetch) => self.strictest(|rules| rules.judge_path(tool, arg("url").as_slice(), None)),
+            Some(Tool::Job | Tool::TodoWrite | Tool::AskUser) => {
+                self.strictest(|rules| rules.judge_path(tool, &[], None))
             }
             Some(tool) => self.verdict_on_path(tool, arg("path").unwrap_or("."), arg("pattern")),
             None if tool == AGENT => {

@@ -47,7 +47,7 @@ impl<'a> Selector<'a> {
     }
 }
 
-fn canonical(name: &str) -> String {
+pub(super) fn canonical(name: &str) -> String {
     let name = name.trim().to_lowercase();
     let selection = ["ext:", "mcp:"].into_iter().find_map(|prefix| name.strip_prefix(prefix));
     if let Some(selection) = selection {
@@ -104,7 +104,9 @@ pub fn covers(selector: &str, tool: &str) -> bool {
             || [server, tool].into_iter().any(|name| canonical(name) == selector)
     };
     let is_reserved = || selector == AGENT || Tool::from_name(selector).is_some_and(Tool::is_basic);
-    matches(selector, tool) || !is_reserved() && split_mcp(tool).is_some_and(by_other_name)
+    // A rule that was stored before its tool existed has the file's spelling, such as `webfetch`.
+    let by_spelling = || Tool::from_name(tool).is_some_and(|it| !it.is_basic()) && canonical(selector) == tool;
+    matches(selector, tool) || by_spelling() || !is_reserved() && split_mcp(tool).is_some_and(by_other_name)
 }
 
 /// Whether `selector` could take in some tool of `server`.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::command;
-use super::names::{ANY, OUTSIDE, covers, may_cover_server, mcp_name, takes_names};
+use super::names::{ANY, OUTSIDE, canonical, covers, may_cover_server, mcp_name, takes_names};
 use super::wildcards::Wildcards;
 use crate::definition::is_default;
 
@@ -96,7 +96,7 @@ impl Rules {
     /// Repeats each rule that names `alias` for `tool`, in the same place.
     pub(super) fn extend_to(&mut self, alias: &str, tool: &str) {
         let with_twin = |rule: Rule| {
-            let twin = (rule.tool == alias).then(|| Rule { tool: tool.to_owned(), ..rule.clone() });
+            let twin = (canonical(&rule.tool) == alias).then(|| Rule { tool: tool.to_owned(), ..rule.clone() });
             [rule].into_iter().chain(twin)
         };
         self.0 = std::mem::take(&mut self.0).into_iter().flat_map(with_twin).collect();
@@ -196,5 +196,19 @@ impl Rules {
         let server = server.to_lowercase();
         let is_exception = |rule: &Rule| rule.verdict != Verdict::Deny && may_cover_server(&rule.tool, &server);
         self.verdict(&mcp_name(&server, ANY), &[]) != Verdict::Deny || self.0.iter().any(is_exception)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_that_was_stored_before_its_tool_existed_holds() {
+        let stored = r#"[{"tool":"webfetch","verdict":"deny"},{"tool":"websearch","verdict":"deny"}]"#;
+        let mut rules: Rules = serde_json::from_str(stored).unwrap();
+        rules.extend_to("web_search", "mcp__docs__find");
+        let verdicts = ["web_fetch", "mcp__docs__find", "job"].map(|tool| rules.at_best(tool));
+        assert_eq!(verdicts, [Verdict::Deny, Verdict::Deny, Verdict::Allow]);
     }
 }

@@ -42,6 +42,19 @@ async fn a_background_child_can_go_on_printing() {
 }
 
 #[tokio::test]
+async fn leftovers_take_no_jobs_place_and_a_listing_takes_no_notice_away() {
+    let machine = Machine::new();
+    let workspace = machine.open();
+    for _ in 0..16 {
+        workspace.sh("sleep 60 &").await;
+    }
+    workspace.ok(Tool::Bash, json!({ "command": "exit 3", "run_in_background": true })).await;
+    until(|| workspace.jobs().count_requested() == 0).await;
+    assert!(workspace.ok(Tool::Job, json!({})).await.contains("exit code 3"));
+    assert_eq!(workspace.jobs().take_notices().len(), 1);
+}
+
+#[tokio::test]
 async fn a_later_command_can_end_what_an_earlier_one_started() {
     let (machine, sleeper) = (Machine::new(), Sleeper::unique());
     let workspace = machine.open();
@@ -104,9 +117,9 @@ async fn cancelling_ends_the_tree_and_keeps_the_output_so_far() {
         sleeper.until(3).await;
         cancel.cancel();
     };
-    let expected = Default::default();
+    let terms = Default::default();
     let (output, ()) =
-        tokio::join!(workspace.run(Tool::Bash, args.as_object().unwrap(), &expected, &cancel, &|_| {}), stop);
+        tokio::join!(workspace.run(Tool::Bash, args.as_object().unwrap(), &terms, &cancel, &|_| {}), stop);
     assert_eq!((output.is_error, output.text.as_str()), (true, "begun\n\n[The command was interrupted and killed.]"));
     assert_eq!(sleeper.count(), 0);
 }

@@ -44,9 +44,13 @@ async fn an_image_goes_only_to_a_model_that_takes_it() {
     let machine = Machine::new();
     machine.put("picture", b"\x89PNG\r\n");
     let image = api::Image { media_type: "image/png".into(), data: "iVBORw0K".into() };
-    for (images, expected) in [(true, vec![image]), (false, vec![])] {
-        let workspace = Workspace::new(WorkspaceOptions { images, ..machine.options() });
-        assert_eq!(workspace.call(Tool::Read, json!({ "path": "picture" })).await.images, expected);
+    let (workspace, args, cancel) = (machine.open(), json!({ "path": "picture" }), CancellationToken::new());
+    for (takes_images, expected) in [(true, vec![image]), (false, vec![])] {
+        let terms = Terms { takes_images, ..Terms::default() };
+        assert_eq!(
+            workspace.run(Tool::Read, args.as_object().unwrap(), &terms, &cancel, &|_| {}).await.images,
+            expected
+        );
     }
 }
 

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use super::{Workspace, WorkspaceOptions};
+use super::{Terms, Workspace, WorkspaceOptions};
 use crate::process::Lease;
 use crate::sandbox::{Grants, Run, Sandbox, Settings};
 
@@ -100,7 +100,6 @@ impl Machine {
             env: [("GREETING".into(), "hello".into())].into(),
             secrets: [("TOKEN".into(), SECRET.into())].into(),
             lease: self.lease.clone(),
-            images: true,
             run: self.run,
             top: self.root.clone(),
             checkpoints: crate::checkpoints::Store::new(&self.server_home, u64::MAX),
@@ -128,7 +127,7 @@ impl Drop for Cleanup {
 
 impl Workspace {
     async fn call(&self, tool: Tool, args: Value) -> ToolOutput {
-        self.run(tool, args.as_object().unwrap(), &Expected::default(), &CancellationToken::new(), &|_| {}).await
+        self.run(tool, args.as_object().unwrap(), &Terms::default(), &CancellationToken::new(), &|_| {}).await
     }
 
     async fn patch(&self, tool: Tool, args: &api::Object) -> Option<String> {
