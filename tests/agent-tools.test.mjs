@@ -167,7 +167,9 @@ test('a job that ends while the model answers gets it another turn', async () =>
   const late = async () => {
     const forkServer = await forkServerOf('# late');
     write({ go: '' });
-    await until('the job and its helper to end', () => spawnSync('ps', ['--ppid', `${forkServer}`]).status === 1);
+    // A helper outlives its command, to take the next.
+    const childrenOf = (pids) => `${spawnSync('pgrep', ['-d,', '-P', pids]).stdout}`.trim();
+    await until('the job to be reaped', () => !childrenOf(childrenOf(`${forkServer}`)));
     return say('It is still building.');
   };
   const { run, write } = await world(script(inBackground(`${AWAIT_GO}; exit 1 # late`), late, say('It failed.')));
