@@ -33,7 +33,6 @@ pub(super) enum Op {
         letter_to_parent: Option<Blob>,
         resolution: Option<Resolution>,
         /// The model that its usage is counted for, once that is not the spawn's.
-        #[serde(skip_serializing_if = "Option::is_none")]
         changed_model: Option<String>,
     },
     Annotate {
