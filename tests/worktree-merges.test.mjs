@@ -235,3 +235,21 @@ test('a merge that kill -9 cuts short is rolled back at the next start, around w
   await refused(act(done, 'merge'), 'merge_conflict', /local changes in c;/);
   assert.deepEqual(['b', 'c', 'gone'].map(read), ['old\n', 'mine\n', 'old\n']);
 });
+
+test('another node of the site takes over a merge that kill -9 has cut short', async () => {
+  const filter = sleeper();
+  const { done, act, server, addNode, cwd, status, read } = await mergeThrough(filter.command);
+  const other = await addNode();
+  await other.kill();
+  fs.rmSync(`${other.home}/checkpoints`, { recursive: true, force: true });
+  fs.symlinkSync(`${server.home}/checkpoints`, `${other.home}/checkpoints`);
+  await other.start();
+  const cut = act(done, 'merge').catch(() => {});
+  await until('the filter', filter.running);
+  await server.kill();
+  await cut;
+  await until('the filter to end', () => !filter.running());
+  git(cwd, 'config', 'filter.x.smudge', 'cat');
+  await other.post(`/runs/${done.id}/merge`, {});
+  assert.deepEqual([status(), read('b'), read('z')], ['', 'new\n', 'new\n']);
+});

@@ -27,6 +27,11 @@ impl Store {
         Self { folder: home.join("checkpoints").into(), max_bytes, added_bytes: Arc::default() }
     }
 
+    /// A real path at which all of the site's nodes find the same, whatever else of their homes they share.
+    pub(crate) fn site_path(&self, name: &str) -> PathBuf {
+        self.folder.canonicalize().unwrap_or_else(|_| self.folder.to_path_buf()).join(name)
+    }
+
     /// Files' contents and trees, each under its digest.
     pub(crate) fn objects(&self) -> PathBuf {
         self.folder.join("objects")

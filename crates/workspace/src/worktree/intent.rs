@@ -23,7 +23,8 @@ const LOCK_WINDOW: Duration = Duration::from_secs(5);
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_COMPARED_BYTES: usize = 1 << 20;
 
-/// A merge that has been worked out. It is on disk from before anything changes until the run has recorded it.
+/// A merge that has been worked out. It is on disk from before anything changes until the run has recorded it,
+/// where any node of the site can finish it or roll it back.
 #[derive(Serialize, Deserialize)]
 pub struct Intent {
     pub plan: Plan,
@@ -41,12 +42,12 @@ pub struct Intent {
 impl Git {
     /// The runs with a merge that is under way or was cut short.
     pub fn merging_runs(&self) -> Vec<RunId> {
-        let folders = disk::entries(&self.in_home("merges"));
+        let folders = disk::entries(&self.checkpoints.site_path("merges"));
         folders.filter_map(|path| path.file_name()?.to_str()?.parse().ok().map(RunId)).collect()
     }
 
     fn intent_folder(&self, run: RunId) -> PathBuf {
-        self.in_home("merges").join(run.to_string())
+        self.checkpoints.site_path("merges").join(run.to_string())
     }
 
     pub(super) async fn forget_intent(&self, run: RunId) -> Result<()> {

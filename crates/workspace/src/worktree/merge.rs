@@ -49,12 +49,12 @@ impl Drop for Turn {
 impl Git {
     /// Of two merges at once, the second would start from a head that the first replaces.
     async fn take_turn(&self) -> Result<File> {
-        record::lock(&self.in_home("merge.lock")).await
+        record::lock(&self.checkpoints.site_path("merge.lock")).await
     }
 
     /// Waits until no other merge, publish, discard or rewind of `run` is under way.
     pub async fn take_turn_at(&self, run: RunId) -> Result<Turn> {
-        let path = self.in_home("turns").join(run.to_string());
+        let path = self.checkpoints.site_path("turns").join(run.to_string());
         record::lock(&path).await.map(|lock| Turn { path, _lock: lock })
     }
 
