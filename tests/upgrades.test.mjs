@@ -48,7 +48,7 @@ const NEWER = {
   'a field of the setup': inJournal('"context_window"', '"forbids":["network"],"context_window"'),
   'a word in the setup': inJournal('"sandbox":"workspace"', '"sandbox":"container"'),
   'a field of the status': inRow('status', '"turns"', '"rewinds":1,"turns"'),
-  'a word in the status': inRow('status', '"kind":"approval"', '"kind":"question"'),
+  'a word in the status': inRow('status', '"kind":"approval"', '"kind":"riddle"'),
   'a kind of run': inRow('head', '"kind":"agent"', '"kind":"hosted"'),
 };
 
