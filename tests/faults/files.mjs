@@ -194,8 +194,8 @@ export function startFiles(cluster, seed) {
     return [];
   }
   const played = times(4, (number) => play(number % 2 ? 'merge' : 'rewind', number));
-  // A failure is reported when they are checked.
-  played.catch(() => {});
+  // A failure fails the trial when they are checked. It is shown at once, since a fault may be waiting for their runs.
+  played.catch((error) => goesOn && console.error(error));
   return async () => {
     goesOn = false;
     return { problems: (await played).flat(), ...counts };

@@ -97,8 +97,8 @@ export function startRepositories(cluster, seed) {
     while (goesOn) problems.push(...(await round(dice, number === 0)));
     return problems;
   });
-  // A failure is reported when they are checked.
-  played.catch(() => {});
+  // A failure fails the trial when they are checked. It is shown at once, since a fault may be waiting for their runs.
+  played.catch((error) => goesOn && console.error(error));
   return async () => {
     goesOn = false;
     return { problems: (await played).flat(), runs };
