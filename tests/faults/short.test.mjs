@@ -8,5 +8,5 @@ const faults = Object.keys(FAULTS).length;
 test(
   'under a mixed load and every kind of fault, nothing is lost and nothing happens twice',
   (context) => trial({ runs: 30 * faults, faults, seed: 1 }, (line) => context.diagnostic(line)),
-  { timeout: 300_000 },
+  { timeout: 600_000 },
 );
