@@ -1,0 +1,17 @@
+// The benchmarks, at sizes that say nothing about speed: they must keep up with the API and the schema.
+import assert from 'node:assert/strict';
+import { Program } from '../support/processes.mjs';
+import { root } from '../support/server.mjs';
+import { test } from '../support/test.mjs';
+
+async function bench(script, args) {
+  const program = new Program(process.execPath, [`${root}/bench/${script}.mjs`, ...args, '--json']);
+  assert.equal(await program.finished, 0, program.log);
+  return JSON.parse(program.stdout);
+}
+
+test('the side-by-side benchmark measures runs that reach their answer', async () => {
+  const [{ name, medians }] = await bench('compare', ['subagentd', '--trials=1', '--only=held', '--held=3']);
+  assert.equal(name, 'subagentd');
+  assert.ok(medians.held_mib > 0 && medians.postgres_mib > 0, JSON.stringify(medians));
+});
