@@ -10,6 +10,14 @@ const pages = fs
   .filter((name) => name.endsWith('.md'))
   .map((name) => path.join(root, 'docs', name));
 
+const foldersIn = (parent) => fs.readdirSync(path.join(root, parent)).map((name) => path.join(parent, name));
+
+/** The READMEs beside the code. */
+const notes = ['.', 'clients', 'crates', 'tests']
+  .flatMap(foldersIn)
+  .map((folder) => path.join(root, folder, 'README.md'))
+  .filter((file) => fs.existsSync(file));
+
 const prose = (page) => fs.readFileSync(page, 'utf8').replace(/^```[^]*?^```/gm, '');
 
 /** As GitHub makes them from headings. */
@@ -28,7 +36,7 @@ const links = (page) =>
   }));
 
 test('every link in the manual leads to a file and a heading that exist', () => {
-  const broken = [readme, ...pages].flatMap((page) =>
+  const broken = [readme, path.join(root, 'CHANGELOG.md'), ...pages, ...notes].flatMap((page) =>
     links(page)
       .filter(({ file, anchor }) => !fs.existsSync(file) || (anchor && !anchors(file).includes(anchor)))
       .map((link) => ({ page, ...link })),
