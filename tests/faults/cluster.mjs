@@ -88,3 +88,8 @@ export async function startCluster(modelUrl) {
 }
 
 /** @typedef {Awaited<ReturnType<typeof startCluster>>} Cluster */
+
+/**
+ * Users who work beside the jobs until `goesOn` says no, and then tell what they did and what was wrong.
+ * @typedef {(cluster: Cluster, seed: number, goesOn: () => boolean) => Promise<{ did: string, problems: string[] }>} Users
+ */

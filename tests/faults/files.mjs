@@ -7,7 +7,7 @@ import { violations } from './checks.mjs';
 import { Dice } from './random.mjs';
 
 /** @import { Json, ModelRequest } from '../support/types.js' */
-/** @import { Cluster } from './cluster.mjs' */
+/** @import { Cluster, Users } from './cluster.mjs' */
 
 /** @typedef {Record<string, string>} Contents The text of each file, by its name. */
 
@@ -173,13 +173,8 @@ class User {
   }
 }
 
-/**
- * Starts users who merge and users who rewind. The function that it returns lets them finish, and gives what they found.
- * @param {Cluster} cluster
- * @param {number} seed
- */
-export function startFiles(cluster, seed) {
-  let goesOn = true;
+/** @type {Users} Some merge, and some rewind. */
+export async function useFiles(cluster, seed, goesOn) {
   const counts = { merge: 0, rewind: 0 };
   /** @type {(act: keyof typeof counts, number: number) => Promise<string[]>} */
   async function play(act, number) {
@@ -190,14 +185,9 @@ export function startFiles(cluster, seed) {
       const problems = await user[act](name);
       // A folder that has gone wrong would fail every later round too.
       if (problems.length) return problems.map((problem) => `${name}: ${problem}`);
-    } while (goesOn);
+    } while (goesOn());
     return [];
   }
-  const played = times(4, (number) => play(number % 2 ? 'merge' : 'rewind', number));
-  // A failure fails the trial when they are checked. It is shown at once, since a fault may be waiting for their runs.
-  played.catch((error) => goesOn && console.error(error));
-  return async () => {
-    goesOn = false;
-    return { problems: (await played).flat(), ...counts };
-  };
+  const found = await times(4, (number) => play(number % 2 ? 'merge' : 'rewind', number));
+  return { did: `${counts.merge} merges, ${counts.rewind} rewinds`, problems: found.flat() };
 }

@@ -7,7 +7,7 @@ import { isUnanswered } from './cluster.mjs';
 import { Dice } from './random.mjs';
 
 /** @import { Json, ModelRequest } from '../support/types.js' */
-/** @import { Cluster } from './cluster.mjs' */
+/** @import { Cluster, Users } from './cluster.mjs' */
 
 /** The prompt of every such run starts with this. */
 export const REPOSITORY_MARK = 'repository-';
@@ -55,15 +55,10 @@ const CHECKS = {
   },
 };
 
-/**
- * Starts users whose runs begin on the node that gets wiped, or on any other. The function that it returns lets them
- * finish, and gives what they found.
- * @param {Cluster} cluster
- * @param {number} seed
- */
-export function startRepositories(cluster, seed) {
+/** @type {Users} Their runs begin on the node that gets wiped, or on any other. */
+export async function useRepositories(cluster, seed, goesOn) {
   const [{ url, evidenceOf }, scope] = [cluster.remote, 'repositories'];
-  let [goesOn, runs] = [true, 0];
+  let runs = 0;
 
   /** @type {(dice: Dice, startsApart: boolean) => Promise<string[]>} */
   async function round(dice, startsApart) {
@@ -92,15 +87,10 @@ export function startRepositories(cluster, seed) {
     );
   }
 
-  const played = times(2, async (number) => {
+  const found = await times(2, async (number) => {
     const [dice, problems] = [new Dice(seed, 'repositories', number), /** @type {string[]} */ ([])];
-    while (goesOn) problems.push(...(await round(dice, number === 0)));
+    while (goesOn()) problems.push(...(await round(dice, number === 0)));
     return problems;
   });
-  // A failure fails the trial when they are checked. It is shown at once, since a fault may be waiting for their runs.
-  played.catch((error) => goesOn && console.error(error));
-  return async () => {
-    goesOn = false;
-    return { problems: (await played).flat(), runs };
-  };
+  return { did: `${runs} runs from a URL, each published`, problems: found.flat() };
 }

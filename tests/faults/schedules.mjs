@@ -72,6 +72,6 @@ export async function startSchedules(cluster, seed) {
       const events = stream.list.filter((event) => event.schedule.id === schedule.id);
       problems.push(...violations(CHECKS, { schedule, events, runs }).map((it) => `${schedule.schedule}: ${it}`));
     }
-    return { problems, firings: stream.of('schedule.fired').length };
+    return { did: `${stream.of('schedule.fired').length} scheduled runs`, problems };
   };
 }

@@ -6,7 +6,7 @@ import { violations } from './checks.mjs';
 import { Dice } from './random.mjs';
 
 /** @import { Json, ModelRequest } from '../support/types.js' */
-/** @import { Cluster } from './cluster.mjs' */
+/** @import { Cluster, Users } from './cluster.mjs' */
 
 /**
  * @typedef {object} TeamEvidence
@@ -108,22 +108,11 @@ async function play(cluster, scope, dice, goesOn) {
   return { sent, messages, prompts, notified: (await all('/notifications')).map(({ message }) => message) };
 }
 
-/**
- * Starts the teams, each in a scope of its own. The function that it returns lets them finish, and checks them.
- * @param {Cluster} cluster
- * @param {number} seed
- */
-export function startTeams(cluster, seed) {
-  let goesOn = true;
-  const played = times(2, (number) => play(cluster, `team-${number}`, new Dice(seed, 'team', number), () => goesOn));
-  // A failure is reported when they are checked.
-  played.catch(() => {});
-  return async () => {
-    goesOn = false;
-    const teams = await played;
-    return {
-      problems: teams.flatMap((evidence) => violations(TEAM_CHECKS, evidence)),
-      messages: teams.flatMap(({ messages }) => messages).length,
-    };
+/** @type {Users} Each has a team, in a scope of its own. */
+export async function useTeams(cluster, seed, goesOn) {
+  const teams = await times(2, (number) => play(cluster, `team-${number}`, new Dice(seed, 'team', number), goesOn));
+  return {
+    did: `${teams.flatMap(({ messages }) => messages).length} team messages`,
+    problems: teams.flatMap((evidence) => violations(TEAM_CHECKS, evidence)),
   };
 }

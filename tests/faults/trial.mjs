@@ -5,21 +5,23 @@ import { startModel, times, until } from '../support/index.mjs';
 import { CLUSTER_CHECKS, RUN_CHECKS, violations } from './checks.mjs';
 import { startCluster } from './cluster.mjs';
 import { dealFaults, FAULTS, healed } from './faults.mjs';
-import { FILES_MARK, serveFiles, startFiles } from './files.mjs';
+import { FILES_MARK, serveFiles, useFiles } from './files.mjs';
 import { Job, JOB_MARK } from './load.mjs';
 import { REPLY_MARK, serve } from './model.mjs';
 import { CHILD_MARK, NESTED_CHECKS, serveChild } from './nesting.mjs';
 import { Dice } from './random.mjs';
-import { REPOSITORY_MARK, serveRepository, startRepositories } from './repositories.mjs';
+import { REPOSITORY_MARK, serveRepository, useRepositories } from './repositories.mjs';
 import { startSchedules } from './schedules.mjs';
 import { Subscriber } from './subscriber.mjs';
-import { serveStep, STEP_MARK, tryWorkflows } from './workflows.mjs';
-import { serveMember, startTeams, TEAM_MARK } from './teams.mjs';
+import { serveStep, STEP_MARK, useWorkflows } from './workflows.mjs';
+import { serveMember, TEAM_MARK, useTeams } from './teams.mjs';
 
 /** @import { Cluster } from './cluster.mjs' */
 
 /** The number of jobs under way at once. */
 const LANES = 24;
+
+const USERS = [useWorkflows, useTeams, useFiles, useRepositories];
 
 /**
  * @template T
@@ -160,19 +162,18 @@ export async function trial({ runs, faults, seed }, report) {
   report(`seed ${seed}: ${runs} runs, ${faults} faults (${tally(dealt)})`);
 
   const examineSchedules = await startSchedules(cluster, seed);
-  const examineTeams = startTeams(cluster, seed);
-  const examineFiles = startFiles(cluster, seed);
-  const examineRepositories = startRepositories(cluster, seed);
+  let goesOn = true;
   const load = Promise.race([play(cluster, jobs, dealt, seed), ...subscribers.map(({ done }) => done)]);
-  const ofWorkflows = await tryWorkflows(cluster, load, report);
-  const [teams, files, repositories] = await Promise.all([examineTeams(), examineFiles(), examineRepositories()]);
+  // Awaited together, so that a user who fails ends the trial at once: a fault may be waiting for that user's runs.
+  const [, ...findings] = await Promise.all([
+    load.finally(() => (goesOn = false)),
+    ...USERS.map((use) => use(cluster, seed, () => goesOn)),
+  ]);
   const { problems, replay, log } = await examine(cluster, jobs, subscribers);
-  const schedules = await examineSchedules();
-  problems.push(...ofWorkflows, ...schedules.problems, ...teams.problems, ...files.problems, ...repositories.problems);
-  report(`${schedules.firings} scheduled runs`);
-  report(`${teams.messages} team messages`);
-  report(`${files.merge} merges, ${files.rewind} rewinds`);
-  report(`${repositories.runs} runs from a URL, each published`);
+  for (const finding of [...findings, await examineSchedules()]) {
+    report(finding.did);
+    problems.push(...finding.problems);
+  }
 
   report(`ends: ${tally(jobs.flatMap(({ ends }) => ends.map(({ outcome }) => outcome)))}`);
   report(

@@ -7,7 +7,7 @@ import { violations } from './checks.mjs';
 import { Dice } from './random.mjs';
 
 /** @import { Json, ModelRequest } from '../support/types.js' */
-/** @import { Cluster } from './cluster.mjs' */
+/** @import { Cluster, Users } from './cluster.mjs' */
 
 /** The prompt of every step starts with this. */
 export const STEP_MARK = 'step-';
@@ -90,21 +90,14 @@ async function complete(cluster, name) {
   return { name, workflow };
 }
 
-/**
- * Keeps workflows going until `load` is over, and returns what is wrong with them.
- * @param {Cluster} cluster
- * @param {Promise<unknown>} load
- * @param {(line: string) => void} report
- */
-export async function tryWorkflows(cluster, load, report) {
-  let [started, isOver] = [0, false];
+/** @type {Users} Each starts one workflow after another. */
+export async function useWorkflows(cluster, _seed, goesOn) {
+  let started = 0;
   /** @type {{ name: string, workflow: Json }[]} */
   const done = [];
-  const lanes = times(LANES, async () => {
-    while (!isOver) done.push(await complete(cluster, `${STEP_MARK}${started++}.`));
+  await times(LANES, async () => {
+    while (goesOn()) done.push(await complete(cluster, `${STEP_MARK}${started++}.`));
   });
-  await Promise.all([load.finally(() => (isOver = true)), lanes]);
-  report(`${done.length} workflows, ${done.filter(({ workflow }) => workflow.invocation > 1).length} retried`);
 
   const { server } = cluster.nodes[0];
   const gateLines = fs.readFileSync(`${cluster.cwd}/gates`, 'utf8').split('\n');
@@ -116,5 +109,6 @@ export async function tryWorkflows(cluster, load, report) {
     const broken = violations(CHECKS, { workflow, events, children, gates });
     problems.push(...broken.map((problem) => `workflow ${workflow.id}: ${problem}`));
   }
-  return problems;
+  const retried = done.filter(({ workflow }) => workflow.invocation > 1);
+  return { did: `${done.length} workflows, ${retried.length} retried`, problems };
 }
