@@ -5,7 +5,7 @@ export type Json = any;
 export type HeaderMap = Record<string, string>;
 export type Env = Record<string, string | undefined>;
 
-export type Api = 'openai-chat' | 'openai-responses' | 'anthropic';
+export type Api = 'openai-chat' | 'openai-responses' | 'anthropic' | 'google';
 
 export interface Usage {
   input: number;
@@ -103,6 +103,8 @@ export type Script = (request: ModelRequest) => Reply | Promise<Reply>;
 export interface Protocol {
   api: Api;
   path: string;
+  /** Those that a request may have. */
+  fields(body: Json): string[];
   /** Throws on what the real service refuses. */
   read(body: Json): Conversation;
   frames(answer: Answer): Frames;

@@ -28,6 +28,7 @@ export const SHORT_LEASE = { cluster: { lease_s: 3 } };
  * @property {import('./files.mjs').Files} [files] What the project folder holds.
  * @property {'shared' | 'own' | 'private'} [postgres] A test may crash its `own`. A server runs its `private` one.
  * @property {boolean} [proxied] Nodes reach Postgres through `proxy`.
+ * @property {boolean} [strict] Whether the model checks its requests, as `startModel` says.
  */
 
 /** @type {(base: Json, over: Json) => Json} */
@@ -46,8 +47,8 @@ async function databaseIn(postgres) {
  * @param {Script} script
  * @param {WorldOptions & NodeOptions} options
  */
-export async function world(script, { api = 'openai-chat', files, postgres, proxied, ...common } = {}) {
-  const model = await startModel(script);
+export async function world(script, { api = 'openai-chat', files, postgres, proxied, strict, ...common } = {}) {
+  const model = await startModel(script, { strict });
   const database = await databaseIn(postgres);
   const proxy = database && proxied ? await TcpProxy.start(database.postgres.port) : undefined;
   const defaults = {

@@ -1,5 +1,5 @@
 // OpenAI Chat Completions.
-import { argumentText, demand, demandOnly, newId, openaiCall, pieces, sse, textOf } from './wire.mjs';
+import { argumentText, demand, newId, openaiCall, pieces, sse, textOf } from './wire.mjs';
 
 /** @import { Call, Json, Message, Protocol, Usage } from '../types.js' */
 
@@ -58,10 +58,10 @@ function readMessage({ role, content, tool_calls, tool_call_id }) {
 export const chat = {
   api: 'openai-chat',
   path: '/chat/completions',
+  fields: ({ model }) => (model.startsWith('gemini-') ? FIELDS : [...FIELDS, ...VENDOR_FIELDS]),
 
   read(body) {
     const { model, messages, tools = [] } = body;
-    demandOnly(body, model.startsWith('gemini-') ? FIELDS : [...FIELDS, ...VENDOR_FIELDS]);
     demand(!(model.startsWith('gpt-') && body.max_tokens), 'OpenAI wants max_completion_tokens');
     const hasSystem = messages[0].role === 'system';
     return {

@@ -1,5 +1,5 @@
 // Anthropic Messages.
-import { argumentText, demand, demandOnly, namedSse, newId, pieces, signatureOf, textOf } from './wire.mjs';
+import { argumentText, demand, namedSse, newId, pieces, signatureOf, textOf } from './wire.mjs';
 
 /** @import { Answer, Json, Message, Protocol } from '../types.js' */
 
@@ -84,6 +84,7 @@ function checkThinking({ model, max_tokens, thinking: { type, budget_tokens = 0 
 export const messages = {
   api: 'anthropic',
   path: '/messages',
+  fields: () => FIELDS,
 
   read(body) {
     /** @type {Message[]} */
@@ -94,7 +95,6 @@ export const messages = {
       `a call id has a forbidden character: ${ids}`,
     );
     demand(new Set(ids).size === ids.length, `two calls share an id: ${ids}`);
-    demandOnly(body, FIELDS);
     checkThinking(body);
     demand(JSON.stringify(body).split('"cache_control":').length - 1 <= 4, 'there are more than four cache marks');
     const tools = (body.tools ?? []).map((/** @type {Json} */ tool) => ({

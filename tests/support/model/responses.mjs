@@ -1,5 +1,5 @@
 // OpenAI Responses.
-import { argumentText, demand, demandOnly, namedSse, newId, openaiCall, pieces, signatureOf, textOf } from './wire.mjs';
+import { argumentText, demand, namedSse, newId, openaiCall, pieces, signatureOf, textOf } from './wire.mjs';
 
 /** @import { Answer, Json, Message, Protocol, Usage } from '../types.js' */
 
@@ -122,10 +122,10 @@ function readInput(input) {
 export const responses = {
   api: 'openai-responses',
   path: '/responses',
+  fields: () => FIELDS,
 
   read(body) {
     const { instructions = '', input, tools = [], prompt_cache_key = '' } = body;
-    demandOnly(body, FIELDS);
     demand(prompt_cache_key.length <= 64, 'prompt_cache_key is too long');
     return {
       system: instructions,

@@ -48,8 +48,10 @@ function checkSchema(model, schema) {
  * Throws on a request that a provider would answer with 400.
  * @param {Json} body
  * @param {Conversation} conversation
+ * @param {string[]} fields Those that the provider knows.
  */
-export function checkRequest(body, { tools, messages }) {
+export function checkRequest(body, { tools, messages }, fields) {
+  for (const field of Object.keys(body)) demand(fields.includes(field), `${field} is an unknown field`);
   demand(body.stream === true && body.model, 'the request names no model, or does not stream');
   for (const [field, value] of Object.entries(body)) demand(value !== null, `${field} is null`);
   demand(tools.length || !(body.tools || body.tool_choice), 'tools or tool_choice is sent with no tool');

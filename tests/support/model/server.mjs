@@ -6,15 +6,17 @@ import { listen } from '../ports.mjs';
 import { witness } from '../test.mjs';
 import { until } from '../wait.mjs';
 import { chat } from './chat.mjs';
+import { google } from './google.mjs';
 import { messages } from './messages.mjs';
 import { responses } from './responses.mjs';
 import { checkRequest } from './rules.mjs';
 
 /** @import { Json, ModelRequest, Protocol, Reply, Script, Wire } from '../types.js' */
 
-const PROTOCOLS = [chat, responses, messages];
+const PROTOCOLS = [chat, responses, messages, google];
 
-export const APIS = PROTOCOLS.map(({ api }) => api);
+/** Those that the server speaks. */
+export const APIS = [chat.api, responses.api, messages.api];
 
 /** What a reply reports unless it says otherwise. */
 export const USAGE = { input: 100, output: 20, cacheRead: 0, cacheWrite: 0 };
@@ -27,7 +29,6 @@ export const USAGE = { input: 100, output: 20, cacheRead: 0, cacheWrite: 0 };
  */
 function understand(protocol, { url = '', headers }, body) {
   const conversation = protocol.read(body);
-  checkRequest(body, conversation);
   /** @param {string} role */
   const texts = (role) => conversation.messages.filter((message) => message.role === role).map(({ text }) => text);
   return {
@@ -87,9 +88,10 @@ async function stream(response, protocol, reply) {
 
 /**
  * A request that a real provider would refuse gets 400 and fails the test, as does a script that throws.
+ * Other people's programs use more of a protocol than is known here, so their requests need `strict: false`.
  * @param {Script} script
  */
-export async function startModel(script, { record = true } = {}) {
+export async function startModel(script, { record = true, strict = true } = {}) {
   /** @type {ModelRequest[]} */
   const requests = [];
   /** @type {string[]} */
@@ -104,6 +106,7 @@ export async function startModel(script, { record = true } = {}) {
       if (text === undefined) return; // The caller died while it was sending.
       try {
         const request = understand(protocol, incoming, JSON.parse(text));
+        if (strict) checkRequest(request.body, request, protocol.fields(request.body));
         response.on('close', () => (request.abandoned = !response.writableEnded));
         if (record) requests.push(request);
         const reply = await script(request);

@@ -57,15 +57,6 @@ export function demand(condition, fault) {
 }
 
 /**
- * Providers refuse a field that they do not know.
- * @param {Json} object
- * @param {string[]} known
- */
-export function demandOnly(object, known) {
-  for (const field of Object.keys(object)) demand(known.includes(field), `${field} is an unknown field`);
-}
-
-/**
  * A replayed call of either OpenAI protocol.
  * @param {string} id
  * @param {{ name: string, arguments: unknown }} call
