@@ -12,7 +12,7 @@ use super::caller::Principal;
 use super::{invalid, remotes};
 use crate::blocking::blocking_with;
 use crate::config::Config;
-use crate::store::{Epoch, Store, StoredRun, retry_while_database_is_down};
+use crate::store::{Epoch, Store, retry_while_database_is_down};
 
 #[derive(Clone)]
 pub struct Archives {
@@ -20,36 +20,21 @@ pub struct Archives {
     pub(super) store: Store,
 }
 
-/// Who uses an archive.
-#[derive(Clone, Copy)]
-enum User {
-    Reader,
-    /// One who has read an ended run at this epoch, and is refused when Postgres is away.
-    Caller(RunId, Epoch),
-    /// The holder of a claim, who waits for Postgres.
-    Owner(RunId, Epoch),
-}
-
 impl Archives {
     pub(super) fn for_reading(&self) -> Arc<dyn Archive> {
-        Arc::new(Opened(self.clone(), User::Reader))
+        Arc::new(Opened { archives: self.clone(), holder: None })
     }
 
-    pub(super) fn for_caller(&self, stored: &StoredRun) -> Arc<dyn Archive> {
-        Arc::new(Opened(self.clone(), User::Caller(stored.run.head.id, stored.epoch)))
-    }
-
-    pub fn for_owner(&self, run: RunId, epoch: Epoch) -> Arc<dyn Archive> {
-        Arc::new(Opened(self.clone(), User::Owner(run, epoch)))
+    /// For the owner of a claim, or for one who has read an ended run at this epoch.
+    pub fn for_holder(&self, run: RunId, epoch: Epoch) -> Arc<dyn Archive> {
+        Arc::new(Opened { archives: self.clone(), holder: Some((run, epoch)) })
     }
 }
 
-struct Opened(Archives, User);
-
-impl Opened {
-    async fn call<T, F: Future<Output = Result<T>>>(&self, mut call: impl FnMut() -> F) -> Result<T> {
-        if matches!(self.1, User::Owner(..)) { retry_while_database_is_down(call).await } else { call().await }
-    }
+/// Work on a worktree that has begun waits out an outage of Postgres, which would otherwise pass for a fault of its files.
+struct Opened {
+    archives: Archives,
+    holder: Option<(RunId, Epoch)>,
 }
 
 impl Archive for Opened {
@@ -57,38 +42,38 @@ impl Archive for Opened {
         let role = if origin.by_admin { Role::Admin } else { Role::Member };
         let principal = Principal { role, owner: origin.owner.clone(), scope: String::new(), token: None, run: None };
         let url = Url::parse(origin.url.as_deref().unwrap_or_default()).map_err(invalid);
-        Box::pin(blocking_with(&self.0.config, move |config| remotes::connect(config, &principal, &url?)))
+        Box::pin(blocking_with(&self.archives.config, move |config| remotes::connect(config, &principal, &url?)))
     }
 
     fn uploaded<'a>(&'a self, clone: RunId, origin: &'a Origin) -> BoxFuture<'a, Result<Vec<u8>>> {
         Box::pin(async move {
-            let (store, mut pack) = (&self.0.store, Vec::new());
-            self.call(|| store.keep_uploads(&origin.owner, origin.uploads(), clone)).await?;
+            let (store, mut pack) = (&self.archives.store, Vec::new());
+            retry_while_database_is_down(|| store.keep_uploads(&origin.owner, origin.uploads(), clone)).await?;
             for &id in origin.uploads() {
-                pack.extend(self.call(|| store.upload(id)).await?);
+                pack.extend(retry_while_database_is_down(|| store.upload(id)).await?);
             }
             Ok(pack)
         })
     }
 
     fn labels(&self, clone: RunId) -> BoxFuture<'_, Result<Vec<Vec<u8>>>> {
-        Box::pin(self.call(move || self.0.store.parcel_labels(clone)))
+        Box::pin(retry_while_database_is_down(move || self.archives.store.parcel_labels(clone)))
     }
 
     fn content(&self, clone: RunId, parcel: i64) -> BoxFuture<'_, Result<Vec<u8>>> {
-        Box::pin(self.call(move || self.0.store.parcel_content(clone, parcel)))
+        Box::pin(retry_while_database_is_down(move || self.archives.store.parcel_content(clone, parcel)))
     }
 
     fn add(&self, parcel: Parcel) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let (User::Caller(run, epoch) | User::Owner(run, epoch)) = self.1 else {
+            let Some(holder) = self.holder else {
                 return Err(Code::Internal.because("a run's files were changed by one who does not hold it"));
             };
-            self.call(|| self.0.store.add_parcel(&parcel, (run, epoch), self.max_bytes())).await
+            retry_while_database_is_down(|| self.archives.store.add_parcel(&parcel, holder, self.max_bytes())).await
         })
     }
 
     fn max_bytes(&self) -> u64 {
-        u64::from(self.0.config.checkpoints.max_stored_mib) << 20
+        u64::from(self.archives.config.checkpoints.max_stored_mib) << 20
     }
 }

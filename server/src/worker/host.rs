@@ -93,7 +93,7 @@ impl<'a> Claimed<'a> {
     fn new(node: &'a Node, head: &Arc<RunHead>, epoch: Epoch, phase: Phase, signals: watch::Receiver<Signal>) -> Self {
         let appender = Appender::new(node.app.store.clone(), head.clone(), epoch, phase);
         let git =
-            head.repo.as_ref().map(|_| node.app.git.with_archive(node.app.archives.for_owner(head.id, epoch)).into());
+            head.repo.as_ref().map(|_| node.app.git.with_archive(node.app.archives.for_holder(head.id, epoch)).into());
         Self { node, head: head.clone(), appender, signals, backlog: None, is_stopping: false, git }
     }
 

@@ -139,7 +139,7 @@ impl Worktrees {
 
     /// Git that may change the files of an ended run, until that is resumed.
     fn git_for(&self, stored: &StoredRun) -> Git {
-        self.git.with_archive(self.archives.for_caller(stored))
+        self.git.with_archive(self.archives.for_holder(stored.run.head.id, stored.epoch))
     }
 
     async fn work(&self, stored: StoredRun) -> Result<Work> {
