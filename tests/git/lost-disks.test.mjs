@@ -68,6 +68,18 @@ test('another node has its edits and commits, runs setup again, and tells the mo
   assert.deepEqual([prompts.length, system.includes(folder), system.includes(server.home)], [2, true, false]);
 });
 
+test('a diff that loses Postgres while it fetches the files waits for it', async () => {
+  const { server, run, addNode, proxy } = await world(script(bash('echo one >> a.txt'), say('ok')), {
+    ...APART,
+    proxied: true,
+  });
+  const done = await run({ repo: { url: upstream().url }, cwd: undefined });
+  await lose(server);
+  const other = await addNode();
+  const [, paths] = await Promise.all([proxy.lose('statement', 'SELECT label FROM parcels'), changed(other, done)]);
+  assert.deepEqual(paths, ['a.txt']);
+});
+
 test('a run that prunes a commit which was stored goes on being stored', async () => {
   const prune = 'git reflog expire --expire=now --all; git gc -q --prune=now';
   const { run } = await world(
