@@ -31,11 +31,17 @@ impl Ignores {
     /// The rules that the folders of its repository above `start` have. There are none if they ignore `start` itself,
     /// since it was asked for by name.
     pub fn above(policy: &Policy, start: &Path) -> Self {
-        let levels = Repository::containing(start).map_or(0, |it| start.iter().count() - it.root().iter().count());
+        Repository::containing(start).map_or_else(Self::default, |it| Self::above_in(&it, policy, start))
+    }
+
+    /// Like [`Self::above`], for a caller that has found the repository.
+    pub fn above_in(repository: &Repository, policy: &Policy, start: &Path) -> Self {
+        let levels = start.iter().count() - repository.root().iter().count();
         let mut rules: Vec<_> = start.ancestors().skip(1).take(levels).map(|folder| rules_of(policy, folder)).collect();
         rules.reverse();
         let above = Self(rules);
-        if start.ancestors().any(|folder| above.ignores(folder, true)) { Self::default() } else { above }
+        let is_ignored = start.ancestors().take(levels).any(|folder| above.ignores(folder, true));
+        if is_ignored { Self::default() } else { above }
     }
 
     /// Adds the rules of a folder that holds `names`.
@@ -54,8 +60,9 @@ impl Ignores {
         self.0.truncate(depth);
     }
 
+    /// `path` is in the folder that the walk is in, or on the way to it.
     pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let above = self.0.iter().rev().filter(|rules| path.starts_with(rules.path()) && path != rules.path());
+        let above = self.0.iter().rev().filter(|rules| rules.path().as_os_str().len() < path.as_os_str().len());
         let mut verdicts = above.map(|rules| rules.matched(path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }

@@ -52,10 +52,6 @@ impl Repository {
 
     /// Like [`Self::containing`], with the reason when there is none.
     pub fn find(folder: &Path) -> Result<Self, NoRepository> {
-        // Each spawn and each checkpoint asks, and the full search takes six calls for each folder on the way up.
-        if !folder.ancestors().any(|root| root.join(".git").exists()) {
-            return Err(NoRepository::Outside);
-        }
         let ceilings = env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
         let ceilings = env::split_paths(&ceilings).filter(|path| path.is_absolute());
         let found = Self::below(&ceilings.filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>(), folder)?;
@@ -78,21 +74,25 @@ impl Repository {
                 break;
             }
             let marker = root.join(".git");
-            if marker.is_file() {
-                let target = first_line(&marker.canonicalize().unwrap_or(marker));
-                let git_dir = target.and_then(|line| root.join(line.strip_prefix("gitdir: ")?).canonicalize().ok());
-                let linked = git_dir.and_then(|git_dir| Self::stored_in(git_dir, root));
-                return linked.ok_or_else(|| NoRepository::BrokenLink(root.to_owned()));
-            }
-            if let Some(found) = Self::stored_in(marker, root) {
-                return Ok(found);
+            match marker.metadata().map(|it| it.is_file()) {
+                Ok(true) => {
+                    return Self::linked_from(marker, root).ok_or_else(|| NoRepository::BrokenLink(root.into()));
+                }
+                Ok(false) if let Some(found) = Self::stored_in(marker, root) => return Ok(found),
+                _ => {}
             }
             // A bare repository, or the inside of `.git`, is no checkout.
-            if Self::stored_in(root.to_owned(), root).is_some() {
+            if root.join("HEAD").symlink_metadata().is_ok() && Self::stored_in(root.to_owned(), root).is_some() {
                 break;
             }
         }
         Err(NoRepository::Outside)
+    }
+
+    /// The repository that the `.git` file of a linked worktree or a submodule names.
+    fn linked_from(file: PathBuf, root: &Path) -> Option<Self> {
+        let line = first_line(&file.canonicalize().unwrap_or(file))?;
+        Self::stored_in(root.join(line.strip_prefix("gitdir: ")?).canonicalize().ok()?, root)
     }
 
     /// `None` unless `git_dir` has what git looks for: a `HEAD` that makes sense, objects and refs.

@@ -29,6 +29,8 @@ pub(super) struct Scope<'a> {
     pub is_whole: bool,
     /// Paths from the folder that count even if they are ignored.
     pub pinned: &'a BTreeSet<PathBuf>,
+    /// Those that the folder is under.
+    pub ignores: Ignores,
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +61,16 @@ pub(super) enum Found {
     Other,
 }
 
+/// A folder that is being listed, with what holds for all its entries.
+struct Parent<'a> {
+    handle: OwnedFd,
+    path: &'a Path,
+    is_ignored: bool,
+    is_whole: bool,
+    is_all_readable: bool,
+    has_pins: bool,
+}
+
 enum Stop {
     NoRoom,
     Cancelled,
@@ -80,14 +92,13 @@ impl<'a> Lister<'a> {
     pub fn list(
         root: &'a Path,
         policy: &'a Policy,
-        scope: Scope<'a>,
+        Scope { is_whole, pinned, ignores }: Scope<'a>,
         large: &'a mut HashSet<PathBuf>,
         cancel: &'a CancellationToken,
     ) -> io::Result<Listing> {
-        let ignores = if scope.is_whole { Ignores::above(policy, root) } else { Ignores::default() };
-        let (pinned, room, ignored_room) = (scope.pinned, FOLDER_LIMIT, IGNORED_LIMIT);
+        let (room, ignored_room) = (FOLDER_LIMIT, IGNORED_LIMIT);
         let mut lister = Self { root, policy, pinned, cancel, large, ignores, room, ignored_room };
-        let listed = if scope.is_whole { lister.if_it_fits(root, false) } else { lister.folder(root, false, false) };
+        let listed = if is_whole { lister.if_it_fits(root, false) } else { lister.folder(root, false, false) };
         listed.map_err(|_| io::ErrorKind::Interrupted.into())
     }
 
@@ -110,45 +121,41 @@ impl<'a> Lister<'a> {
     }
 
     fn folder(&mut self, path: &Path, is_ignored: bool, wants_all: bool) -> Result<Listing, Stop> {
-        let Ok(folder) = open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY) else {
+        let Ok(handle) = open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY) else {
             return Ok(Listing { is_whole: false, entries: Vec::new() });
         };
         let is_shallow = path.iter().count() < self.root.iter().count() + MAX_DEPTH;
-        let all = (wants_all && is_shallow).then(|| names_in(&folder).ok()).flatten();
+        let all = (wants_all && is_shallow).then(|| names_in(&handle).ok()).flatten();
         let (is_whole, depth) = (all.is_some(), self.ignores.depth());
-        let names = all.unwrap_or_else(|| self.pinned_in(path));
+        let has_pins = self.pinned_in(path).next().is_some();
+        let names = all.unwrap_or_else(|| self.pinned_in(path).map(OsStr::to_owned).collect());
         if is_whole && !is_ignored {
             self.ignores.enter(self.policy, path, names.iter().map(OsString::as_os_str));
         }
+        let is_all_readable = self.policy.may_read_all_in(path);
+        let parent = Parent { handle, path, is_ignored, is_whole, is_all_readable, has_pins };
         let mut entries = Vec::with_capacity(names.len());
         for name in names.into_iter().filter(|name| name != ".git") {
             if self.cancel.is_cancelled() {
                 return Err(Stop::Cancelled);
             }
-            let listed = self.entry(&folder, path, name, is_ignored, is_whole)?;
+            let listed = self.entry(&parent, name)?;
             entries.extend((!is_whole || !matches!(listed.found, Found::Nothing)).then_some(listed));
         }
         self.ignores.leave_to(depth);
         Ok(Listing { is_whole, entries })
     }
 
-    fn entry(
-        &mut self,
-        folder: &OwnedFd,
-        parent: &Path,
-        name: OsString,
-        in_ignored: bool,
-        in_whole: bool,
-    ) -> Result<Listed, Stop> {
-        let path = parent.join(&name);
-        let stat = match fs::statat(folder, &name, AtFlags::SYMLINK_NOFOLLOW) {
-            Ok(stat) if self.policy.may_read(&path) => stat,
+    fn entry(&mut self, parent: &Parent, name: OsString) -> Result<Listed, Stop> {
+        let (path, in_ignored, in_whole) = (parent.path.join(&name), parent.is_ignored, parent.is_whole);
+        let stat = match fs::statat(&parent.handle, &name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(stat) if parent.is_all_readable || self.policy.may_read(&path) => stat,
             Err(rustix::io::Errno::NOENT) => return Ok(Listed { name, is_ignored: true, found: Found::Nothing }),
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
         };
         let kind = FileType::from_raw_mode(stat.st_mode);
         let is_folder = kind == FileType::Directory;
-        let is_pinned = self.pinned.contains(self.relative(&path));
+        let is_pinned = parent.has_pins && self.pinned.contains(self.relative(&path));
         let is_ignored = !is_pinned
             && (in_ignored || self.ignores.ignores(&path, is_folder) || (is_folder && in_whole && is_installed(&path)));
         let size = if kind == FileType::RegularFile { stat.st_size as u64 } else { 0 };
@@ -169,13 +176,11 @@ impl<'a> Lister<'a> {
     }
 
     /// The names in `folder` that are pinned, or lead to something that is.
-    fn pinned_in(&self, folder: &Path) -> Vec<OsString> {
-        let folder = self.relative(folder);
+    fn pinned_in(&self, folder: &Path) -> impl Iterator<Item = &OsStr> {
+        let (folder, mut last) = (self.relative(folder), None);
         let after = self.pinned.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        let below = after.map_while(|path| path.strip_prefix(folder).ok()?.iter().next());
-        let mut names: Vec<_> = below.map(OsStr::to_owned).collect();
-        names.dedup();
-        names
+        let below = after.map_while(move |path| path.strip_prefix(folder).ok()?.iter().next());
+        below.filter(move |&name| last.replace(name) != Some(name))
     }
 
     fn relative<'p>(&self, path: &'p Path) -> &'p Path {

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::listing::{FOLDER_LIMIT, Found, Listed, Lister, Listing, Scope};
 use super::tree::{Entry, Kind, Tree, Version};
 use super::{MAX_FILE_BYTES, NotApplied, Store, Taken};
+use crate::ignores::Ignores;
 use crate::repository::Repository;
 use crate::sandbox::{Policy, open_exact};
 
@@ -49,6 +50,8 @@ pub struct Recorder {
     pinned: BTreeSet<PathBuf>,
     /// The contents of the `.gitignore` files in the latest whole record.
     ignore_files: Vec<Digest>,
+    /// The one that the latest whole record found the folder in.
+    repository: Option<Repository>,
     /// What [`Self::has_new_rules`] last went by.
     rules: Option<Vec<Digest>>,
 }
@@ -92,6 +95,7 @@ impl Recorder {
             inodes: None,
             pinned: BTreeSet::new(),
             ignore_files: Vec::new(),
+            repository: None,
             rules: None,
         }
     }
@@ -113,7 +117,7 @@ impl Recorder {
 
     /// Whether what git tracks, or is told to ignore, may have changed between the last call and the latest record.
     pub(super) fn has_new_rules(&mut self) -> bool {
-        let Some(repository) = Repository::containing(&self.root) else { return false };
+        let Some(repository) = &self.repository else { return false };
         let above = self.root.ancestors().skip(1).take_while(|folder| folder.starts_with(repository.root()));
         let files = [repository.git_dir().join("index"), repository.common_dir().join("info/exclude")];
         let files = files.into_iter().chain(above.map(|folder| folder.join(".gitignore")));
@@ -148,11 +152,12 @@ impl Recorder {
     pub(super) fn record(&mut self, side: &Side, cancel: &CancellationToken) -> io::Result<Taken<Digest>> {
         let started_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.inodes.take_if(|_| !side.is_closing);
+        let ignores = if side.is_partial { Ignores::default() } else { self.find_rules() };
         let mut pinned = if side.is_partial { Cow::default() } else { Cow::Borrowed(&self.pinned) };
         if let Some(file) = side.file.as_ref().filter(|file| !pinned.contains(*file)) {
             pinned.to_mut().insert(file.clone());
         }
-        let scope = Scope { is_whole: !side.is_partial, pinned: &pinned };
+        let scope = Scope { is_whole: !side.is_partial, pinned: &pinned, ignores };
         let listing = Lister::list(&self.root, &self.policy, scope, &mut self.large_folders, cancel)?;
         let is_too_large = !side.is_partial && self.large_folders.contains(&self.root);
 
@@ -191,6 +196,11 @@ impl Recorder {
         Ok(taken)
     }
 
+    fn find_rules(&mut self) -> Ignores {
+        self.repository = Repository::containing(&self.root);
+        self.repository.as_ref().map_or_else(Ignores::default, |it| Ignores::above_in(it, &self.policy, &self.root))
+    }
+
     fn keep(&mut self, tree: Digest) -> io::Result<Digest> {
         if self.kept != Some(tree) {
             self.store.keep(self.run, tree)?;
@@ -199,20 +209,21 @@ impl Recorder {
     }
 
     fn tree(&mut self, folder: &Path, Listing { is_whole, entries }: Listing, pass: &mut Pass) -> io::Result<Digest> {
-        let mut tree = Tree { is_whole, entries: Default::default() };
+        let (mut recorded, mut path) = (Vec::with_capacity(entries.len()), PathBuf::new());
         for Listed { name, is_ignored, found } in entries {
-            let path = folder.join(&name);
+            path.as_mut_os_string().clear();
+            path.extend([folder.as_os_str(), &name]);
             let is_moved_in = self.is_moved_in(&path, &found, pass);
             let version = self.version(&path, if is_moved_in { Found::Other } else { found }, pass)?;
             if !is_ignored && version.is_some_and(|version| version.kind == Kind::Unrecorded) {
-                if is_moved_in { &mut pass.moved_in } else { &mut pass.left_out }.push(path);
+                if is_moved_in { &mut pass.moved_in } else { &mut pass.left_out }.push(path.clone());
             }
             if name == ".gitignore" {
                 pass.ignore_files.extend(version.map(|version| version.id));
             }
-            tree.entries.insert(name, Entry { version, is_ignored });
+            recorded.push((name, Entry { version, is_ignored }));
         }
-        self.put(&tree.encode())
+        self.put(&Tree { is_whole, entries: recorded.into_iter().collect() }.encode())
     }
 
     /// Whether a call has moved an old file here from a place that is not checkpointed. A rewind could not put it back
@@ -247,9 +258,8 @@ impl Recorder {
     fn content(&mut self, path: &Path, stat: &Stat, pass: &mut Pass) -> io::Result<Option<Digest>> {
         let stamp = stamp_of(stat);
         if let Some(&id) = self.index.as_ref().and_then(|index| index.get(&stamp))
-            && (self.stored.contains(&id) || self.store.has(id, stat.st_size as u64))
+            && (self.stored.contains(&id) || self.store.has(id, stat.st_size as u64) && self.stored.insert(id))
         {
-            self.stored.insert(id);
             pass.known.push((stamp, id));
             return Ok(Some(id));
         }

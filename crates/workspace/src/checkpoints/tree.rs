@@ -86,8 +86,9 @@ impl Tree {
         let mut bytes = vec![self.is_whole.into()];
         for (name, Entry { version, is_ignored }) in &self.entries {
             let (kind, mode, id) = version.map_or((0, 0, [0; _]), |it| (it.kind as u8, it.mode, it.id.to_bytes()));
-            bytes.extend([kind, u8::from(*is_ignored)].iter().chain(&mode.to_be_bytes()).chain(&id));
-            bytes.extend(name.as_bytes().iter().chain(&[0]));
+            for part in [&[kind, u8::from(*is_ignored)][..], &mode.to_be_bytes(), &id, name.as_bytes(), &[0]] {
+                bytes.extend_from_slice(part);
+            }
         }
         bytes
     }

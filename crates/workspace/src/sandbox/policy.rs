@@ -207,6 +207,12 @@ impl Policy {
         }
     }
 
+    /// Whether [`Self::may_read`] is known to hold for each entry of `folder`, which saves asking for each.
+    pub(crate) fn may_read_all_in(&self, folder: &Path) -> bool {
+        let Inner { mode, workspace, .. } = &*self.inner;
+        *mode == SandboxMode::Off || !folder.starts_with("/proc") && folder.starts_with(workspace) && self.is_plain()
+    }
+
     pub(super) fn may_write(&self, real: &Path) -> bool {
         self.inner.mode == SandboxMode::Off || self.reach().rules.may_write(real)
     }
