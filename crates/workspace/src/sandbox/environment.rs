@@ -63,13 +63,20 @@ impl Environment {
             passed.map(|(name, value)| (name.clone(), value.clone())).collect()
         };
         let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
-        let mut confined: Vec<_> = UNATTENDED.into_iter().chain([GIT_SETTINGS]).map(owned).collect();
+        let common: Vec<_> = UNATTENDED.into_iter().map(owned).chain(shell(server)).collect();
+        let mut confined = [&common[..], &[owned(GIT_SETTINGS)]].concat();
         let usual = listed(&[PASSED, tool_settings::VARIABLES]).into_iter();
         confined.extend(usual.map(|(name, value)| (name, without_credentials(&value))));
         confined.extend(listed(&[if passes_proxies { PROXIES } else { "" }, &pass_env]));
-        let unconfined = UNATTENDED.into_iter().map(owned).chain(listed(&[PASSED, USERS_FOLDERS, PROXIES, &pass_env]));
+        let unconfined = common.into_iter().chain(listed(&[PASSED, USERS_FOLDERS, PROXIES, &pass_env]));
         Self { unconfined: unconfined.collect(), confined }
     }
+}
+
+/// The shell that runs commands. Without the variable, it looks up the user's own each time that it starts.
+fn shell(server: &Variables) -> Option<(String, String)> {
+    let bash = which::which_in_global("bash", server.get("PATH")).ok()?.next()?;
+    Some(("SHELL".to_owned(), bash.to_str()?.to_owned()))
 }
 
 /// Java takes its home from the list of users, and has `/tmp` built in.
