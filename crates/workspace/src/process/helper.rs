@@ -1,6 +1,5 @@
 //! The helper process: it starts one task, reaps its tree, and ends the tree when the server no longer wants it.
 
-use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -49,26 +48,22 @@ pub fn serve(socket: &UnixStream) -> io::Result<Continuation> {
             started
         }
     };
-    let ended_cleanly = Cell::new(false);
-    match started {
+    let continuation = match started {
         Ok(root) => {
             send(socket, &Event::Started);
-            let on_exit = |status, left_running: bool| {
-                ended_cleanly.set(libc::WIFEXITED(status) && !left_running);
-                send(socket, &Event::Exited { status, left_running });
-            };
+            let on_exit = |status, left_running| send(socket, &Event::Exited { status, left_running });
             let watcher = limits.and_then(|(limits, notes)| Some((Watcher::new(limits, cgroup.clone())?, notes)));
-            if let Some(unwanted) = supervise(reaper.tree(root, &on_exit), server, watcher) {
-                unwanted.end(&request.stop_signals);
-                ended_cleanly.set(false);
-            }
+            supervise(reaper.tree(root, &on_exit), server, watcher, &request.stop_signals)
         }
-        Err(error) => send(socket, &Event::Failed { errno: error.raw_os_error(), message: error.to_string() }),
-    }
+        Err(error) => {
+            send(socket, &Event::Failed { errno: error.raw_os_error(), message: error.to_string() });
+            Continuation::Exit
+        }
+    };
     if let Some(cgroup) = cgroup {
         cgroup.remove();
     }
-    Ok(if ended_cleanly.get() { Continuation::Idle } else { Continuation::Exit })
+    Ok(continuation)
 }
 
 fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
@@ -112,12 +107,13 @@ fn fork_for(confinement: Option<&Confinement>, cgroup: Option<&Cgroup>) -> io::R
     Ok(child)
 }
 
-/// Returns nothing when the whole tree has exited, or the tree when the server no longer wants it.
-fn supervise<'a>(
-    mut tree: Tree<'a>,
+/// Waits for the whole tree to exit, or ends it once the server no longer wants it.
+fn supervise(
+    mut tree: Tree,
     mut server: Connection,
     mut watcher: Option<(Watcher, Notes)>,
-) -> Option<Tree<'a>> {
+    stop_signals: &[(i32, Duration)],
+) -> Continuation {
     let socket = *server.reader.get_ref();
     while server.wants_tree() {
         // The kernel lets a long timeout run a little over, so this waits for half of what is left at a time.
@@ -126,13 +122,14 @@ fn supervise<'a>(
             watcher.as_mut().map_or(Duration::MAX, |(watcher, notes)| enforce_limits(watcher, notes, &mut server));
         if tree.wait(Some(socket.as_fd()), timeout.min(next_look)).is_gone() {
             send(socket, &Event::AllExited);
-            return None;
+            return if tree.has_exited_cleanly() { Continuation::Idle } else { Continuation::Exit };
         }
     }
     if server.deadline.remaining().is_zero() {
         send(socket, &Event::LeaseExpired);
     }
-    Some(tree)
+    tree.end(stop_signals);
+    Continuation::Exit
 }
 
 /// Returns the time until it is to be called again.

@@ -37,7 +37,7 @@ impl Reaper {
     /// `on_exit` gets the wait status of `root`, and whether any other process of the tree was left then.
     pub fn tree<'a>(&'a self, root: Pid, on_exit: &'a dyn Fn(i32, bool)) -> Tree<'a> {
         self.0.watch();
-        Tree { exits: &self.0, root, on_exit, root_runs: true, has_children: true }
+        Tree { exits: &self.0, root, on_exit, root_runs: true, has_children: true, has_exited_cleanly: false }
     }
 }
 
@@ -49,6 +49,7 @@ pub struct Tree<'a> {
     /// Once the command has been reaped, its id may be given to an unrelated process.
     root_runs: bool,
     has_children: bool,
+    has_exited_cleanly: bool,
 }
 
 impl Tree<'_> {
@@ -67,9 +68,15 @@ impl Tree<'_> {
             }
         };
         if let Some(status) = root_status {
+            self.has_exited_cleanly = status.exited() && self.is_gone();
             (self.on_exit)(status.as_raw(), !self.is_gone());
         }
         self
+    }
+
+    /// Whether the command has exited without a signal, and left nothing running.
+    pub fn has_exited_cleanly(&self) -> bool {
+        self.has_exited_cleanly
     }
 
     pub fn is_gone(&self) -> bool {
