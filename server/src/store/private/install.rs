@@ -50,7 +50,7 @@ pub async fn find_or_install(folder: &Folder, account: Option<Account>) -> Resul
     let Some(command) = package_command(major) else {
         bail!("{lack}, and {setback}. Install it and put its programs on PATH, or set DATABASE_URL")
     };
-    if command.starts_with(SUDO) && !is_on_path("sudo") {
+    if command.starts_with(SUDO) && which::which("sudo").is_err() {
         bail!("{lack}, and {setback}. Have root run `{}`, or set DATABASE_URL", command.replace(SUDO, ""));
     }
     if !agrees(format!("{lack}, and {setback}.\nRun `{command}` now? [y/N] ")).await? {
@@ -124,11 +124,7 @@ fn package_command(major: Option<u32>) -> Option<String> {
         ("pacman", format!("{sudo}pacman -S --noconfirm postgresql")),
         ("brew", format!("brew install postgresql@{}", major.unwrap_or(PREFERRED_MAJOR))),
     ];
-    commands.into_iter().find(|(manager, _)| is_on_path(manager)).map(|(_, command)| command)
-}
-
-fn is_on_path(program: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+    commands.into_iter().find(|(manager, _)| which::which(manager).is_ok()).map(|(_, command)| command)
 }
 
 /// No, when there is nobody to ask.
