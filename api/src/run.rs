@@ -57,9 +57,9 @@ words! {
 }
 
 words! {
-    /// `quiet` is a minute without output, and `stale` five. An `orphaned` run's node has lost its lease, and no
-    /// other has taken over yet. An `unreadable` run waits for a node that knows all that is stored of it, and its
-    /// `activity` says what the others do not.
+    /// `quiet` is a minute without output by default, and `stale` five. An `orphaned` run's node has lost its lease,
+    /// and no other has taken over yet. An `unreadable` run waits for a node that knows all that is stored of it, and
+    /// its `activity` says what the others do not.
     #[derive(Default)]
     Health {
         #[default]

@@ -134,7 +134,7 @@ test('Last-Event-ID outranks after, and types filters by prefix', async () => {
 });
 
 test('a quiet stream sends its headers at once, asks for no buffering and keeps sending comments', async () => {
-  const { server } = await world(never);
+  const { server } = await world(never, { config: { intervals: { heartbeat_s: 0.1 } } });
   const stream = await server.events();
   assertHas(Object.fromEntries(stream.headers), {
     'content-type': 'text/event-stream',

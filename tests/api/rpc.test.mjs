@@ -180,6 +180,13 @@ test('neither a POST nor a socket gets in without a token', async () => {
   assertHas(await server.call('GET', '/rpc'), { status: 400, body: { code: 'invalid_request' } });
 });
 
+test('a quiet socket is pinged', async () => {
+  const { server } = await world(never, { config: { intervals: { heartbeat_s: 0.1 } } });
+  let pings = 0;
+  (await connect(server)).socket.on('ping', () => (pings += 1));
+  await until('five pings', () => pings >= 5);
+});
+
 test('a long wait holds up no other call on its socket', async () => {
   const answer = gate();
   const { server, spawn } = await world(script(answer.hold(say('ok'))));

@@ -31,7 +31,7 @@ const WEBHOOKS = {
 };
 
 /** A world with a receiver. `answer` gets the response and the number of posts before this one. */
-async function withReceiver({ script = byPrompt({}), answer = (response) => response.end() } = {}) {
+async function withReceiver({ script = byPrompt({}), answer = (response) => response.end(), intervals } = {}) {
   const posts = [];
   const receiver = http.createServer(async (request, response) => {
     const raw = await text(request);
@@ -41,7 +41,7 @@ async function withReceiver({ script = byPrompt({}), answer = (response) => resp
   afterTest(() => receiver.close().closeAllConnections());
   const HOOK_URL = `http://127.0.0.1:${receiver.address().port}${PATH}`;
   const base = await world(script, {
-    config: { webhooks: WEBHOOKS },
+    config: { webhooks: WEBHOOKS, intervals },
     env: { HOOK_URL, HOOK_SECRET: SECRET, PLAIN_SECRET: 'not base64!' },
   });
   const owed = async () => Number(await base.database.sql('SELECT count(*) FROM deliveries'));
@@ -148,14 +148,18 @@ test('a post is given up a day after the end', async () => {
 });
 
 test('a receiver that hangs holds up no run, and a post outlives its node', async () => {
-  const { server, addNode, run, posts, received } = await withReceiver({ answer: (it, at) => at && it.end() });
+  const { server, addNode, run, posts, received } = await withReceiver({
+    answer: () => {},
+    intervals: { webhook_s: 2 },
+  });
   await run({ notify: 'slack' });
   await received(1);
   assertHas(await run(), { outcome: 'completed' });
   await server.kill();
+  const before = posts.length;
   await addNode();
-  await received(2);
-  assert.equal(posts[1].raw, posts[0].raw);
+  await received(before + 1);
+  assert.equal(posts.at(-1).raw, posts[0].raw);
 });
 
 test('on two nodes, each end is posted once', async () => {

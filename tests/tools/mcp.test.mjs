@@ -213,7 +213,7 @@ test('a server that never answers does not hold up runs, and one that comes back
     args: ['-c', 'until [ -e go ]; do sleep 0.05; done; exec "$@"', '-', command, ...args],
     env,
   };
-  const { run, model, server } = await worldWith({ table: late }, []);
+  const { run, model, server } = await worldWith({ table: late }, [], { intervals: { mcp_listing_s: 1 } });
   assert.match(warningsOf(await run())[0], /`docs`.*not answered/);
   writeFiles(server.userHome, { go: '' });
   await until('its tools', async () => warningsOf(await run()).length === 0);

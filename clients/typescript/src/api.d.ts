@@ -33,9 +33,9 @@ export type Phase = 'queued' | 'running' | 'waiting' | 'terminal';
 export type Outcome =
   'completed' | 'error' | 'turn_limit' | 'timeout' | 'queue_timeout' | 'budget_limit' | 'cancelled' | 'lost';
 /**
- * `quiet` is a minute without output, and `stale` five. An `orphaned` run's node has lost its lease, and no
- * other has taken over yet. An `unreadable` run waits for a node that knows all that is stored of it, and its
- * `activity` says what the others do not.
+ * `quiet` is a minute without output by default, and `stale` five. An `orphaned` run's node has lost its lease,
+ * and no other has taken over yet. An `unreadable` run waits for a node that knows all that is stored of it, and
+ * its `activity` says what the others do not.
  */
 export type Health = 'ok' | 'quiet' | 'stale' | 'orphaned' | 'unreadable';
 export type PendingKind = 'approval' | 'client' | 'question';

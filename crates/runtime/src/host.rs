@@ -14,6 +14,9 @@ pub trait Host: Sync {
 
     fn signals(&self) -> watch::Receiver<Signal>;
 
+    /// The silence after which a run is quiet.
+    fn quiet_after(&self) -> Duration;
+
     /// Stores all of `commit` or none. It waits for a database that is away.
     fn commit(&self, commit: Commit) -> impl Future<Output = Result<Receipt, Halt>> + Send;
 

@@ -15,8 +15,8 @@ use super::live::LiveOutput;
 /// Steps that need not be stored first, such as the start of a `read`, wait this long to share a commit with what
 /// follows them.
 const COMMIT_DELAY: Duration = Duration::from_millis(50);
-const QUIET_AFTER: Duration = Duration::from_secs(60);
-const STALE_AFTER: Duration = Duration::from_secs(300);
+/// A run is stale after this many times the silence that made it quiet.
+const STALE_FACTOR: u32 = 5;
 /// How often a silent run is checked for new output.
 const RECHECK: Duration = Duration::from_secs(1);
 
@@ -142,15 +142,15 @@ impl<H: Host> Driver<'_, H> {
 
     /// Records a change of health, and returns when to check again.
     fn check_health(&mut self, live: &LiveOutput) -> Instant {
-        let latest_output = live.latest_output();
+        let (latest_output, quiet_after) = (live.latest_output(), self.host.quiet_after());
         let health = match latest_output.elapsed() {
-            silence if silence >= STALE_AFTER => Health::Stale,
-            silence if silence >= QUIET_AFTER => Health::Quiet,
+            silence if silence >= quiet_after * STALE_FACTOR => Health::Stale,
+            silence if silence >= quiet_after => Health::Quiet,
             _ => Health::Ok,
         };
         if health != self.state.status.health {
             self.record(Step::Health(health));
         }
-        if health == Health::Ok { latest_output + QUIET_AFTER } else { Instant::now() + RECHECK }
+        if health == Health::Ok { latest_output + quiet_after } else { Instant::now() + RECHECK }
     }
 }

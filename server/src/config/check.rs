@@ -1,10 +1,13 @@
 //! Refuses values that have the right type and make no sense.
 
+use std::time::Duration;
+
 use api::Seconds;
 
-use super::Config;
+use super::{Config, Intervals};
 
 pub const NOT_A_VARIABLE: &str = "it must be the name of a variable, not its value";
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What is wrong with the setting at `key`.
 pub struct Fault {
@@ -15,6 +18,7 @@ pub struct Fault {
 impl Config {
     pub(super) fn check(&self) -> Result<(), Fault> {
         self.check_numbers()?;
+        self.check_intervals()?;
         let places = [("sandbox.readable", &self.sandbox.readable), ("sandbox.writable", &self.sandbox.writable)];
         let places = places.into_iter().flat_map(|(key, folders)| folders.iter().map(move |it| (key, it)));
         for (key, folder) in self.roots.iter().map(|it| ("roots", it)).chain(places.filter(|it| !it.1.starts_with("~")))
@@ -75,6 +79,18 @@ impl Config {
         positive.into_iter().try_for_each(|(key, value)| {
             require(value.is_none_or(|value| value > 0.0 && value.is_finite()), key, "it must be a number above 0")
         })
+    }
+
+    fn check_intervals(&self) -> Result<(), Fault> {
+        let Intervals { heartbeat_s, quiet_s, webhook_s, mcp_listing_s } = self.intervals;
+        let intervals = [
+            ("intervals.heartbeat_s", heartbeat_s),
+            ("intervals.quiet_s", quiet_s),
+            ("intervals.webhook_s", webhook_s),
+            ("intervals.mcp_listing_s", mcp_listing_s),
+        ];
+        let problem = format!("it must be at least {}", SHORTEST_INTERVAL.as_secs_f64());
+        intervals.into_iter().try_for_each(|(key, value)| require(value.0 >= SHORTEST_INTERVAL, key, problem.as_str()))
     }
 }
 

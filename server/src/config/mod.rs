@@ -37,7 +37,7 @@ const PLAIN_KEYS: [&str; 8] = [
     "cors_origins",
     "log_format",
 ];
-const TABLES: [&str; 16] = [
+const TABLES: [&str; 17] = [
     "providers",
     "models",
     "aliases",
@@ -54,6 +54,7 @@ const TABLES: [&str; 16] = [
     "checkpoints",
     "sandbox",
     "cluster",
+    "intervals",
 ];
 
 #[derive(Clone, Debug, Deserialize)]
@@ -87,6 +88,7 @@ pub struct Config {
     pub checkpoints: Checkpoints,
     pub sandbox: workspace::sandbox::Settings,
     pub cluster: Cluster,
+    pub intervals: Intervals,
 }
 
 impl Config {
@@ -140,6 +142,7 @@ impl Default for Config {
             checkpoints: Checkpoints::default(),
             sandbox: workspace::sandbox::Settings::default(),
             cluster: Cluster::default(),
+            intervals: Intervals::default(),
         }
     }
 }
@@ -233,6 +236,16 @@ tables! {
         drain_s: Seconds = Seconds::whole(30),
         /// Default: the id in the home folder.
         site: Option<String> = None,
+    }
+    Intervals {
+        /// Between the comments on an event stream, and between the pings on a socket.
+        heartbeat_s: Seconds = Seconds::whole(15),
+        /// The silence after which a run is quiet.
+        quiet_s: Seconds = Seconds::whole(60),
+        /// How long a webhook's receiver has to answer.
+        webhook_s: Seconds = Seconds::whole(10),
+        /// How long a spawn waits for an MCP server to list its tools.
+        mcp_listing_s: Seconds = Seconds::whole(10),
     }
 }
 

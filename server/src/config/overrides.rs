@@ -7,8 +7,18 @@ use super::{PLAIN_KEYS, TABLES};
 
 const PREFIX: &str = "SUBAGENTD_";
 /// How a name starts that has one `_` after its table, or lacks the table of limits.
-const SLIPS: [&str; 9] =
-    ["limits_", "retry_", "join_", "teams_", "retention_", "checkpoints_", "sandbox_", "cluster_", "max_"];
+const SLIPS: [&str; 10] = [
+    "limits_",
+    "retry_",
+    "join_",
+    "teams_",
+    "retention_",
+    "checkpoints_",
+    "sandbox_",
+    "cluster_",
+    "intervals_",
+    "max_",
+];
 
 /// Whether a variable is meant as a setting. Others share the prefix: `SUBAGENTD_HOME`, or the `SUBAGENTD_PORT` that
 /// Kubernetes adds. A slip counts, so that it is reported.

@@ -96,6 +96,7 @@ fn a_mistake_in_the_file_names_its_key_and_line() {
         ("limits = { max_turns = 0 }", "line 1: limits.max_turns: it must be"),
         ("[limits]\nmax_cost_usd = nan", "line 2: limits.max_cost_usd: it must be"),
         ("[cluster]\nlease_s = -1", "line 2: cluster.lease_s: -1 is not"),
+        ("[intervals]\nheartbeat_s = 0", "line 2: intervals.heartbeat_s: it must be at least 0.1"),
         ("[models.\"a/b.c\"]\nwindow = 1", "line 2: models.\"a/b.c\".window: unknown key"),
         ("\nroots = [\"src\"]", "line 2: roots: \"src\" is not an absolute"),
         ("cors_origins = [\"https://a.example/\"]", "line 1: cors_origins:"),

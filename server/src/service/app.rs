@@ -111,7 +111,7 @@ impl App {
         let archives = part!(Archives: config, store);
         let git = git.with_cache_of(u64::from(config.retention.max_repository_cache_mib) << 20);
         let git = git.with_archive(archives.for_reading());
-        let mcp = mcp::Servers::new(config.mcp.clone());
+        let mcp = mcp::Servers::new(config.mcp.clone(), config.intervals.mcp_listing_s.0);
         let first_token = home.first_token().context("cannot get the first token")?;
 
         let access = Access::new(store.clone(), config.clone(), &first_token);

@@ -50,15 +50,17 @@ async fn begin<'a>(app: &'a App, endpoint: &Endpoint, request: Request) -> Resul
         params.add_idempotency_key(key, &endpoint.signature)?;
     }
 
+    let heartbeat = app.config.intervals.heartbeat_s.0;
+    let as_events = move |subscription| sse::response(subscription, heartbeat);
     Ok(match endpoint.answer {
         Answer::Events => {
             let (caller, mut subscribe) = decode::<Subscribe>(&caller, params)?;
             subscribe.after = request::header(&head.headers, &LAST_EVENT_ID)?.map(str::to_owned).or(subscribe.after);
-            async move { app.events.subscribe(&caller, subscribe).await.map(sse::response) }.boxed()
+            async move { app.events.subscribe(&caller, subscribe).await.map(as_events) }.boxed()
         }
         Answer::Json(_) if endpoint.spec.method == SpawnRun::SPEC.method && accepts_events(&head.headers) => {
             let (caller, spawn) = decode(&caller, params)?;
-            async move { app.launcher.spawn_streaming(&caller, spawn).await.map(sse::response) }.boxed()
+            async move { app.launcher.spawn_streaming(&caller, spawn).await.map(as_events) }.boxed()
         }
         Answer::Json(call) => {
             let status = StatusCode::from_u16(endpoint.spec.status).map_err(problem::internal)?;

@@ -13,20 +13,19 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::feed::{Frame, Subscription};
 
-/// Proxies close a connection that stays silent for long.
-pub const HEARTBEAT: Duration = Duration::from_secs(15);
 const COMMENT: Bytes = Bytes::from_static(b": alive\n\n");
 
-/// The first comment goes out with the headers, which some proxies hold back until the body starts.
-pub fn response(subscription: Subscription) -> Response {
-    let chunks = stream::unfold((subscription, None), |(mut subscription, comment_at)| async move {
+/// The first comment goes out with the headers, which some proxies hold back until the body starts. Another
+/// follows with each `heartbeat`, since proxies close a connection that stays silent for long.
+pub fn response(subscription: Subscription, heartbeat: Duration) -> Response {
+    let chunks = stream::unfold((subscription, None), move |(mut subscription, comment_at)| async move {
         let frames = match comment_at.filter(|at| *at > Instant::now()) {
             Some(at) => timeout_at(at, subscription.next()).await.ok(),
             None => None,
         };
         let (chunk, comment_at) = match frames {
             Some(frames) => (joined(&frames?), comment_at),
-            None => (COMMENT, Some(Instant::now() + HEARTBEAT)),
+            None => (COMMENT, Some(Instant::now() + heartbeat)),
         };
         Some((Ok::<_, Infallible>(chunk), (subscription, comment_at)))
     });

@@ -146,6 +146,10 @@ impl Host for Claimed<'_> {
         self.signals.clone()
     }
 
+    fn quiet_after(&self) -> Duration {
+        self.app().config.intervals.quiet_s.0
+    }
+
     async fn commit(&self, commit: Commit) -> Result<Receipt, Halt> {
         let goes_on = commit.release.is_none();
         if commit.records.iter().any(|record| matches!(record.step, Step::Wasted { .. })) {

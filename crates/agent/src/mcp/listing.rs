@@ -12,9 +12,7 @@ use super::client::{Client, Failure};
 use super::server::Server;
 use super::{Connection, McpTool};
 
-/// How long after a listing began a spawn still waits for it. The listing goes on, for later spawns.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The same, for a server that was too slow the last time.
+/// The most that a spawn waits for a server that was too slow the last time.
 const SHORT_PATIENCE: Duration = Duration::from_secs(1);
 const LIST_LIMIT: Duration = Duration::from_secs(30);
 /// Asking a stdio server costs a process, while asking over HTTP also shows whether it is still up.
@@ -27,8 +25,11 @@ const MAX_BYTES: usize = 2 << 20;
 
 type Tools = Result<Arc<[McpTool]>, String>;
 
-#[derive(Default)]
-pub struct Listing(watch::Sender<State>);
+pub struct Listing {
+    state: watch::Sender<State>,
+    /// How long after a listing began a spawn still waits for it. The listing goes on, for later spawns.
+    patience: Duration,
+}
 
 #[derive(Default)]
 struct State {
@@ -40,31 +41,36 @@ struct State {
 }
 
 impl Listing {
+    pub fn new(patience: Duration) -> Self {
+        Self { state: watch::Sender::new(State::default()), patience }
+    }
+
     /// Spawns that come together share one listing. If that is late, they get what the one before it found.
     pub async fn tools(&self, server: &Arc<Server>) -> Tools {
         let now = Instant::now();
         let mut wait_until = None;
-        self.0.send_if_modified(|state| {
+        self.state.send_if_modified(|state| {
             if state.wait_until.is_none() && state.fresh_until.is_none_or(|until| until <= now) {
-                state.wait_until = Some(now + if state.was_slow { SHORT_PATIENCE } else { PATIENCE });
-                tokio::spawn(refresh(server.clone(), self.0.clone()));
+                let patience = if state.was_slow { self.patience.min(SHORT_PATIENCE) } else { self.patience };
+                state.wait_until = Some(now + patience);
+                tokio::spawn(refresh(server.clone(), self.state.clone(), self.patience));
             }
             wait_until = state.wait_until;
             false
         });
         if let Some(deadline) = wait_until {
-            timeout_at(deadline, self.0.subscribe().wait_for(|state| state.wait_until != wait_until)).await.ok();
+            timeout_at(deadline, self.state.subscribe().wait_for(|state| state.wait_until != wait_until)).await.ok();
         }
-        self.0.borrow().latest.clone().unwrap_or_else(|| Err("it has not answered yet".into()))
+        self.state.borrow().latest.clone().unwrap_or_else(|| Err("it has not answered yet".into()))
     }
 
     /// Makes the next spawn ask again.
     pub fn expire(&self) {
-        self.0.send_modify(|state| state.fresh_until = None);
+        self.state.send_modify(|state| state.fresh_until = None);
     }
 }
 
-async fn refresh(server: Arc<Server>, state: watch::Sender<State>) {
+async fn refresh(server: Arc<Server>, state: watch::Sender<State>, patience: Duration) {
     let began = Instant::now();
     let (tools, client) = match server.connect(None, &Lease::forever()).await {
         Ok(mut client) => (list(&server.name, &mut client).await, Some(client)),
@@ -83,7 +89,7 @@ async fn refresh(server: Arc<Server>, state: watch::Sender<State>) {
     if let Some(client) = client {
         client.close().await;
     }
-    let (fresh_until, was_slow) = (Some(Instant::now() + keep), began.elapsed() >= PATIENCE);
+    let (fresh_until, was_slow) = (Some(Instant::now() + keep), began.elapsed() >= patience);
     state.send_replace(State { latest: Some(tools), fresh_until, wait_until: None, was_slow });
 }
 

@@ -15,6 +15,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use config::{Connection, ServerConfig};
 use futures_util::future::join_all;
@@ -33,11 +34,11 @@ struct Known {
 }
 
 impl Servers {
-    /// Starts nothing.
-    pub fn new(configs: BTreeMap<String, ServerConfig>) -> Self {
+    /// Starts nothing. A spawn waits for a server's list of tools with `patience`.
+    pub fn new(configs: BTreeMap<String, ServerConfig>, patience: Duration) -> Self {
         let know = |(name, config): (String, _)| {
             let server = Arc::new(Server::new(name.clone(), config));
-            (name, Known { server, listing: Listing::default() })
+            (name, Known { server, listing: Listing::new(patience) })
         };
         Self(Arc::new(configs.into_iter().map(know).collect()))
     }

@@ -124,8 +124,8 @@ fn next_steps(status: &RunStatus, alarms: u8, notified: Notified) -> Vec<Note> {
 fn gaps(status: &RunStatus) -> impl Iterator<Item = &'static str> {
     let silence = match status.health {
         Health::Ok => None,
-        Health::Quiet => Some("Gap: no output for a minute or more."),
-        Health::Stale => Some("Gap: no output for five minutes or more; it may be stuck."),
+        Health::Quiet => Some("Gap: no output for a while."),
+        Health::Stale => Some("Gap: no output for a long time; it may be stuck."),
         Health::Orphaned => Some("Gap: its node is gone, and no other has taken over yet."),
         Health::Unreadable => Some("Gap: no node here can read it, so it waits for a newer one; it can be stopped."),
     };

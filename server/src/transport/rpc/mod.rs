@@ -40,7 +40,7 @@ pub fn routes(app: &App, endpoints: &[Arc<Endpoint>]) -> Router<App> {
             post(methods, caller, request).await
         } else {
             let peer = Peer { caller, is_socket: true, idempotency_key: None, span: Span::current() };
-            socket::open(Connection::new(methods, peer), request)
+            socket::open(Connection::new(methods, peer), request, app.config.intervals.heartbeat_s.0)
         };
         response.map_err(Problem::from)
     };

@@ -1,6 +1,7 @@
 //! JSON-RPC on a WebSocket.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use api::{Code, MAX_BODY_BYTES, Result};
 use axum::body::Body;
@@ -20,7 +21,6 @@ use super::dispatch::{Connection, Reply};
 use super::errors;
 use super::message::Message;
 use crate::transport::request;
-use crate::transport::sse::HEARTBEAT;
 
 /// Events that wait for a slow socket. Beyond them, a subscription falls back to reading the database.
 const EVENT_QUEUE: usize = 16;
@@ -41,7 +41,7 @@ struct Outbox {
 }
 
 /// Answers the handshake, and serves the socket on a task of its own.
-pub fn open(connection: Connection, request: Request) -> Result<Response> {
+pub fn open(connection: Connection, request: Request, heartbeat: Duration) -> Result<Response> {
     let mut server = Server::new();
     let accepted = is_upgrade_request(&request).then(|| server.receive_request(&request).ok()).flatten();
     let response = accepted
@@ -51,12 +51,16 @@ pub fn open(connection: Connection, request: Request) -> Result<Response> {
         let Ok(upgraded) = upgrade.await else { return };
         let mut builder = server.into_builder(BufReader::new(BufWriter::new(TokioIo::new(upgraded).compat())));
         builder.set_max_message_size(MAX_BODY_BYTES);
-        serve(Arc::new(connection), builder.finish()).await;
+        serve(Arc::new(connection), builder.finish(), heartbeat).await;
     });
     Ok(response.map(|()| Body::empty()))
 }
 
-async fn serve(connection: Arc<Connection>, (sender, receiver): (soketto::Sender<Stream>, soketto::Receiver<Stream>)) {
+async fn serve(
+    connection: Arc<Connection>,
+    (sender, receiver): (soketto::Sender<Stream>, soketto::Receiver<Stream>),
+    heartbeat: Duration,
+) {
     let (queue, outgoing) = mpsc::unbounded_channel();
     let outbox = Outbox { queue, event_places: Arc::new(Semaphore::new(EVENT_QUEUE)) };
     let reading = async {
@@ -69,7 +73,7 @@ async fn serve(connection: Arc<Connection>, (sender, receiver): (soketto::Sender
     };
     tokio::select! {
         () = reading => {}
-        _ = write(sender, outgoing) => {}
+        _ = write(sender, outgoing, heartbeat) => {}
     }
 }
 
@@ -106,8 +110,9 @@ async fn read(connection: &Arc<Connection>, mut receiver: soketto::Receiver<Stre
 async fn write(
     mut sender: soketto::Sender<Stream>,
     mut outgoing: mpsc::UnboundedReceiver<Outgoing>,
+    heartbeat: Duration,
 ) -> Result<(), Error> {
-    let mut pings = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    let mut pings = interval_at(Instant::now() + heartbeat, heartbeat);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {

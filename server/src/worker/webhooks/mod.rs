@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use self::receiver::{POST_TIMEOUT, Receiver};
+use self::receiver::Receiver;
 use super::tasks::finished;
 use crate::service::App;
 use crate::store::{Delivery, retry_while_database_is_down};
@@ -18,18 +18,19 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// Posts in flight from one node to one webhook, so that a slow receiver holds up only its own.
 const MAX_POSTS: i32 = 8;
 /// A claim outlasts the reading of its runs and its post, so that one node posts at a time.
-const CLAIM: Duration = POST_TIMEOUT.saturating_add(Duration::from_secs(5));
+const CLAIM_BEYOND_POST: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// Returns when the node drains, or at once if it has no webhook.
 pub async fn post_ends(app: &App) {
     let receivers = receivers(app);
+    let claim = app.config.intervals.webhook_s.0 + CLAIM_BEYOND_POST;
     let mut rooms: BTreeMap<_, _> = receivers.keys().map(|name| (name.clone(), MAX_POSTS)).collect();
     let mut posts = JoinSet::new();
     while !receivers.is_empty() && !app.draining.is_cancelled() {
         let asked = rooms.iter().map(|(name, room)| (name.as_str(), *room)).collect();
-        for delivery in app.store.claim_deliveries(asked, CLAIM).await.unwrap_or_default() {
+        for delivery in app.store.claim_deliveries(asked, claim).await.unwrap_or_default() {
             rooms.entry(delivery.webhook.clone()).and_modify(|room| *room -= 1);
             let (app, receiver) = (app.clone(), receivers[&delivery.webhook].clone());
             posts.spawn(async move {
@@ -48,7 +49,7 @@ pub async fn post_ends(app: &App) {
 fn receivers(app: &App) -> BTreeMap<String, Arc<Receiver>> {
     let usable = app.config.webhooks.iter().filter_map(|(name, webhook)| {
         let endpoint = webhook.endpoint().inspect_err(|fault| tracing::warn!(webhook = name, "unusable: {fault}"));
-        Some((name.clone(), Arc::new(Receiver::new(endpoint.ok()?))))
+        Some((name.clone(), Arc::new(Receiver::new(endpoint.ok()?, app.config.intervals.webhook_s.0))))
     });
     usable.collect()
 }

@@ -14,10 +14,9 @@ use uuid::Uuid;
 
 use crate::config::Endpoint;
 
-pub const POST_TIMEOUT: Duration = Duration::from_secs(10);
-
 pub struct Receiver {
     endpoint: Endpoint,
+    timeout: Duration,
     /// Made for the first post, since root certificates cost memory.
     client: OnceCell<Client>,
 }
@@ -29,13 +28,13 @@ pub struct Failure {
 }
 
 impl Receiver {
-    pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, client: OnceCell::new() }
+    pub fn new(endpoint: Endpoint, timeout: Duration) -> Self {
+        Self { endpoint, timeout, client: OnceCell::new() }
     }
 
     pub async fn post(&self, id: Uuid, body: String) -> Result<(), Failure> {
         let Endpoint { url, keys } = &self.endpoint;
-        let client = self.client.get_or_try_init(async || http_client_for(url).timeout(POST_TIMEOUT).build()).await?;
+        let client = self.client.get_or_try_init(async || http_client_for(url).timeout(self.timeout).build()).await?;
         let (id, timestamp) = (id.to_string(), chrono::Utc::now().timestamp());
         let mut request = client
             .post(url.clone())

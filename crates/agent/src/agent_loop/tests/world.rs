@@ -203,6 +203,10 @@ impl runtime::Host for World {
         self.signals.subscribe()
     }
 
+    fn quiet_after(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
     async fn commit(&self, Commit { records, status, taken, release }: Commit) -> Result<Receipt, Halt> {
         let mishap = self.stored().mishaps.pop().flatten();
         mishap.iter().for_each(|mishap| self.suffer(mishap));
@@ -264,7 +268,7 @@ impl agent_loop::Host for World {
         std::fs::create_dir_all(&root).unwrap();
         let policy =
             Sandbox::new(Default::default(), &root.join("home")).policy(SandboxMode::Off, &root, Default::default());
-        let mcp = mcp::Servers::new(Default::default())
+        let mcp = mcp::Servers::new(Default::default(), Duration::ZERO)
             .session(mcp::SessionOptions { cwd: root.clone(), lease: lease.clone() });
         let options = WorkspaceOptions {
             run: head().id,

@@ -30,7 +30,7 @@ impl World {
         let env = json!({ "LOG": folders.path("log"), "KEY": KEY, "VERSION": "2025-06-18" });
         let mut table = json!({ "command": "sh", "args": ["-c", include_str!("server.sh")], "env": env });
         change(&mut table);
-        let servers = Servers::new(serde_json::from_value(json!({ "test": table })).unwrap());
+        let servers = Servers::new(serde_json::from_value(json!({ "test": table })).unwrap(), Duration::from_secs(10));
         let session = servers.session(SessionOptions { cwd: "/workspace".into(), lease: Lease::forever() });
         Self { folders, servers, session }
     }
