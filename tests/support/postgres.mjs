@@ -76,7 +76,8 @@ export class Postgres {
     this.#defer = defer;
     this.#options = { ...USER, cwd, env: { LC_ALL: 'C' } };
     this.#settings = [`port=${port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories=', ...settings];
-    const access = ['-U', 'postgres', '-A', 'password', '--pwfile', 'password'];
+    // The password is random, so a slow hash would protect nothing, and would double the cost of a connection.
+    const access = ['-U', 'postgres', '-A', 'md5', '--pwfile', 'password'];
     if (fresh)
       execFileSync(this.program('initdb'), ['-D', 'data', '-E', 'UTF8', '--no-sync', ...access], this.#options);
   }

@@ -4,6 +4,9 @@ import { setTimeout as delay } from 'node:timers/promises';
 /** Long enough for a busy machine: only a failing test ever waits it out. */
 export const PATIENCE_S = 40;
 
+/** Many probes start a program, so the pause between them grows. */
+const PAUSE_MS = { first: 10, longest: 100, growth: 1.2 };
+
 /**
  * Polls until `probe` gives something truthy, and returns that. A probe that throws is tried again.
  * @template T
@@ -13,7 +16,7 @@ export const PATIENCE_S = 40;
  */
 export async function until(what, probe, seconds = PATIENCE_S) {
   const deadline = performance.now() + seconds * 1000;
-  for (let cause; ; await delay(15)) {
+  for (let cause, pause = PAUSE_MS.first; ; pause = Math.min(pause * PAUSE_MS.growth, PAUSE_MS.longest)) {
     try {
       const value = await probe();
       if (value) return value;
@@ -21,6 +24,7 @@ export async function until(what, probe, seconds = PATIENCE_S) {
       cause = error;
     }
     if (performance.now() > deadline) throw new Error(`gave up waiting for ${what}`, { cause });
+    await delay(pause);
   }
 }
 
