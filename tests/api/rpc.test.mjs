@@ -2,7 +2,19 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import WebSocket from 'ws';
-import { afterTest, assertHas, gate, never, say, script, test, times, until, world } from '../support/index.mjs';
+import {
+  afterTest,
+  agentFile,
+  assertHas,
+  gate,
+  never,
+  say,
+  script,
+  test,
+  times,
+  until,
+  world,
+} from '../support/index.mjs';
 
 const request = (id, method, params) => ({ jsonrpc: '2.0', id, method, params });
 const post = async (server, body, headers) => (await server.call('POST', '/rpc', body, headers)).body;
@@ -161,15 +173,19 @@ test('a batch holds 100 calls, and one with more does nothing', async () => {
 });
 
 test('once 64 MiB of responses wait, the rest of a batch is refused call by call', async () => {
-  const { server, spawn } = await world(never);
-  const run = (await spawn({ prompt: 'x'.repeat(7 << 20) })).id;
-  const answers = await post(server, await times(12, (id) => request(id, 'runs.transcript', { run })));
+  // Agents are read without Postgres, whose answers a server this busy might not take up in time.
+  const files = { '.pi/agents/long.md': agentFile('', 'x'.repeat(1_000_000)) };
+  const { server, cwd } = await world(never, { files });
+  const answers = await post(server, await times(70, (id) => request(id, 'agents.get', { name: 'long', cwd })));
   assert.deepEqual(
     answers.map(({ id }) => id),
-    await times(12, (id) => id),
+    await times(70, (id) => id),
   );
-  assert.equal(answers.filter(({ result }) => result).length, 10);
-  assert.ok(answers.some(({ error }) => error?.data.code === 'too_large'));
+  // The 68th megabyte is the one that passes 64 MiB.
+  assert.deepEqual(
+    answers.filter(({ result }) => !result).map(({ error }) => error.data.code),
+    ['too_large', 'too_large'],
+  );
 });
 
 test('neither a POST nor a socket gets in without a token', async () => {
