@@ -29,19 +29,3 @@ fn limit_heaps(heaps: usize) {
     // SAFETY: the call takes no pointer, and no other thread allocates yet.
     unsafe { libc::mallopt(libc::M_ARENA_MAX, heaps as i32) };
 }
-
-/// Unmaps the program's code, so that only what is used from now on comes back. What the start alone needed, such as
-/// the table of relocations and the parsers of the settings, is a sixth of an idle server's memory.
-pub fn forget_the_start() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code, reason = "only the linker knows where the code lies")]
-    {
-        unsafe extern "C" {
-            static __executable_start: u8;
-            static etext: u8;
-        }
-        let (start, end) = (&raw const __executable_start, &raw const etext);
-        // SAFETY: nothing in this range is ever written, so each page is read from the file again as it was.
-        unsafe { libc::madvise(start.cast_mut().cast(), end.addr() - start.addr(), libc::MADV_DONTNEED) };
-    }
-}

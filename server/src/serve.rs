@@ -58,7 +58,6 @@ pub async fn serve(home: Home, config: Config) -> Result<()> {
     let serving =
         tokio::spawn(transport::serve(listener, transport::router(app.clone(), telemetry), stop_serving.clone()));
     tracing::info!(%node, site = &*app.site.name, "serving at http://{address}");
-    crate::runtime::forget_the_start();
 
     tokio::select! {
         () = signals.next() => {}

@@ -43,7 +43,7 @@ pub struct Snapshot {
     pub head: String,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Checkpoints {
     pub open: Option<OpenCheckpoint>,
     /// The files that `write` and `edit` have changed, from the top of its folder. They count even if git ignores them.

@@ -40,7 +40,7 @@ pub struct GateVerdict {
     pub commit: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GateProgress {
     pub terms: Option<GateTerms>,
     /// For the latest reply.
@@ -50,7 +50,7 @@ pub struct GateProgress {
     pub files_are_unchanged: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum GateStage {
     #[default]
     Due,

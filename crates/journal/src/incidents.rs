@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use api::text::{one_line, tail};
 use api::{Incident, IncidentKind};
+use serde::{Deserialize, Serialize};
 
 use super::status::describe;
 use super::{OpenCall, Step};
@@ -15,10 +16,10 @@ const DETAIL_CHARS: usize = 300;
 /// Failures of one call in a row that somebody must act on.
 const ALARMING_STREAK: u32 = 3;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Incidents(Vec<Tracked>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Tracked {
     subject: Subject,
     streak: u32,
@@ -26,7 +27,7 @@ struct Tracked {
 }
 
 /// What failed. A later success of the same clears its incident.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Subject {
     /// A hash of the tool and its arguments.
     Call(u64),

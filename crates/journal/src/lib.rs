@@ -79,6 +79,9 @@ pub struct Record {
     /// The incident that the step opened, repeated or cleared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incident: Option<Incident>,
+    /// With an `incident` of a step that was just taken: all that the run has then. They are stored beside the journal.
+    #[serde(skip)]
+    pub all_incidents: Option<Box<[Incident]>>,
 }
 
 /// A record of a version that is not listed here is refused, never misread.
@@ -92,7 +95,15 @@ impl Record {
     /// A record of `step`, given the status that it leads to.
     fn new(at: DateTime<Utc>, step: Step, status: &RunStatus) -> Self {
         let shown = step.shows_status().then(|| Box::new(status.clone()));
-        Self { v: Version::V1, at, turn: status.lifetime_turns, step, status: shown, incident: None }
+        Self {
+            v: Version::V1,
+            at,
+            turn: status.lifetime_turns,
+            step,
+            status: shown,
+            incident: None,
+            all_incidents: None,
+        }
     }
 
     /// A record of a step that needs no history, such as an end, taken now by a run that stands at `status`.

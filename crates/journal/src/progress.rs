@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use api::{Health, HookDecision, Phase, RunId, RunStatus};
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::repeats::Repeats;
@@ -11,7 +12,7 @@ use super::timesheet::{self, Stretch, Timesheet, Uptime};
 use super::{GateProgress, HookStage, Sender, Step, SyncProgress, TimeCredit};
 use crate::message::{Finish, Reply};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     /// The latest text that is not blank, joined to the pieces that it continues.
     pub answer: Option<String>,
@@ -20,6 +21,7 @@ pub struct Progress {
     /// How the latest reply ended, while it has no calls and nothing has been said after it.
     pub last_word: Option<Finish>,
     /// The structured answer, until a message reopens the question.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub structured: Option<Value>,
     /// Replies in a row that were cut short.
     pub cuts: u32,
@@ -59,6 +61,10 @@ pub struct Progress {
     idle: Duration,
     /// It spans all invocations, since a run above may have waited for several.
     timesheet: Timesheet,
+}
+
+fn even_if_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(value).map(Some)
 }
 
 impl Progress {

@@ -2,12 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use serde::{Deserialize, Serialize};
+
 use crate::message::{ToolCall, ToolOutput};
 
 /// A model may repeat a cycle of several turns, so this many turns are remembered.
 const LONGEST_CYCLE: usize = 4;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Repeats {
     /// Hashes of the latest turns' calls and results.
     recent: [Option<u64>; LONGEST_CYCLE],

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use api::{CompactionReason, Incident, Run, RunHead, RunStatus, Usage};
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 
 use super::incidents::Incidents;
 use super::instructions::Instructions;
@@ -19,7 +20,8 @@ use crate::replay::forget_bound_replay;
 use crate::seen::Seen;
 use crate::{Checkpoints, Digest, Rewinding};
 
-#[derive(Clone, Debug)]
+/// Its JSON is a snapshot, which only the version that wrote it reads. It is no part of the stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub head: Arc<RunHead>,
     pub setup: Arc<Setup>,
@@ -48,11 +50,12 @@ pub struct State {
     /// The tokens that the provider counted for the start of the history, and how many messages that was.
     counted: Option<(u64, usize)>,
     incidents: Incidents,
-    /// Only a workflow has one.
+    /// Only a workflow has one. It grows with the journal, so a snapshot of a workflow would save nothing.
+    #[serde(skip)]
     workflow_state: Option<Arc<WorkflowState>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenCall {
     pub call: ToolCall,
     pub started: bool,
@@ -84,7 +87,7 @@ impl OpenCall {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Wait {
     /// For an approval or, once it has started, for the client's result.
     Client { until: DateTime<Utc> },
@@ -94,7 +97,7 @@ pub enum Wait {
     End(Child),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Unheard {
     pub child: Child,
     /// Children that were started in one turn are reported together.
@@ -125,12 +128,20 @@ impl State {
 
     /// Folds a stored journal. `None` when it does not begin with a run's first step.
     pub fn replay(head: Arc<RunHead>, records: &[Record]) -> Option<Self> {
-        let Step::Created(setup) = &records.first()?.step else { return None };
-        let mut state = Self::empty(head, setup.clone());
-        for record in records {
-            state.apply(record.at, &record.step);
-        }
+        let mut state = Self::before(head, records.first()?)?;
+        records.iter().for_each(|record| state.fold(record));
         Some(state)
+    }
+
+    /// What a journal is folded into. `None` when `first` is not a run's first step.
+    pub fn before(head: Arc<RunHead>, first: &Record) -> Option<Self> {
+        let Step::Created(setup) = &first.step else { return None };
+        Some(Self::empty(head, setup.clone()))
+    }
+
+    /// Takes a step that is stored already.
+    pub fn fold(&mut self, record: &Record) {
+        self.apply(record.at, &record.step);
     }
 
     fn empty(head: Arc<RunHead>, setup: Arc<Setup>) -> Self {
@@ -165,7 +176,8 @@ impl State {
 
     pub(crate) fn record_at(&mut self, at: DateTime<Utc>, step: Step) -> Record {
         let incident = self.apply(at, &step);
-        Record { incident, ..Record::new(at, step, &self.status) }
+        let all_incidents = incident.as_ref().map(|_| self.incidents().into());
+        Record { incident, all_incidents, ..Record::new(at, step, &self.status) }
     }
 
     /// Notes what the run's descendants have used, which is in their journals and not in this one.

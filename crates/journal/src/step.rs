@@ -263,7 +263,7 @@ pub struct ModelSwitch {
 }
 
 /// How far the hooks of a call or of an answer have come.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum HookStage {
     #[default]
     Due,

@@ -15,7 +15,7 @@ pub enum Syncing {
     Verified,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SyncProgress {
     pub branch: String,
     pub commit: Option<String>,

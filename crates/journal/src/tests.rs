@@ -50,6 +50,18 @@ fn a_stored_journal_folds_to_the_status_that_it_recorded() {
 }
 
 #[test]
+fn a_snapshot_of_any_point_holds_the_whole_state() {
+    let (start, null) = (decode(JOURNAL.as_bytes()).unwrap(), Step::Structured(serde_json::Value::Null));
+    let mut state = State::before(Arc::new(head()), &start[0]).unwrap();
+    let others = [TOOLS, MODELS, NETWORK, DELIVERY, CHECKPOINTS].map(|lines| decode(lines.as_bytes()).unwrap());
+    for record in start.into_iter().chain(others.concat()).chain([Record::following(&state.status, null)]) {
+        state.fold(&record);
+        let read: State = serde_json::from_slice(&serde_json::to_vec(&state).unwrap()).unwrap();
+        assert_eq!(format!("{read:?}"), format!("{state:?}"));
+    }
+}
+
+#[test]
 fn only_work_counts_against_the_time_limit() {
     let (start, node) = (head().created_at, uuid::Uuid::nil());
     let at = |seconds| start + Duration::from_secs(seconds);

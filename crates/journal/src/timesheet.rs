@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use api::RunStatus;
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 type Span = Range<DateTime<Utc>>;
@@ -20,14 +21,14 @@ pub struct Uptime {
 }
 
 /// Time that was counted against a run's limit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stretch {
     span: Span,
     worker: Worker,
 }
 
 /// Who has the work.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum Worker {
     Node(Uuid),
     Client,
@@ -35,7 +36,7 @@ enum Worker {
     Children,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Timesheet {
     stretches: Vec<Stretch>,
     worker: Worker,

@@ -1,5 +1,7 @@
 //! Versioned documents, which are changed optimistically. See `sql/documents.sql`.
 
+use std::collections::HashSet;
+
 use api::{EventBody, NotificationKind, Run, RunHead, RunId};
 use chrono::{DateTime, Utc};
 use journal::{Mail, Record, Step, now};
@@ -30,11 +32,21 @@ pub struct Version {
     pub number: i64,
     /// Why the body that was read is only a part of what is stored, if it is. It cannot be stored again then.
     pub unreadable: Option<api::Error>,
+    /// The names of its parts and texts, if it was read with them.
+    pub parts: HashSet<String>,
 }
 
 impl Version {
     pub fn require_whole(&self) -> api::Result<()> {
         self.unreadable.clone().map_or(Ok(()), Err)
+    }
+
+    /// As much of `json` as can be read. If that is not all, the version is marked as unreadable.
+    pub(super) fn read<T: Serialize + DeserializeOwned>(&mut self, kind: &str, json: &[u8]) -> api::Result<T> {
+        format::read(json).or_else(|fault| {
+            let error = self.unreadable.insert(fault.of(&format!("the {kind}")));
+            format::skim(json).ok_or_else(|| error.clone())
+        })
     }
 }
 
@@ -77,6 +89,8 @@ impl Revision {
             owner: owner.into(),
             scope: scope.into(),
             body: None,
+            added_parts: Vec::new(),
+            removed_parts: Vec::new(),
             name: None,
             site: None,
             wake_at: None,
@@ -219,13 +233,23 @@ impl Store {
         mut query: QueryBuilder<Postgres>,
     ) -> api::Result<Vec<api::Result<Document<T>>>> {
         let rows = with_timeout(query.build_query_as().fetch_all(&self.pool)).await?;
-        let decode = |(id, kind, number, position, json): (Uuid, String, i64, Position, Vec<u8>)| {
-            let (body, unreadable) = match format::read(&json).map_err(|fault| fault.of(&format!("the {kind}"))) {
-                Ok(body) => (body, None),
-                Err(error) => (format::skim(&json).ok_or_else(|| error.clone())?, Some(error)),
-            };
-            Ok(Document { id, version: Version { number, unreadable }, position, body })
-        };
-        Ok(rows.into_iter().map(decode).collect())
+        Ok(rows.into_iter().map(DocumentRow::decode).collect())
+    }
+}
+
+#[derive(sqlx::FromRow)]
+pub(super) struct DocumentRow {
+    id: Uuid,
+    kind: String,
+    version: i64,
+    position: Position,
+    body: Vec<u8>,
+}
+
+impl DocumentRow {
+    pub fn decode<T: Serialize + DeserializeOwned>(self) -> api::Result<Document<T>> {
+        let mut version = Version { number: self.version, ..Version::default() };
+        let body = version.read(&self.kind, &self.body)?;
+        Ok(Document { id: self.id, version, position: self.position, body })
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use api::{RunHead, RunId, RunResult};
-use journal::{Record, Setup, State};
+use journal::{Record, Setup};
 use sqlx::QueryBuilder;
 use uuid::Uuid;
 
@@ -89,7 +89,12 @@ impl Store {
 
     /// A run's whole journal. It fails as `unreadable` when this version does not know all of it.
     pub async fn journal(&self, run: RunId) -> api::Result<Vec<Record>> {
-        self.records(run, Row::read).await
+        let mut records = Vec::new();
+        let each = |row: &Row| {
+            records.extend(row.read()?);
+            Ok(ControlFlow::Continue(()))
+        };
+        self.scan(run, Position::default(), each).await.map(|_| records)
     }
 
     /// Folds the run's journal, a page at a time, if it works in the folder `root`. Otherwise only its start is read.
@@ -100,36 +105,28 @@ impl Store {
         mut fold: T,
         apply: fn(&mut T, &Record),
     ) -> api::Result<Option<T>> {
-        let each = |record: Record| match record.step.setup() {
+        let mut each = |record: Record| match record.step.setup() {
             Some(setup) if !setup.source.may_have_root(run, root) => ControlFlow::Break(()),
             _ => {
                 apply(&mut fold, &record);
                 ControlFlow::Continue(())
             }
         };
-        Ok(self.scan(run.id, Row::read, each).await?.is_continue().then_some(fold))
+        let each_row = |row: &Row| Ok(row.read()?.into_iter().try_for_each(&mut each));
+        Ok(self.scan(run.id, Position::default(), each_row).await?.is_continue().then_some(fold))
     }
 
-    async fn records(&self, run: RunId, decode: fn(&Row) -> api::Result<Vec<Record>>) -> api::Result<Vec<Record>> {
-        let mut records = Vec::new();
-        let each = |record| {
-            records.push(record);
-            ControlFlow::Continue(())
-        };
-        self.scan(run, decode, each).await.map(|_| records)
-    }
-
-    async fn scan(
+    /// Hands `each` a run's entries after `after`, in order.
+    pub(super) async fn scan(
         &self,
         run: RunId,
-        decode: fn(&Row) -> api::Result<Vec<Record>>,
-        mut each: impl FnMut(Record) -> ControlFlow<()>,
+        mut after: Position,
+        mut each: impl FnMut(&Row) -> api::Result<ControlFlow<()>>,
     ) -> api::Result<ControlFlow<()>> {
-        let mut after = Position::default();
         loop {
             let rows = self.rows(&Selection::Run(run), after).await?;
             for row in &rows {
-                if decode(row)?.into_iter().try_for_each(&mut each).is_break() {
+                if each(row)?.is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
                 after = row.position;
@@ -139,18 +136,6 @@ impl Store {
                 return Ok(ControlFlow::Continue(()));
             }
         }
-    }
-
-    /// Folds a run's whole journal.
-    pub async fn replay(&self, head: Arc<RunHead>) -> api::Result<State> {
-        let run = head.id;
-        State::replay(head, &self.journal(run).await?).ok_or_else(|| purged(run))
-    }
-
-    /// Folds what this version knows of a run's journal, to show the run or to stop it.
-    pub async fn skim(&self, head: Arc<RunHead>) -> api::Result<State> {
-        let run = head.id;
-        State::replay(head, &self.records(run, |row| Ok(row.skim())).await?).ok_or_else(|| purged(run))
     }
 
     /// What the run was resolved to. A worktree in it is at the path that it had then.
@@ -215,14 +200,14 @@ pub(super) struct Row {
 }
 
 impl Row {
-    fn read(&self) -> api::Result<Vec<Record>> {
+    pub fn read(&self) -> api::Result<Vec<Record>> {
         format::read_records(&self.records).map_err(|fault| match fault {
             Fault::Damaged(cause) => failure::internal(format!("entry {}: {cause}", self.position.0)),
             unknown => unknown.of("the run's journal"),
         })
     }
 
-    fn skim(&self) -> Vec<Record> {
+    pub fn skim(&self) -> Vec<Record> {
         format::skim_records(&self.records)
     }
 }

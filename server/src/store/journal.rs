@@ -49,6 +49,7 @@ impl Appender {
             Mail::TimeCredit(news)
         });
         let report = self.head.parent_id.and_then(|_| ChildReport::of(&records.last()?.result(self.head())?));
+        let compacts = records.iter().any(|record| matches!(record.step, Step::Compacted(_)));
         let write = Write::new(|blobs| Op::Append {
             addition: addition(blobs, self.head.id, self.epoch, &records, &status),
             phase: status.phase,
@@ -66,6 +67,9 @@ impl Appender {
         let receipt = self.submit(write.storing([PendingEntry::new(self.head().clone(), records)])).await?;
         if receipt.refused.is_none() {
             self.queued.store(status.phase == Phase::Queued, Relaxed);
+            if compacts {
+                self.store.snapshot_soon(self.head().clone());
+            }
         }
         Ok(Receipt { mail: receipt.mail, spent: receipt.spent, usage_below: receipt.below.unwrap_or_default() })
     }
@@ -93,6 +97,7 @@ fn addition(blobs: &mut Blobs, run: RunId, epoch: Epoch, records: &[Record], sta
         tokens: status.usage.total,
         cost_usd: status.usage.cost_usd,
         usage: records.iter().filter_map(|record| record.step.usage()).reduce(|a, b| a + b),
+        incidents: records.iter().rev().find_map(|it| it.all_incidents.as_ref()).map(|all| blobs.add_json(all)),
     }
 }
 

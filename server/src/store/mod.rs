@@ -1,6 +1,7 @@
 //! All SQL. Every write that concerns a run goes through the node's one [`Writer`], and the rest through a pool.
 
 mod deliveries;
+mod document_parts;
 mod documents;
 mod entries;
 mod failure;
@@ -8,6 +9,7 @@ mod format;
 mod idle;
 mod ids;
 mod inbox;
+mod incidents;
 mod invocations;
 mod journal;
 mod lease;
@@ -25,6 +27,7 @@ pub mod outside;
 mod parcels;
 mod peers;
 pub mod private;
+mod replay;
 mod runs;
 mod schema;
 mod search;

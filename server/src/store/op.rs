@@ -145,6 +145,8 @@ pub(super) struct Addition {
     pub cost_usd: Option<f64>,
     /// What these records add to them.
     pub usage: Option<Usage>,
+    /// All of the run's incidents, if these records change any.
+    pub incidents: Option<Blob>,
 }
 
 #[derive(Serialize)]
@@ -272,6 +274,8 @@ pub(super) struct DocumentChange {
     pub scope: String,
     /// `None` deletes the document.
     pub body: Option<Blob>,
+    pub added_parts: Vec<NewPart>,
+    pub removed_parts: Vec<String>,
     pub name: Option<String>,
     pub site: Option<String>,
     pub wake_at: Option<DateTime<Utc>>,
@@ -281,6 +285,13 @@ pub(super) struct DocumentChange {
     pub log: Option<ForRun>,
     pub letter: Option<ForRun>,
     pub notification: Option<Notification>,
+}
+
+#[derive(Serialize)]
+pub(super) struct NewPart {
+    pub name: String,
+    pub is_text: bool,
+    pub body: Blob,
 }
 
 #[derive(Serialize)]

@@ -32,7 +32,7 @@ impl Store {
                 FROM (
                     SELECT position, records FROM entries WHERE run_id = $1 AND position <= $2
                     ORDER BY position DESC LIMIT 32) page) sized
-            WHERE bytes_before < 1 << 20 ORDER BY position DESC";
+            WHERE bytes_before < 16 << 10 ORDER BY position DESC";
         let rows: Vec<(_, Vec<u8>)> =
             with_timeout(sqlx::query_as(BACK).bind(run.0).bind(latest).fetch_all(&self.pool)).await?;
         Ok(rows.into_iter().map(|(position, lines)| (position, format::skim_records(&lines))).collect())

@@ -26,13 +26,22 @@ pub struct Mailbox {
     pub settled: u32,
     /// The message that it is working from. A first task is none.
     working: Option<Link>,
-    waiting: VecDeque<Unread>,
+    pub(super) waiting: VecDeque<Unread>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Unread {
+pub struct Unread {
     chain: Uuid,
-    message: TeamMessage,
+    pub(super) message: TeamMessage,
+    /// The length of the text, once that has been stored apart.
+    #[serde(default)]
+    pub(super) bytes: usize,
+}
+
+impl Unread {
+    pub(super) fn text_bytes(&self) -> usize {
+        self.bytes.max(self.message.text.len())
+    }
 }
 
 /// A member's latest message to one teammate.
@@ -67,7 +76,7 @@ impl Mailbox {
     }
 
     fn is_full(&self) -> bool {
-        let bytes: usize = self.waiting.iter().map(|unread| unread.message.text.len()).sum();
+        let bytes: usize = self.waiting.iter().map(Unread::text_bytes).sum();
         self.waiting.len() >= MAX_MAILBOX_MESSAGES || bytes >= MAX_MAILBOX_BYTES
     }
 }
@@ -82,6 +91,10 @@ impl Roster {
 
     fn mailboxes(&self) -> impl Iterator<Item = &Mailbox> {
         self.leader.iter().chain(self.members.iter().map(|member| &member.mailbox))
+    }
+
+    pub(super) fn mailboxes_mut(&mut self) -> impl Iterator<Item = &mut Mailbox> {
+        self.leader.iter_mut().chain(self.members.iter_mut().map(|member| &mut member.mailbox))
     }
 
     fn mailbox(&mut self, seat: Seat) -> Option<&mut Mailbox> {
@@ -254,7 +267,7 @@ impl Change<'_> {
         // A message to the leader is never refused. If a hosted leader's mailbox is full, it goes to the caller.
         match self.team.mailbox(to).filter(|mailbox| to != Seat::Leader || !mailbox.is_full()) {
             Some(mailbox) => {
-                mailbox.waiting.push_back(Unread { chain: link.chain, message: message.clone() });
+                mailbox.waiting.push_back(Unread { chain: link.chain, message: message.clone(), bytes: 0 });
                 self.effects.wakes |= !mailbox.busy;
             }
             None => self.effects.notice = Some(message.clone()),
@@ -267,7 +280,7 @@ impl Change<'_> {
 
     fn take_oldest(&mut self, run: RunId) -> Option<(Seat, Link, TeamMessage)> {
         let seat = self.team.seat_of(Some(run)).ok()?;
-        let Unread { chain, message } = self.team.mailbox(seat)?.waiting.pop_front()?;
+        let Unread { chain, message, .. } = self.team.mailbox(seat)?.waiting.pop_front()?;
         Some((seat, Link { chain, hop: message.hop }, message))
     }
 }

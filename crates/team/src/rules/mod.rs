@@ -1,9 +1,11 @@
-//! A team's state and every rule about it. Nothing here does I/O, and [`Roster`] is the stored format.
+//! A team's state and every rule about it. Nothing here does I/O, and [`Roster`] and [`Part`] are the stored
+//! format.
 
 mod briefing;
 mod mail;
 mod members;
 mod notes;
+mod parts;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -15,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::mail::{Exchange, Mailbox};
 pub use self::members::Teammate;
+pub use self::parts::Part;
 pub use self::tasks::TaskFields;
 use crate::Limits;
 

@@ -24,7 +24,7 @@ impl Roster {
         })
     }
 
-    fn area_mut(&mut self, seat: Seat, private: bool) -> &mut Vec<Note> {
+    pub(super) fn area_mut(&mut self, seat: Seat, private: bool) -> &mut Vec<Note> {
         match seat {
             _ if !private => &mut self.board,
             Seat::Leader => &mut self.leader_pad,

@@ -14,6 +14,9 @@ const NAMES: [&str; 3] = ["Ada", "Bo", "Cy"];
 /// A team of peers, and all that it has done.
 struct Play {
     team: Roster,
+    /// What a store would have of the roster's lists, and of its messages' texts.
+    parts: Vec<(String, serde_json::Value)>,
+    texts: HashMap<uuid::Uuid, String>,
     limits: Limits,
     runs: Vec<RunId>,
     log: Vec<EventBody>,
@@ -24,7 +27,8 @@ struct Play {
 impl Play {
     fn new(limits: Limits) -> Self {
         let runs = NAMES.iter().map(|_| RunId::generate()).collect();
-        let mut play = Self { team: Roster::default(), limits, runs, log: Vec::new(), prompts: HashMap::new() };
+        let (team, parts, texts, log, prompts) = Default::default();
+        let mut play = Self { team, parts, texts, limits, runs, log, prompts };
         for (name, run) in NAMES.into_iter().zip(play.runs.clone()) {
             let asked = NewMember { name: name.into(), relation: Some(Relation::Peer), ..NewMember::default() };
             play.change(None, |change| change.admit(&asked).map(|at| change.launch(at, run, "model"))).unwrap();
@@ -34,12 +38,26 @@ impl Play {
 
     /// Goes through the stored form, and keeps nothing of a refused change, as the service does.
     fn change<T>(&mut self, by: Option<usize>, rule: impl FnOnce(&mut Change) -> Result<T>) -> Result<T> {
-        let mut team = serde_json::from_value(serde_json::to_value(&self.team).unwrap()).unwrap();
+        let mut team = self.stored_and_read();
         let mut change = Change::new(RunId::generate(), &mut team, &self.limits, by.map(|at| self.runs[at]));
         let done = rule(&mut change)?;
         self.log.extend(change.effects.events);
         self.team = team;
         Ok(done)
+    }
+
+    fn stored_and_read(&mut self) -> Roster {
+        let mut bare = self.team.clone();
+        let (parts, texts) = bare.take_parts();
+        let mut named: Vec<_> = parts.iter().map(|part| (part.name(), serde_json::to_value(part).unwrap())).collect();
+        self.parts.retain(|(stored, _)| named.extract_if(.., |(name, _)| name == stored).count() > 0);
+        self.parts.extend(named);
+        texts.into_iter().for_each(|(id, text)| _ = self.texts.entry(id).or_insert(text));
+
+        let mut team: Roster = serde_json::from_value(serde_json::to_value(&bare).unwrap()).unwrap();
+        team.add_parts(self.parts.iter().map(|(_, part)| serde_json::from_value(part.clone()).unwrap()).collect());
+        team.next_messages().into_iter().for_each(|message| message.text.clone_from(&self.texts[&message.id]));
+        team
     }
 
     fn send(&mut self, by: Option<usize>, to: &str, text: &str) -> Result<u32, Code> {

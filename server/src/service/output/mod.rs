@@ -43,7 +43,7 @@ impl Handle<GetOutput> for Outputs {
 
 impl Handle<ListIncidents> for Outputs {
     async fn handle(&self, caller: &Caller, RunPaging { run, limit, cursor }: RunPaging) -> Result<Page<Incident>> {
-        let incidents = self.incidents(&self.access.find_run(caller, &run).await?.run.head).await?;
+        let incidents = self.store.incidents(&self.access.find_run(caller, &run).await?.run.head).await?;
         // Numbered from the oldest, so that a new one moves no cursor.
         let numbered = incidents.into_iter().enumerate().rev().collect();
         let Page { items, next_cursor } =
@@ -127,17 +127,12 @@ impl Outputs {
         Ok(excerpt)
     }
 
-    /// Oldest first.
-    async fn incidents(&self, run: &RunHead) -> Result<Vec<Incident>> {
-        self.store.replay(run.clone().into()).await.map(|state| state.incidents())
-    }
-
     async fn incidents_to_show(&self, run: &Run, view: View) -> Result<Incidents> {
-        // With none active, each raw page would replay the whole journal only to count past incidents.
+        // The journal shows its past incidents itself.
         if view == View::Raw && run.status.incidents == 0 {
             return Ok(Incidents::Listed(Vec::new()));
         }
-        match self.incidents(&run.head).await {
+        match self.store.incidents(&run.head).await {
             // The raw view is how one finds out what is wrong with a journal, so it must not depend on it.
             Err(error) if error.code == Code::Internal => Ok(Incidents::Unreadable),
             incidents => incidents.map(Incidents::Listed),

@@ -92,7 +92,7 @@ impl Teams {
             ..Resume::default()
         };
         let planned = self.launcher.plan_resume(&caller, &to, &resume, true).await?;
-        let terms = Terms { once: None, revision: Some(team.revision(effects)?) };
+        let terms = Terms { once: None, revision: Some(team.into_revision(effects)?) };
         let (Stored::Done(_) | Stored::Stale) = self.store.reopen_run(planned, to.epoch, terms, &()).await?;
         Ok(())
     }

@@ -49,7 +49,7 @@ impl Handle<SpawnMember> for Teams {
             let planned = self.plan_in_team(caller, spawn, origin, &parent).await?;
             let (member, effects) =
                 (change.launch(at, planned.state.head.id, &planned.state.head.model), change.effects);
-            let terms = Terms { once, revision: Some(team.revision(effects)?) };
+            let terms = Terms { once, revision: Some(team.into_revision(effects)?) };
             if let Stored::Done(_) = self.store.create_runs(vec![planned], false, terms).await? {
                 return Ok(member);
             }

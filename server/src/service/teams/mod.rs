@@ -6,6 +6,7 @@
 mod advance;
 mod board;
 mod members;
+mod storage;
 mod tools;
 mod view;
 
@@ -14,22 +15,23 @@ use std::time::Duration;
 
 use api::operations::{Clearance, CreateTeam, EndTeam, GetResult, Operation, SendMessage, StopRun};
 use api::{
-    Code, MessageKind, NewMessage, NewTeam, Phase, Result, ResultQuery, Role, Run, RunId, RunKind, RunRef, Seconds,
-    Team, TeamMessage, TeamRef,
+    Code, MessageKind, NewMessage, NewTeam, Result, ResultQuery, Role, Run, RunId, RunKind, RunRef, Seconds, Team,
+    TeamMessage, TeamRef,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use team::rules::{self, Change, Effects, EndedBy, Roster};
+use team::rules::{self, Change, Roster};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::storage::Snapshot;
 use super::access::Access;
 use super::plan::{Container, Planner};
 use super::runs::{Control, Launcher, Results};
 use super::{Caller, Handle, invalid, perform, quoted, refuse_new_work};
 use crate::blocking::blocking_with;
 use crate::config::Config;
-use crate::store::{Once, Revision, Store, Stored, Terms, Version, purged};
+use crate::store::{Once, Store, Stored, Terms, Version};
 
 const KIND: &str = "team";
 const NAME_CHARS: usize = 200;
@@ -52,26 +54,6 @@ pub struct Teams {
     pub(super) results: Results,
     pub(super) control: Control,
     pub(super) draining: CancellationToken,
-}
-
-/// A team as it was read.
-struct Snapshot {
-    run: Run,
-    version: Version,
-    roster: Roster,
-}
-
-impl Snapshot {
-    /// The revision that stores the roster as it is now.
-    fn revision(&self, Effects { events, notice, wakes }: Effects) -> Result<Revision> {
-        let head = &self.run.head;
-        let mut revision = Revision::put(KIND, head.id.0, &self.version, &head.owner, &head.scope, &self.roster)?
-            .logging(&self.run, events);
-        if let Some(message) = notice {
-            revision = revision.notifying(head, message);
-        }
-        Ok(if wakes { revision.nudging(head.id) } else { revision })
-    }
 }
 
 impl Handle<CreateTeam> for Teams {
@@ -138,13 +120,10 @@ impl Teams {
             change.host_leader(leader.state.head.id);
             invocations.push(leader);
         }
-        let effects = change.effects;
-        match self
-            .store
-            .create_runs(invocations, false, Terms { once, revision: Some(team.revision(effects)?) })
-            .await?
-        {
-            Stored::Done(_) => Ok(team.run.head.id),
+        let (id, effects) = (team.run.head.id, change.effects);
+        let terms = Terms { once, revision: Some(team.into_revision(effects)?) };
+        match self.store.create_runs(invocations, false, terms).await? {
+            Stored::Done(_) => Ok(id),
             Stored::Stale => Ok(self.store.recall_used::<Vec<RunId>>(once.as_ref()).await?[0]),
         }
     }
@@ -180,23 +159,6 @@ impl Teams {
         self.snapshot_of(self.store.reread(team).await?.run).await
     }
 
-    async fn snapshot_of(&self, run: Run) -> Result<Snapshot> {
-        let id = run.head.id;
-        let (version, mut roster) = match self.store.document(KIND, id.0).await.transpose().ok_or_else(|| purged(id))? {
-            Ok(document) => (document.version, document.body),
-            // The team is still listed, and can be ended.
-            Err(error) if error.code == Code::Unreadable => {
-                (Version { unreadable: Some(error), ..Version::default() }, Roster::default())
-            }
-            Err(error) => return Err(error),
-        };
-        // A team that cannot be read ends without a change to its roster.
-        if run.status.phase == Phase::Terminal {
-            roster.close(EndedBy::Caller);
-        }
-        Ok(Snapshot { run, version, roster })
-    }
-
     /// Applies a rule for a caller, once.
     async fn change_team<T: Serialize + DeserializeOwned + Send>(
         &self,
@@ -230,7 +192,7 @@ impl Teams {
             let (done, effects) = (rule(&mut change)?, change.effects);
             // A memo is kept as `jsonb`, which holds a NUL only if it is escaped twice.
             let memo = once.and_then(|_| serde_json::to_string(&done).ok());
-            let terms = Terms { once, revision: Some(team.revision(effects)?) };
+            let terms = Terms { once, revision: Some(team.into_revision(effects)?) };
             if let Stored::Done(()) = self.store.revise(terms, &memo).await? {
                 return Ok(done);
             }

@@ -49,7 +49,9 @@ impl Handle<GetTeamLog> for Teams {
 }
 
 impl Teams {
-    pub(super) async fn show_team(&self, Snapshot { run, roster, .. }: Snapshot) -> Result<Team> {
+    pub(super) async fn show_team(&self, Snapshot { run, version, mut roster }: Snapshot) -> Result<Team> {
+        let gone = self.read_texts(run.head.id, &version, roster.messages.iter_mut().collect()).await?;
+        roster.messages.retain(|message| !gone.contains(&message.id));
         let mut members: Vec<_> = roster.members.iter().map(|member| roster.show(member)).collect();
         let runs = self.store.runs(roster.members.iter().map(|member| member.mailbox.run)).await?;
         for member in &mut members {

@@ -28,6 +28,14 @@ BEGIN
             version = documents.version + 1, name = excluded.name,
             site = excluded.site, wake_at = excluded.wake_at, body = excluded.body;
     END IF;
+    IF revision.removed_parts <> '{}' THEN
+        DELETE FROM document_parts WHERE document_id = revision.id AND name = ANY (revision.removed_parts);
+    END IF;
+    IF cardinality(revision.added_parts) > 0 THEN
+        INSERT INTO document_parts
+        SELECT revision.id, part.name, revision.version + 1, part.ordinality, part.is_text, blobs[part.body]
+        FROM unnest(revision.added_parts) WITH ORDINALITY part;
+    END IF;
     IF revision.events IS NOT NULL THEN
         INSERT INTO entries VALUES (nextval('positions'), revision.scope_id, NULL, NULL, blobs[revision.events]);
     END IF;

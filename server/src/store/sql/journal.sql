@@ -13,6 +13,10 @@ BEGIN
     RETURN place;
 END $$ LANGUAGE plpgsql;
 
+CREATE FUNCTION pg_temp.set_incidents(run uuid, list bytea) RETURNS void AS $$
+    INSERT INTO run_incidents VALUES (run, list) ON CONFLICT (run_id) DO UPDATE SET incidents = list
+$$ LANGUAGE sql;
+
 -- A receipt's list of entries, for a write that stores at most one.
 CREATE FUNCTION pg_temp.placed_at(entry bigint) RETURNS jsonb AS $$
     SELECT CASE WHEN entry IS NULL THEN '[]' ELSE jsonb_build_array(jsonb_build_object('position', entry)) END
@@ -107,6 +111,9 @@ BEGIN
             max_tokens = (op.resolution).token_budget, max_cost_usd = (op.resolution).cost_budget
         WHERE id = run.id;
     END IF;
+    IF op.incidents IS NOT NULL THEN
+        PERFORM pg_temp.set_incidents(run.id, blobs[base + op.incidents]);
+    END IF;
     IF op.taken <> '{}' OR (ends AND run.mail > 0) THEN
         DELETE FROM letters WHERE run_id = run.id AND (ends OR id = ANY (op.taken));
     END IF;
@@ -163,6 +170,9 @@ BEGIN
     IF op.usage IS NOT NULL THEN
         PERFORM pg_temp.count_usage(me, run, op.usage);
     END IF;
+    IF op.incidents IS NOT NULL THEN
+        PERFORM pg_temp.set_incidents(run.id, blobs[op.incidents]);
+    END IF;
     RETURN jsonb_build_object('placed', pg_temp.placed_at(pg_temp.add_entry(run, blobs[op.records], NULL)));
 END $$ LANGUAGE plpgsql;
 
@@ -189,11 +199,15 @@ BEGIN
     DELETE FROM names WHERE scope_id = run.scope_id AND name = run.handle;
     DELETE FROM names WHERE scope_id = run.scope_id AND name = run.alias;
     DELETE FROM documents WHERE id = ANY (tree);
+    DELETE FROM document_parts WHERE document_id = ANY (tree);
     DELETE FROM entries WHERE run_id = ANY (tree);
+    DELETE FROM run_incidents WHERE run_id = ANY (tree);
     DELETE FROM parcels WHERE clone_id = ANY (tree);
     -- The pool of a run's children has its id.
     DELETE FROM pools WHERE id = ANY (tree);
     DELETE FROM runs WHERE id = ANY (tree);
+    -- Only now, since a snapshot that is being stored holds the run's row.
+    DELETE FROM run_snapshots WHERE run_id = ANY (tree);
     DELETE FROM uploads WHERE clone_ids && tree AND NOT EXISTS (SELECT FROM runs WHERE runs.id = ANY (clone_ids));
     RETURN '{}';
 END $$ LANGUAGE plpgsql;

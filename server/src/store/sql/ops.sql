@@ -18,13 +18,13 @@ CREATE TYPE pg_temp.resolution_part AS (
     token_budget required_number, cost_budget float8);
 CREATE TYPE pg_temp.append_parts AS (
     run required_id, epoch required_number, records required_blob, status required_blob,
-    tokens required_number, cost_usd float8, usage jsonb,
+    tokens required_number, cost_usd float8, usage jsonb, incidents blob,
     phase required_text, outcome text, dequeues required_flag, taken bigint[], release release_part,
     seeks_approval required_flag, letter_above blob, letter_to_parent blob, resolution resolution_part,
     changed_model text);
 CREATE TYPE pg_temp.annotate_parts AS (
     run required_id, epoch required_number, records required_blob, status required_blob,
-    tokens required_number, cost_usd float8, usage jsonb, evicted required_flag);
+    tokens required_number, cost_usd float8, usage jsonb, incidents blob, evicted required_flag);
 
 CREATE TYPE pg_temp.pool_part AS (id required_id, kind required_text, twin uuid);
 CREATE TYPE pg_temp.stage_part AS (records required_blob, status required_blob, phase required_text);
@@ -60,10 +60,11 @@ CREATE TYPE pg_temp.calling_run_part AS (run required_id, epoch required_number)
 CREATE TYPE pg_temp.once_part AS (id required_id, fingerprint required_id, memo jsonb, caller calling_run_part);
 CREATE TYPE pg_temp.for_run_part AS (run required_id, content required_blob);
 CREATE TYPE pg_temp.notification_part AS (id required_id, about required_id, announcement required_blob);
+CREATE TYPE pg_temp.new_part AS (name required_text, is_text required_flag, body required_blob);
 CREATE TYPE pg_temp.revision_part AS (
     id required_id, kind required_text, version required_number, scope_id required_id, owner required_text,
-    scope required_text, body blob, name text, site text, wake_at timestamptz, events blob, log for_run_part,
-    letter for_run_part, notification notification_part);
+    scope required_text, body blob, added_parts new_part[], removed_parts text[], name text, site text,
+    wake_at timestamptz, events blob, log for_run_part, letter for_run_part, notification notification_part);
 
 -- `parts` is of the type named after `op`. The write's blobs are `blob_count` of the batch's, after `blobs_before`.
 CREATE TYPE pg_temp.batched_write AS (

@@ -145,7 +145,7 @@ async fn a_used_key_or_a_stale_revision_refuses_its_whole_write() {
     assert!(!create(once.into()).await.unwrap());
 
     let put = |id, number| {
-        let revision = Revision::put("note", id, &Version { number, unreadable: None }, "ann", "default", &"text");
+        let revision = Revision::put("note", id, &Version { number, ..Version::default() }, "ann", "default", &"text");
         Terms { once: None, revision: Some(revision.unwrap().named("only")) }
     };
     let id = Uuid::now_v7();

@@ -1,6 +1,6 @@
 //! What Rust sends is what `sql/ops.sql` declares.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use api::{EventBody, Outcome, Usage};
 use journal::{End, Mail, Step, Verdict, now};
@@ -23,6 +23,7 @@ async fn every_write(harness: &Harness) -> Vec<Value> {
 
     let mut revision = Revision::put("note", Uuid::now_v7(), &Version::default(), "ann", "default", &"text")
         .unwrap()
+        .with_parts(&Version::default(), [("part".into(), 1)].into_iter(), &BTreeMap::new())
         .waking_at("here", Some(now()))
         .logging(&run.run, vec![EventBody::TeamEnded { team_id: id }])
         .nudging(id);

@@ -171,7 +171,7 @@ impl Worktrees {
         if stored.run.status.incidents == 0 {
             return Ok(None);
         }
-        let mut incidents = self.store.state_of(stored).await?.incidents().into_iter();
+        let mut incidents = self.store.incidents(&stored.run.head).await?.into_iter();
         Ok(incidents.find(|it| it.kind == IncidentKind::WorktreeKept && it.active).map(|incident| incident.detail))
     }
 
