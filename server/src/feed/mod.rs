@@ -18,7 +18,6 @@ use api::RunHead;
 pub use cursor::Cursor;
 use drafts::Drafts;
 pub use ending::Ending;
-pub use posting::Frame;
 use posting::LiveDelta;
 use relay::Input;
 pub use relay::Relay;

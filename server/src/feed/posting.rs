@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use api::{DeltaKind, Event, EventBody, RunHead, RunId};
-use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +11,8 @@ use crate::store::{Entry, Logged, Position, ScopeEntry};
 
 /// Text crosses to other nodes in pieces that fit in a `NOTIFY` even when every byte has to be escaped.
 const PIECE_BYTES: usize = 1024;
+/// The most text in one delta's event. Unlike a stored event, it could not be found again once half of it is sent.
+const DELTA_BYTES: usize = 8 << 10;
 
 pub(super) struct Posting {
     pub content: Content,
@@ -44,9 +45,9 @@ pub(super) struct LiveDelta {
 /// One event, ready to be sent.
 pub struct Frame {
     /// `None` for a delta.
-    pub(super) id: Option<Cursor>,
+    pub id: Option<Cursor>,
     pub(super) name: &'static str,
-    sse: Bytes,
+    sse: Vec<u8>,
     json_starts_at: usize,
 }
 
@@ -64,6 +65,15 @@ impl Posting {
         }
     }
 
+    /// About how large it is as JSON.
+    pub fn bytes(&self) -> usize {
+        match &self.content {
+            Content::Logged(Logged::Run(entry)) => entry.bytes,
+            Content::Logged(Logged::Scope(_)) => self.frames().iter().map(|frame| frame.sse.len()).sum(),
+            Content::Delta { delta, .. } => size_of::<Self>() + delta.text.len(),
+        }
+    }
+
     pub fn frames(&self) -> &[Arc<Frame>] {
         self.frames.get_or_init(|| match &self.content {
             Content::Logged(Logged::Run(entry)) => frames_of(entry),
@@ -71,12 +81,12 @@ impl Posting {
                 let frame = |(index, body)| Frame::new(Some(Cursor::at(*position, index)), body, *at, scope, None);
                 events.iter().cloned().enumerate().map(frame).collect()
             }
-            Content::Delta { delta, .. } => vec![delta.frame()],
+            Content::Delta { delta, .. } => delta.frames(),
         })
     }
 }
 
-fn frames_of(Entry { position, head, records }: &Entry) -> Vec<Arc<Frame>> {
+fn frames_of(Entry { position, head, records, .. }: &Entry) -> Vec<Arc<Frame>> {
     let events = records.iter().flat_map(|record| record.events(head).into_iter().map(|body| (record.at, body)));
     let frame =
         |(index, (at, body))| Frame::new(Some(Cursor::at(*position, index)), body, at, &head.scope, Some(head.id));
@@ -90,11 +100,10 @@ impl LiveDelta {
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = Self> {
-        let (mut rest, blank) = (self.text.as_str(), Self { text: String::new(), ..self.clone() });
-        std::iter::from_fn(move || {
-            let text = Some(api::text::head(rest, PIECE_BYTES)).filter(|text| !text.is_empty())?;
-            rest = &rest[text.len()..];
-            Some(Self { text: text.into(), bytes_to_come: rest.len(), ..blank.clone() })
+        let (mut bytes_to_come, blank) = (self.text.len(), Self { text: String::new(), ..self.clone() });
+        cut(&self.text, PIECE_BYTES).map(move |text| {
+            bytes_to_come -= text.len();
+            Self { text: text.into(), bytes_to_come, ..blank.clone() }
         })
     }
 
@@ -108,10 +117,23 @@ impl LiveDelta {
         }
     }
 
-    fn frame(&self) -> Arc<Frame> {
-        let body = EventBody::Delta { kind: self.kind, text: self.text.clone(), turn: self.turn, offset: self.offset };
-        Frame::new(None, body, journal::now(), &self.scope, Some(self.run))
+    fn frames(&self) -> Vec<Arc<Frame>> {
+        let mut offset = self.offset;
+        let frame = |text: &str| {
+            let body = EventBody::Delta { kind: self.kind, text: text.into(), turn: self.turn, offset };
+            offset += text.chars().count() as u64;
+            Frame::new(None, body, journal::now(), &self.scope, Some(self.run))
+        };
+        cut(&self.text, DELTA_BYTES).map(frame).collect()
     }
+}
+
+fn cut(mut text: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let piece = Some(api::text::head(text, max_bytes)).filter(|piece| !piece.is_empty())?;
+        text = &text[piece.len()..];
+        Some(piece)
+    })
 }
 
 impl Frame {
@@ -128,12 +150,12 @@ impl Frame {
         let json_starts_at = sse.len();
         serde_json::to_writer(&mut sse, &event).expect("an event has only string keys");
         sse.extend_from_slice(Self::END);
-        Arc::new(Self { id, name, sse: sse.into(), json_starts_at })
+        Arc::new(Self { id, name, sse, json_starts_at })
     }
 
     /// The whole Server-Sent Event.
-    pub fn sse(&self) -> Bytes {
-        self.sse.clone()
+    pub fn sse(&self) -> &[u8] {
+        &self.sse
     }
 
     pub fn json(&self) -> &str {

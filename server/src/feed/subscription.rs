@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use api::{Code, Phase, RunId};
 use futures_util::FutureExt;
+use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::CancellationToken;
 
@@ -13,8 +14,10 @@ use super::topics::Listener;
 use super::{Cursor, Feed};
 use crate::store::{Logged, Scopes, Selection, Store, WaitGuard, retry_while_database_is_down};
 
-/// Frames that are ready together are handed over together, up to about this many.
+/// Frames that are ready together are taken together, up to about this many.
 const MAX_FRAMES: usize = 256;
+/// The streams that may read the database at once. No sweep reaches a page that is still being read.
+static READERS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Default)]
 pub struct Filter {
@@ -35,8 +38,10 @@ pub struct Subscription {
     listener: Listener,
     selection: Selection,
     filter: Filter,
-    /// Everything up to here has been handed over.
+    /// Everything up to here has been sent, or is among the listener's unsent frames.
     cursor: Cursor,
+    /// While some frames are unsent: where to read them again from, should a sweep take them.
+    sent: Option<Cursor>,
     /// The database has entries that the listener will not hear.
     behind: bool,
     /// The stream is of one run, whose latest known phase is terminal.
@@ -91,6 +96,7 @@ impl Feed {
             selection,
             filter,
             cursor: Cursor::START,
+            sent: None,
             behind: false,
             run_has_ended: false,
             revoked: None,
@@ -105,24 +111,49 @@ impl Subscription {
         Self { revoked, ..self }
     }
 
-    /// The frames that are ready, or `None` at the stream's end. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Option<Vec<Arc<Frame>>> {
+    /// The first frame that has not been [passed](Self::pass), or `None` at the stream's end. Dropping the future loses
+    /// nothing. Do not keep the frame while waiting for the client: ask for it again.
+    pub async fn peek(&mut self) -> Option<Arc<Frame>> {
         match self.revoked.clone() {
-            Some(revoked) => revoked.run_until_cancelled(self.next_frames()).await?,
-            None => self.next_frames().await,
+            Some(revoked) => revoked.run_until_cancelled(self.first_unsent()).await?,
+            None => self.first_unsent().await,
         }
+    }
+
+    /// Notes that the first frame has been sent. Returns the next, if that is at hand.
+    pub fn pass(&mut self, frame: &Frame) -> Option<Arc<Frame>> {
+        let mut unsent = self.listener.unsent();
+        let was_last = unsent.pop_front().is_some() && unsent.is_empty();
+        self.sent = frame.id.or(self.sent).filter(|_| !was_last);
+        unsent.front().cloned()
+    }
+
+    async fn first_unsent(&mut self) -> Option<Arc<Frame>> {
+        if let Some(frame) = self.listener.unsent().front() {
+            return Some(frame.clone());
+        }
+        if let Some(sent) = self.sent.take() {
+            (self.cursor, self.behind) = (sent, true);
+        }
+        let (sent, frames) = (self.cursor, self.next_frames().await?);
+        let first = frames.first().cloned();
+        (self.sent, *self.listener.unsent()) = (Some(sent), frames.into());
+        first
+    }
+
+    async fn read_page(&self) -> Option<Vec<Logged>> {
+        let _turn = READERS.acquire().await.ok()?;
+        retry_while_database_is_down(|| self.store.log(&self.selection, self.cursor.passed())).await.ok()
     }
 
     async fn next_frames(&mut self) -> Option<Vec<Arc<Frame>>> {
         let mut frames = Vec::new();
         while frames.is_empty() {
             if self.behind {
-                let page =
-                    Box::pin(retry_while_database_is_down(|| self.store.log(&self.selection, self.cursor.passed())))
-                        .await
-                        .ok()?;
+                let page = Box::pin(self.read_page()).await?;
                 self.behind = !page.is_empty();
                 page.into_iter().for_each(|logged| self.take(&Posting::new(Content::Logged(logged)), &mut frames));
+                self.listener.count(&frames);
                 continue;
             }
             if self.run_has_ended {

@@ -1,20 +1,27 @@
-//! Who listens to what.
+//! Who listens to what, and what is kept for them.
+//!
+//! A sweep takes all that is kept for a listener that has asked for nothing since the sweep before. So however many
+//! have stalled, together they keep only what has come into memory since then.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use api::{RunHead, RunId};
 use tokio::sync::broadcast::{self, error::RecvError};
 use uuid::Uuid;
 
-use super::posting::{Content, Posting};
+use super::posting::{Content, Frame, Posting};
 use crate::store::{ScopeId, Scopes, Selection};
 
 /// How many postings a listener may be behind before it has to read the database.
 const RUN_BACKLOG: usize = 32;
 const WIDE_BACKLOG: usize = 2048;
-/// Entries can be large, so a listener that asks for nothing while this many are posted stops having them kept.
-const STALLED_AFTER: usize = 64;
+/// A topic's listeners are swept each time that this many entries have been posted to it.
+const SWEEP_ENTRIES: usize = 64;
+/// All listeners are swept each time that this much has been posted, or read from the database, for any of them.
+const SWEEP_BYTES: usize = 8 << 20;
 
 /// A run, a scope, or everything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +47,7 @@ pub(super) struct Topics(Mutex<Registry>);
 struct Registry {
     channels: HashMap<Topic, Channel>,
     closed: bool,
+    bytes_since_sweep: usize,
 }
 
 struct Channel {
@@ -50,13 +58,12 @@ struct Channel {
     entries_posted: usize,
 }
 
-/// It is locked while its listener waits.
-type Ear = tokio::sync::Mutex<Reception>;
-
-struct Reception {
-    /// `None` once the listener has stalled.
-    postings: Option<broadcast::Receiver<Arc<Posting>>>,
-    has_asked: bool,
+/// What is kept for one listener.
+struct Ear {
+    /// It is locked while the listener waits, and `None` once it has stalled.
+    postings: tokio::sync::Mutex<Option<broadcast::Receiver<Arc<Posting>>>>,
+    unsent: Mutex<VecDeque<Arc<Frame>>>,
+    has_asked: AtomicBool,
 }
 
 /// Hears all that is posted to its topic from its creation on.
@@ -76,7 +83,8 @@ impl Topics {
         };
         let mut registry = self.lock();
         let channel = registry.channels.entry(topic).or_insert_with(|| Channel::new(backlog));
-        let ear = Arc::new(Ear::new(Reception { postings: Some(channel.sender.subscribe()), has_asked: true }));
+        let postings = Some(channel.sender.subscribe()).into();
+        let ear = Arc::new(Ear { postings, unsent: Mutex::default(), has_asked: true.into() });
         channel.listeners.push(ear.clone());
         channel.wanting_deltas += usize::from(wants_deltas);
         if registry.closed {
@@ -89,6 +97,9 @@ impl Topics {
         let (mut registry, posting) = (self.lock(), Arc::new(posting));
         for topic in topics.iter().flatten() {
             registry.channels.get_mut(topic).into_iter().for_each(|channel| channel.post(posting.clone()));
+        }
+        if Arc::strong_count(&posting) > 1 {
+            registry.count(posting.bytes());
         }
     }
 
@@ -124,11 +135,21 @@ impl Topics {
 
     /// Ends every listener, and any that is made later.
     pub fn close(&self) {
-        *self.lock() = Registry { channels: HashMap::new(), closed: true };
+        *self.lock() = Registry { closed: true, ..Registry::default() };
     }
 
     fn lock(&self) -> MutexGuard<'_, Registry> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Registry {
+    fn count(&mut self, bytes: usize) {
+        self.bytes_since_sweep += bytes;
+        if self.bytes_since_sweep >= SWEEP_BYTES {
+            self.bytes_since_sweep = 0;
+            self.channels.values().for_each(Channel::sweep);
+        }
     }
 }
 
@@ -141,33 +162,53 @@ impl Channel {
     fn post(&mut self, posting: Arc<Posting>) {
         if matches!(posting.content, Content::Logged(_)) {
             self.entries_posted += 1;
-            if self.entries_posted.is_multiple_of(STALLED_AFTER) {
-                self.release_stalled();
+            if self.entries_posted.is_multiple_of(SWEEP_ENTRIES) {
+                self.sweep();
             }
         }
         let _ = self.sender.send(posting);
     }
 
-    fn release_stalled(&self) {
-        for mut hearing in self.listeners.iter().filter_map(|ear| ear.try_lock().ok()) {
-            if !std::mem::take(&mut hearing.has_asked) {
-                hearing.postings = None;
+    fn sweep(&self) {
+        for ear in &self.listeners {
+            if let Ok(mut postings) = ear.postings.try_lock()
+                && !ear.has_asked.swap(false, Relaxed)
+            {
+                *postings = None;
+                ear.unsent().clear();
             }
         }
+    }
+}
+
+impl Ear {
+    fn unsent(&self) -> MutexGuard<'_, VecDeque<Arc<Frame>>> {
+        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Listener {
     /// After `Lagged`, what was missed must be read from the database. Dropping the future loses nothing.
     pub async fn next(&self) -> Result<Arc<Posting>, RecvError> {
-        let mut hearing = self.ear.lock().await;
-        hearing.has_asked = true;
-        if let Some(postings) = &mut hearing.postings {
+        let mut postings = self.ear.postings.lock().await;
+        self.ear.has_asked.store(true, Relaxed);
+        if let Some(postings) = &mut *postings {
             return postings.recv().await;
         }
         let registry = self.topics.lock();
-        hearing.postings = Some(registry.channels.get(&self.topic).ok_or(RecvError::Closed)?.sender.subscribe());
+        *postings = Some(registry.channels.get(&self.topic).ok_or(RecvError::Closed)?.sender.subscribe());
         Err(RecvError::Lagged(0))
+    }
+
+    /// The frames that its client has yet to be sent. A sweep may take them at any time.
+    pub fn unsent(&self) -> MutexGuard<'_, VecDeque<Arc<Frame>>> {
+        self.ear.has_asked.store(true, Relaxed);
+        self.ear.unsent()
+    }
+
+    /// Counts frames that it has read for itself towards the next sweep.
+    pub fn count(&self, frames: &[Arc<Frame>]) {
+        self.topics.lock().count(frames.iter().map(|frame| frame.sse().len()).sum());
     }
 }
 
@@ -199,7 +240,7 @@ mod tests {
         let topics = Arc::<Topics>::default();
         let [stalled, reading] = [(); 2].map(|()| topics.listen(&Selection::Scopes(Scopes::All), false));
         let mut heard = Vec::new();
-        for position in 0..3 * STALLED_AFTER {
+        for position in 0..3 * SWEEP_ENTRIES {
             topics.post(&[Some(Topic::ALL)], entry(position as i64));
             heard.push(Arc::downgrade(&reading.next().await.unwrap()));
         }

@@ -41,7 +41,8 @@ impl Handle<ListNotifications> for Notifications {
                 continue;
             }
             let Some((news, until)) = &mut waiting else { break };
-            let Ok(Some(_)) = timeout_at(*until, news.next()).await else { break };
+            let Ok(Some(frame)) = timeout_at(*until, news.peek()).await else { break };
+            news.pass(&frame);
         }
         Ok(page.finish())
     }

@@ -24,6 +24,8 @@ pub struct Entry {
     pub position: Position,
     pub head: Arc<RunHead>,
     pub records: Vec<Record>,
+    /// About how large they are as JSON.
+    pub bytes: usize,
 }
 
 /// Which entries to read.
@@ -82,7 +84,7 @@ impl Store {
         heads.into_iter().for_each(|(since, head)| by_run.entry(head.id.0).or_default().push((since, Arc::new(head))));
         let entry = |row: &Row| {
             let head = by_run.get(&row.run_id?)?.iter().find(|(since, _)| *since <= row.position)?.1.clone();
-            Some(Entry { position: row.position, head, records: row.skim() })
+            Some(Entry { position: row.position, head, records: row.skim(), bytes: row.records.len() })
         };
         Ok(rows.iter().filter_map(entry).collect())
     }

@@ -91,6 +91,7 @@ pub(super) fn announce(report: BatchResult, sent_at: Instant, batch: Vec<Pending
         if receipt.refused != Some(Refusal::Mail) {
             news.released.extend(write.releases());
         }
+        let bytes = write.blobs.0.iter().map(Vec::len).sum::<usize>() / write.entries.len().max(1);
         for (PendingEntry { mut head, mut records, if_claimed }, placed) in
             write.entries.into_iter().zip(&receipt.placed)
         {
@@ -100,7 +101,7 @@ pub(super) fn announce(report: BatchResult, sent_at: Instant, batch: Vec<Pending
                 state.head = head.clone();
                 news.claims.push(Claim { run: head.id, epoch, may_work: true, state: Some(state) });
             }
-            news.entries.push(Entry { position: placed.position, head, records });
+            news.entries.push(Entry { position: placed.position, head, records, bytes });
         }
         replies.extend(reply.map(|reply| (reply, receipt)));
     }

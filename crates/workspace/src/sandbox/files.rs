@@ -42,6 +42,11 @@ impl Policy {
         open_regular(&self.resolve_read(&path)?)
     }
 
+    /// [`Self::open_read`] for a real path that was just seen to be a regular file. It returns the size too.
+    pub fn open_seen(&self, real: &Path) -> io::Result<(File, u64)> {
+        if self.may_read(real) { open_if_regular(real) } else { Err(denied("the sandbox hides it")) }
+    }
+
     /// The real path of `path`, if it may be read.
     pub fn resolve_read(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.workspace().join(path);
@@ -159,9 +164,14 @@ fn fill(mut file: File, content: &[u8], old: Option<Stat>) -> io::Result<()> {
 fn open_regular(real: &Path) -> io::Result<File> {
     // Merely opening a pipe or a device has effects, so look first. Look again after, in case it was swapped.
     require_regular(&fs::stat(real)?)?;
+    Ok(open_if_regular(real)?.0)
+}
+
+fn open_if_regular(real: &Path) -> io::Result<(File, u64)> {
     let file = paths::open_exact(real, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
-    require_regular(&fs::fstat(&file)?)?;
-    Ok(file.into())
+    let stat = fs::fstat(&file)?;
+    require_regular(&stat)?;
+    Ok((file.into(), stat.st_size as u64))
 }
 
 fn require_regular(stat: &Stat) -> io::Result<()> {

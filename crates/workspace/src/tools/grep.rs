@@ -1,68 +1,57 @@
 //! The `grep` tool.
 
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use api::text::preview;
-use encoding_rs::Encoding;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use journal::args::Args;
 use tokio_util::sync::CancellationToken;
 
 use super::Result;
-use super::context::{Cancellable, Context, cannot};
-use super::output::{Lines, MAX_LINES, SNIFFED_BYTES, is_binary};
+use super::context::{Context, cannot};
+use super::output::{Lines, MAX_LINES};
+use super::search::{FileSink, MAX_HEAP_BYTES, Search, sift};
 use super::walk::{Glob, Skipped, Walk};
 use crate::sandbox::Kind;
 
 const MAX_LINE_CHARS: usize = 500;
 /// How much of a long line is shown before a match that lies far into it.
 const LEAD_BYTES: usize = 100;
-const MAX_HEAP_BYTES: usize = 16 << 20;
 
 pub fn grep(context: &Context, args: Args, cancel: &CancellationToken) -> Result<String> {
     let matcher = matcher(args)?;
     let (written, start) = context.start(args)?;
     let glob = args.optional_text("glob")?.map(|glob| Glob::new(glob, &start)).transpose()?;
     let around = args.count("context")?.unwrap_or(0).min(MAX_LINES / 2);
-    let mut searcher =
-        SearcherBuilder::new().before_context(around).after_context(around).heap_limit(Some(MAX_HEAP_BYTES)).build();
     let limit = args.count("limit")?.unwrap_or(100);
+    let mut search = Search::new(&matcher, SearcherBuilder::new().before_context(around).after_context(around), cancel);
     let mut found = Found::new(context, &matcher, limit);
-    let mut search = |path: &Path| {
-        let file = context.policy.open_read(path)?;
-        let (mut rest, mut start) = (Cancellable(&file, cancel), Vec::with_capacity(SNIFFED_BYTES));
-        rest.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut start)?;
-        // The searcher reads UTF-16 that has a byte order mark as text.
-        (found.file, found.is_binary) = (context.shown(path), is_binary(&start) && Encoding::for_bom(&start).is_none());
-        // A binary file may have no line end for longer than there is room.
-        searcher.set_binary_detection(if found.is_binary {
-            BinaryDetection::convert(0)
-        } else {
-            BinaryDetection::none()
-        });
-        searcher.search_reader(&matcher, start.chain(rest), &mut found)?;
+    let mut show = |path: &Path| {
+        found.file = context.shown(path);
+        search.file(context.policy.open_read(path)?, None, &mut found)?;
         Ok(found.wants_more)
     };
 
     let mut skipped = Skipped::default();
     if start.is_dir() {
+        let is_wanted = |path: &PathBuf| glob.as_ref().is_none_or(|glob| glob.matches(path));
         let mut walk = Walk::new(&context.policy, &start, cancel).map_err(cannot("search", written))?;
-        let mut failed = Vec::new();
-        for (path, kind) in walk.by_ref().filter(|(path, _)| glob.as_ref().is_none_or(|glob| glob.matches(path))) {
-            match if kind == Kind::File { search(&path) } else { Ok(true) } {
+        let files = walk.by_ref().filter_map(|(path, kind)| (kind == Kind::File).then_some(path)).filter(is_wanted);
+        let sifted = sift(files, &matcher, limit.min(MAX_LINES), &context.policy, cancel);
+        skipped = walk.skipped;
+        skipped.linked_files.retain(is_wanted);
+        for path in sifted {
+            match show(&path) {
                 Ok(true) => {}
                 Ok(false) => break,
-                Err(_) => failed.push(path),
+                Err(_) => skipped.unreadable.push(path),
             }
         }
-        skipped = walk.skipped;
-        skipped.unreadable.extend(failed);
-        skipped.linked_files.retain(|path| glob.as_ref().is_none_or(|glob| glob.matches(path)));
     } else {
-        search(&start).map_err(cannot("search", written))?;
+        show(&start).map_err(cannot("search", written))?;
     }
     let text = found.lines.finish("No matches found.", (found.matches > limit).then_some(limit));
     Ok(skipped.noted(text, context, found.matches == 0))
@@ -118,6 +107,12 @@ impl<'a> Found<'a> {
     fn push(&mut self, line: &str) -> bool {
         self.wants_more = self.matches <= self.limit && self.lines.push(line);
         self.wants_more
+    }
+}
+
+impl FileSink for Found<'_> {
+    fn set_binary(&mut self, is_binary: bool) {
+        self.is_binary = is_binary;
     }
 }
 

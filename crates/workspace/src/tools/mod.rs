@@ -20,6 +20,7 @@ pub mod output;
 mod read;
 mod recording;
 mod saved;
+mod search;
 mod terms;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;

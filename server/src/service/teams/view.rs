@@ -108,7 +108,7 @@ impl Teams {
 }
 
 /// A revision's events have an entry to themselves, so they get the ids that they have on a stream.
-fn announced(Entry { position, head, records }: Entry) -> impl Iterator<Item = (Cursor, Event)> {
+fn announced(Entry { position, head, records, .. }: Entry) -> impl Iterator<Item = (Cursor, Event)> {
     records.into_iter().enumerate().filter_map(move |(index, record)| {
         let (Step::Announced(body), at) = (record.step, Cursor::at(position, index)) else { return None };
         let (id, scope, run_id) = (Some(at.to_string()), head.scope.clone(), Some(head.id));

@@ -23,7 +23,7 @@ use tokio::sync::{Semaphore, mpsc};
 use super::backlog::{Backlog, MAX_BACKLOG_BYTES, Unsent};
 use super::errors;
 use super::message::{self, Call, Entry, Message};
-use super::methods::Methods;
+use super::methods::{Accepted, Methods};
 use super::peer::Peer;
 use crate::transport::observe::{Record, UNKNOWN, Via};
 
@@ -51,7 +51,11 @@ pub struct Reply {
     pub events: Option<Events>,
 }
 
-pub type Events = mpsc::Receiver<Box<RawValue>>;
+pub struct Events {
+    pub accepted: mpsc::Receiver<Accepted>,
+    /// jsonrpsee takes a subscription for ended once this is gone.
+    _sunk: mpsc::Receiver<Box<RawValue>>,
+}
 
 /// An error, and the number that JSON-RPC has for it.
 type Refusal = (i32, api::Error);
@@ -141,13 +145,13 @@ impl Connection {
                     let detail = format!("this socket has {MAX_SUBSCRIPTIONS} subscriptions; end one, or open another");
                     (TOO_MANY_SUBSCRIPTIONS_CODE, Code::QueueFull.because(detail))
                 })?;
-                let (sink, mut events) = mpsc::channel(1);
+                let ((sink, _sunk), (socket, accepted)) = (mpsc::channel(1), mpsc::channel::<Accepted>(1));
+                let mut extensions = self.extensions();
+                extensions.insert(socket);
                 let state =
                     SubscriptionState { conn_id: self.id, id_provider: &RandomIntegerIdProvider, subscription_permit };
-                let response = subscribe(Id::Null, params, MethodSink::new(sink), state, self.extensions()).await;
-                // The sink is sent the response too.
-                events.recv().await;
-                Ok((response, Some(events)))
+                let response = subscribe(Id::Null, params, MethodSink::new(sink), state, extensions).await;
+                Ok((response, Some(Events { accepted, _sunk })))
             }
             Some(MethodCallback::Unsubscription(unsubscribe)) => {
                 let detail = "give `subscription`: the result of `events.subscribe`";

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use api::operations::Verb;
 use api::{Result, Subscribe};
-use jsonrpsee::server::{Extensions, PendingSubscriptionSink, RpcModule, SubscriptionMessage, SubscriptionSink};
-use serde_json::json;
+use jsonrpsee::server::{Extensions, PendingSubscriptionSink, RpcModule, SubscriptionSink};
 use serde_json::value::RawValue;
+use tokio::sync::mpsc;
 
 use super::errors;
 use super::peer::Peer;
@@ -19,9 +19,12 @@ use crate::transport::params::Params;
 const SUBSCRIBE: &str = "events.subscribe";
 const UNSUBSCRIBE: &str = "events.unsubscribe";
 /// The notification that carries an event.
-const EVENT: &str = "events.event";
+pub const EVENT: &str = "events.event";
 /// The notification that the server has ended a subscription.
-const CLOSED: &str = "events.closed";
+pub const CLOSED: &str = "events.closed";
+
+/// A subscription, and the sink that tells when its client ends it. Its call's extensions hold a sender for it.
+pub type Accepted = (Subscription, SubscriptionSink);
 
 pub struct Methods {
     pub callbacks: jsonrpsee::server::Methods,
@@ -78,23 +81,10 @@ async fn subscribe(
         Err(error) => pending.reject(errors::refusal(&error)).await,
         Ok(subscription) => {
             let Ok(sink) = pending.accept().await else { return };
-            tokio::select! {
-                _ = forward(subscription, &sink) => {}
-                () = sink.closed() => {}
-            }
+            let socket = extensions.get::<mpsc::Sender<Accepted>>().expect("every subscription is given a sender");
+            socket.send((subscription, sink)).await.ok();
         }
     }
-}
-
-/// Ends early when the socket is gone.
-async fn forward(mut subscription: Subscription, sink: &SubscriptionSink) -> Option<()> {
-    while let Some(frames) = subscription.next().await {
-        for frame in frames {
-            let event: &RawValue = serde_json::from_str(frame.json()).ok()?;
-            sink.send(SubscriptionMessage::new(EVENT, sink.subscription_id(), &event).ok()?).await.ok()?;
-        }
-    }
-    sink.send(SubscriptionMessage::new(CLOSED, sink.subscription_id(), &json!({})).ok()?).await.ok()
 }
 
 fn named(params: jsonrpsee::types::Params) -> Result<Params> {

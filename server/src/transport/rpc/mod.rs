@@ -6,6 +6,7 @@ mod errors;
 mod message;
 mod methods;
 mod peer;
+mod places;
 mod socket;
 
 use std::sync::Arc;

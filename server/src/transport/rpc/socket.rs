@@ -11,33 +11,34 @@ use futures_util::io::{BufReader, BufWriter};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use jsonrpsee::types::error::OVERSIZED_REQUEST_CODE;
+use serde_json::json;
 use soketto::connection::Error;
 use soketto::handshake::http::{Server, is_upgrade_request};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
 use super::dispatch::{Connection, Reply};
 use super::errors;
 use super::message::Message;
+use super::methods::{CLOSED, EVENT};
+use super::places::{Place, Places};
+use crate::feed::Subscription;
 use crate::transport::request;
-
-/// Events that wait for a slow socket. Beyond them, a subscription falls back to reading the database.
-const EVENT_QUEUE: usize = 16;
 
 type Stream = BufReader<BufWriter<Compat<TokioIo<Upgraded>>>>;
 
 /// A message to send, and what it holds a place in until then.
 struct Outgoing {
     text: Box<dyn AsRef<str> + Send + Sync>,
-    _place: Option<OwnedSemaphorePermit>,
+    _place: Option<Place>,
 }
 
 /// The way to the socket, for the tasks that answer its messages.
 #[derive(Clone)]
 struct Outbox {
     queue: mpsc::UnboundedSender<Outgoing>,
-    event_places: Arc<Semaphore>,
+    places: Places,
 }
 
 /// Answers the handshake, and serves the socket on a task of its own.
@@ -62,7 +63,8 @@ async fn serve(
     heartbeat: Duration,
 ) {
     let (queue, outgoing) = mpsc::unbounded_channel();
-    let outbox = Outbox { queue, event_places: Arc::new(Semaphore::new(EVENT_QUEUE)) };
+    let places = Places::new();
+    let outbox = Outbox { queue, places: places.clone() };
     let reading = async {
         tokio::select! {
             () = read(&connection, receiver, outbox) => return,
@@ -73,7 +75,7 @@ async fn serve(
     };
     tokio::select! {
         () = reading => {}
-        _ = write(sender, outgoing, heartbeat) => {}
+        _ = write(sender, outgoing, heartbeat, &places) => {}
     }
 }
 
@@ -111,19 +113,29 @@ async fn write(
     mut sender: soketto::Sender<Stream>,
     mut outgoing: mpsc::UnboundedReceiver<Outgoing>,
     heartbeat: Duration,
+    places: &Places,
 ) -> Result<(), Error> {
     let mut pings = interval_at(Instant::now() + heartbeat, heartbeat);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        tokio::select! {
-            next = outgoing.recv() => match next {
+        let message = tokio::select! {
+            next = outgoing.recv() => if next.is_some() { next } else { return sender.close().await },
+            _ = pings.tick() => None,
+        };
+        let send = async {
+            match &message {
                 Some(message) => sender.send_text((*message.text).as_ref()).await?,
-                None => return sender.close().await,
-            },
-            _ = pings.tick() => sender.send_ping([].as_slice().try_into().expect("a ping may be empty")).await?,
-        }
-        if outgoing.is_empty() {
-            sender.flush().await?;
+                None => sender.send_ping([].as_slice().try_into().expect("a ping may be empty")).await?,
+            }
+            if outgoing.is_empty() { sender.flush().await } else { Ok(()) }
+        };
+        tokio::select! {
+            biased;
+            sent = send => sent?,
+            () = places.in_the_way() => {
+                tracing::warn!("closed a socket that was too slow for its large events");
+                return Err(Error::Closed);
+            }
         }
     }
 }
@@ -133,10 +145,27 @@ impl Outbox {
     async fn send(&self, Reply { response, events }: Reply) -> Option<()> {
         self.queue.send(Outgoing { text: Box::new(response?), _place: None }).ok()?;
         let mut events = events?;
-        while let Some(event) = events.recv().await {
-            let place = self.event_places.clone().acquire_owned().await.ok()?;
-            self.queue.send(Outgoing { text: Box::new(Box::<str>::from(event)), _place: Some(place) }).ok()?;
+        let (subscription, sink) = events.accepted.recv().await?;
+        let id = json!(sink.subscription_id()).to_string();
+        tokio::select! {
+            ended = self.forward(subscription, &id) => ended,
+            () = sink.closed() => None,
         }
-        Some(())
+    }
+
+    /// `id` is the subscription's, as JSON.
+    async fn forward(&self, mut subscription: Subscription, id: &str) -> Option<()> {
+        let notify = |method: &str, result: &str, place: Option<Place>| {
+            let params = format_args!(r#"{{"subscription":{id},"result":{result}}}"#);
+            let text = format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{params}}}"#);
+            self.queue.send(Outgoing { text: Box::new(text), _place: place }).ok()
+        };
+        while let Some(bytes) = subscription.peek().await.map(|frame| frame.sse().len()) {
+            let place = self.places.take(bytes).await?;
+            let Some(frame) = subscription.peek().await else { break };
+            notify(EVENT, frame.json(), Some(place))?;
+            subscription.pass(&frame);
+        }
+        notify(CLOSED, "{}", None)
     }
 }
