@@ -1,9 +1,10 @@
-// Gives subagentd and its peers the same work, and prints what it cost each. docs/performance.md has the method.
+// Gives subagentd and its peers the same work, and prints what it cost each. README.md has the method.
 import { CONTENDERS } from './compare/contenders.mjs';
 import { trial, WORKLOADS } from './compare/trial.mjs';
 import { attempt, readArguments, refuse } from './support/command.mjs';
 import { CLIENTS } from './support/load.mjs';
 import { median, rounded, table } from './support/numbers.mjs';
+import { WORK_TURNS } from './support/repository.mjs';
 
 /** @import { Figures } from './compare/trial.mjs' */
 
@@ -11,6 +12,7 @@ const FLAGS = /** @satisfies {import('./support/command.mjs').Flags} */ ({
   trials: [3, 'Trials of each contender'],
   seconds: [10, 'How long the load lasts'],
   held: [200, 'Runs that wait on the model at once'],
+  files: [10_000, 'Files in the repository of the workload `work`'],
   only: ['', `Some of ${Object.keys(WORKLOADS)}`],
   json: [false, 'Print JSON, with every trial, in place of a table'],
 });
@@ -26,12 +28,14 @@ const MEASURES = {
   runs_per_s: 'Runs a second, in that load',
   cpu_ms_per_long_run: 'CPU for a run of 100 reads (ms)',
   cpu_ms_per_paced_run: 'CPU for a run with a paced answer (ms)',
+  cpu_ms_per_task: `CPU for ${WORK_TURNS} turns of real work (ms)`,
+  cpu_ms_of_first_task: 'The same, the first time after a start (ms)',
   run_ms: 'A whole run, for one client (ms)',
   start_ms: 'Until its first model call (ms)',
-  idle_mib: 'Memory when idle (MiB)',
-  kib_per_held_run: 'Memory for each held run (KiB)',
-  held_mib: `Memory with ${options.held} runs held (MiB)`,
-  postgres_mib: "Postgres's memory then (MiB)",
+  idle_mib: 'Memory when idle, with Postgres (MiB)',
+  kib_per_held_run: 'Memory for each held run, with Postgres (KiB)',
+  held_mib: `Memory with ${options.held} runs held, with Postgres (MiB)`,
+  postgres_mib: "Postgres's part of that (MiB)",
 };
 
 function chosenWorkloads() {

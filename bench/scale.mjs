@@ -1,17 +1,20 @@
-// Measures subagentd at size, and holds each figure against its target. docs/performance.md has the method.
+// Measures subagentd at size, and holds each figure against its target. README.md has the method.
 import { commands } from './scale/commands.mjs';
 import { idle, nodes, queue } from './scale/cpu.mjs';
+import { files } from './scale/files.mjs';
+import { history } from './scale/history.mjs';
 import { held, soak } from './scale/memory.mjs';
 import { FLAGS } from './scale/scenario.mjs';
 import { stored } from './scale/stored/index.mjs';
-import { subscribers } from './scale/subscribers.mjs';
+import { subscribers, unread } from './scale/subscribers.mjs';
+import { team } from './scale/team.mjs';
 import { attempt, readArguments } from './support/command.mjs';
 import { rounded, table } from './support/numbers.mjs';
 
 /** @import { Figure, Scenario } from './scale/scenario.mjs' */
 
 /** @type {Record<string, Scenario>} */
-const SCENARIOS = { held, stored, subscribers, queue, nodes, commands, soak, idle };
+const SCENARIOS = { held, stored, history, team, files, subscribers, unread, queue, nodes, commands, soak, idle };
 
 /** @param {Figure} figure */
 function judged(figure) {

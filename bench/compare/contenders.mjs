@@ -126,7 +126,7 @@ async function opencode({ cwd, model }) {
     provider: { scripted },
     enabled_providers: ['scripted'],
     permission: 'allow',
-    snapshot: false,
+    snapshot: fs.existsSync(path.join(cwd, '.git')),
     autoupdate: false,
     share: 'disabled',
     lsp: false,

@@ -3,7 +3,6 @@ import { execFileSync } from 'node:child_process';
 import { writeFiles } from '../../tests/support/files.mjs';
 import { Cluster } from '../support/cluster.mjs';
 import { repeat } from '../support/load.mjs';
-import { prompts } from '../support/model.mjs';
 import { counted } from '../support/numbers.mjs';
 import { costOf } from '../support/proc.mjs';
 
@@ -21,13 +20,6 @@ const bareBash = (calls) =>
     execFileSync('sh', ['-ec', loop], { stdio: 'ignore', env: { PATH: process.env.PATH } });
     return calls;
   });
-
-/** @type {(node: Node, tool: string, times: number, args: Json) => Promise<void>} */
-async function call(node, tool, times, args) {
-  const events = await node.run(prompts.call(tool, times, args));
-  const [failure] = /.*"is_error":true.*/.exec(events) ?? [];
-  if (failure) throw new Error(`${tool} failed: ${failure}`);
-}
 
 /**
  * How far the memory of the node and its commands rises during `work`.
@@ -55,8 +47,8 @@ export async function commands({ calls, megabytes }) {
   const costOfCall = async (tool, args) => {
     const runs = Math.ceil(calls / CALLS_PER_RUN);
     /** @param {number} times */
-    const costOfRun = (times) => cluster.costOf(() => repeat(runs, () => call(node, tool, times, args), 1));
-    await call(node, tool, CALLS_PER_RUN, args);
+    const costOfRun = (times) => cluster.costOf(() => repeat(runs, () => node.call(tool, times, args), 1));
+    await node.call(tool, CALLS_PER_RUN, args);
     const [one, many] = [await costOfRun(1), await costOfRun(CALLS_PER_RUN)];
     /** @param {'cpuMs' | 'wallMs'} figure */
     const each = (figure) => (many[figure] - one[figure]) / (CALLS_PER_RUN - 1);
@@ -65,7 +57,7 @@ export async function commands({ calls, megabytes }) {
   const read = await costOfCall('read', { path: 'short.txt' });
   const bash = await costOfCall('bash', { command: 'true' });
   const command = `yes 'a line of a long and tedious build log' | head -c ${megabytes}000000`;
-  const rise = await riseMib(node, () => call(node, 'bash', 1, { command }));
+  const rise = await riseMib(node, () => node.call('bash', 1, { command }));
 
   const beyond = 'beyond a `read` call, against a bare `bash -c true`';
   return [

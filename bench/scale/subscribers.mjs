@@ -1,8 +1,9 @@
-// The scenario about event streams: many that read, and one that does not.
+// The scenarios about event streams: those that read, and those that do not.
 import { afterTest } from '../../tests/support/cleanup.mjs';
-import { times } from '../../tests/support/wait.mjs';
+import { times, until } from '../../tests/support/wait.mjs';
 import { Cluster } from '../support/cluster.mjs';
 import { repeat } from '../support/load.mjs';
+import { prompts } from '../support/model.mjs';
 import { counted, sum } from '../support/numbers.mjs';
 import { Subscriber } from '../support/subscriber.mjs';
 
@@ -64,3 +65,47 @@ export const subscribers = async ({ subscribers: count, runs }) => [
   ...(await crowd(count, Math.ceil(runs / 20))),
   ...(await stalled(runs)),
 ];
+
+/** @type {Scenario} */
+export async function unread({ streams }) {
+  const { node, cwd } = await Cluster.start();
+  const prompt = prompts.write(3 << 10);
+  const latest = async () => (await node.server.get('/runs?limit=1')).items[0];
+  /** @type {(route: string, body?: object) => Promise<void>} */
+  const leaveUnread = async (route, body) => {
+    const stream = await node.open(route, body);
+    afterTest(() => stream.destroy());
+  };
+
+  await repeat(5, () => node.run(prompt), 1);
+  const read = node.memoryMib();
+  const follow = async () => {
+    await leaveUnread('/runs', { prompt, cwd });
+    const run = await latest();
+    await until('a run to end', async () => (await node.server.refresh(run)).outcome === 'completed');
+  };
+  await repeat(streams, follow, 1);
+  const live = node.memoryMib();
+  const { id } = await latest();
+  await times(streams, () => leaveUnread(`/runs/${id}/events`));
+  // This stream takes its turns at the database behind all of those.
+  await node.get(`/runs/${id}/events`);
+  const late = node.memoryMib();
+
+  const [count, target] = [counted(streams), 64];
+  return [
+    {
+      measure: `Memory with ${count} unread streams of answers of 3 MiB, against none`,
+      value: live,
+      baseline: read,
+      unit: 'MiB',
+    },
+    { measure: 'Added by them', value: live - read, unit: 'MiB', target: target + streams / 4 },
+    {
+      measure: `With ${count} more, of a run that has ended`,
+      value: late - read,
+      unit: 'MiB',
+      target: target + streams / 2,
+    },
+  ];
+}

@@ -40,9 +40,14 @@ export class Node {
     return send(`${this.server.url}/v1${route}`, { headers: this.#headers });
   }
 
-  /** @param {string} route */
-  open(route) {
-    return open(`${this.server.url}/v1${route}`, { headers: this.#headers });
+  /**
+   * Opens an event stream. With a body, the request is a POST.
+   * @param {string} route
+   * @param {Json} [body]
+   */
+  open(route, body) {
+    const headers = { ...this.#headers, accept: 'text/event-stream' };
+    return open(`${this.server.url}/v1${route}`, { headers, body: body && JSON.stringify(body) });
   }
 
   /**
@@ -61,6 +66,17 @@ export class Node {
     if (end >= 0 && events.includes(LAST_WORD, end)) return events;
     throw new Error(`a run did not finish: ${events.slice(-2000)}\n${this.server.log.slice(-2000)}`);
   }
+
+  /**
+   * Does a run that makes one call `times` times, each of which must succeed.
+   * @param {string} tool
+   * @param {number} times
+   * @param {Json} args
+   */
+  async call(tool, times, args) {
+    const [failure] = /.*"is_error":true.*/.exec(await this.run(prompts.call(tool, times, args))) ?? [];
+    if (failure) throw new Error(`${tool} failed: ${failure}`);
+  }
 }
 
 export class Cluster {
@@ -69,10 +85,10 @@ export class Cluster {
 
   /**
    * A cluster of one node.
-   * @param {{ project?: Project, postgres?: Postgres, launcher?: string[] }} options
+   * @param {{ project?: Project, postgres?: Postgres, launcher?: string[], config?: Json }} options
    */
-  static async start({ project, postgres, launcher } = {}) {
-    const cluster = new Cluster(project ?? (await startProject()), postgres ?? (await startPostgres()));
+  static async start({ project, postgres, launcher, config } = {}) {
+    const cluster = new Cluster(project ?? (await startProject()), postgres ?? (await startPostgres()), config);
     await cluster.addNode(launcher);
     return cluster;
   }
@@ -80,8 +96,10 @@ export class Cluster {
   /**
    * @param {Project} project
    * @param {Postgres} postgres
+   * @param {Json} [config] More settings for its nodes.
    */
-  constructor({ model, cwd }, postgres) {
+  constructor({ model, cwd }, postgres, config) {
+    this.config = config;
     this.model = model;
     this.cwd = cwd;
     this.postgres = postgres;
@@ -98,6 +116,7 @@ export class Cluster {
       default_model: 'local/scripted',
       providers: { local: { api: 'openai-chat', base_url: this.model.url } },
       cluster: { site: 'bench' },
+      ...this.config,
     };
     const server = await Server.prepare({ config, env: { DATABASE_URL: this.database.url } });
     this.nodes.push(new Node(await server.start(launcher), this.cwd));

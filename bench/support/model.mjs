@@ -5,6 +5,7 @@ import { afterTest } from '../../tests/support/cleanup.mjs';
 import { listen } from '../../tests/support/ports.mjs';
 import { latch } from '../../tests/support/wait.mjs';
 import { bodyOf } from './http.mjs';
+import { workOn } from './repository.mjs';
 
 /** @import { Json } from '../../tests/support/types.js' */
 
@@ -26,6 +27,13 @@ export const prompts = {
   read: (files = 4) => `Read ${files} files.`,
   /** @type {(tool: string, times: number, args: Json) => string} */
   call: (tool, times, args) => `Call ${tool} ${times} times with ${JSON.stringify(args)}`,
+  /** @param {number} task */
+  work: (task) => `Work on task ${task}.`,
+  /** @type {(turns: number, name: string) => string} Each name is for one run. */
+  wander: (turns, name) => `Wander for ${turns} turns as ${name}.`,
+  /** @param {number} kib */
+  write: (kib) => `Write ${kib} KiB.`,
+  answer: 'Answer now.',
   refuse: 'Refuse this.',
 };
 
@@ -40,7 +48,10 @@ const frame = (fields) =>
 const choice = (delta, finish_reason = null) => frame({ choices: [{ index: 0, delta, finish_reason }] });
 
 const OPENING = choice({ role: 'assistant', content: '' });
-const USAGE = frame({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 20, total_tokens: 120 } });
+/** @param {number} input */
+const usage = (input) =>
+  frame({ choices: [], usage: { prompt_tokens: input, completion_tokens: 20, total_tokens: input + 20 } });
+const USAGE = usage(100);
 
 /** @type {(deltas: Json[], finish: string) => string} */
 const stream = (deltas, finish) =>
@@ -81,6 +92,8 @@ export class Model {
   held = 0;
   #cwd;
   #replies = 0;
+  /** @type {Map<string, number>} The turns of each run that wanders, which its compacted history no longer tells. */
+  #wandered = new Map();
   /** @type {Promise<void> | undefined} */
   #gate;
 
@@ -115,7 +128,8 @@ export class Model {
    * @param {http.ServerResponse} response
    */
   async #serve(request, response) {
-    const reply = this.#replyTo(JSON.parse(await bodyOf(request)));
+    const body = await bodyOf(request);
+    const reply = this.#replyTo(JSON.parse(body), body.length);
     if (reply === ANSWER && this.#gate) {
       this.held += 1;
       await this.#gate;
@@ -130,8 +144,13 @@ export class Model {
     response.end();
   }
 
-  /** @param {{ messages: Json[], tools: Json[] }} request */
-  #replyTo({ messages, tools }) {
+  /**
+   * @param {{ messages: Json[], tools: Json[] }} request
+   * @param {number} bytes
+   */
+  #replyTo({ messages, tools }, bytes) {
+    if (!tools?.length) return saying(['The summary: files were read, and there are more to read.']);
+    if (textOf(messages.at(-1)) === prompts.answer) return ANSWER;
     const prompt = textOf(messages.find(({ role }) => role === 'user'));
     const step = messages.filter(({ role }) => role === 'assistant').length;
     if (step === 0) this.firstCallAt = performance.now();
@@ -139,11 +158,37 @@ export class Model {
     const [, tool, times, args] = /^Call (\w+) (\d+) times with (.*)/.exec(prompt) ?? [];
     if (tool) return step < Number(times) ? calling(tool, args) : ANSWER;
 
+    const [, kib] = /^Write (\d+) KiB/.exec(prompt) ?? [];
+    if (kib) return saying([...Array(Number(kib)).fill('word'.padEnd(1024)), LAST_WORD]);
+
+    const [, turns] = /^Wander for (\d+) turns/.exec(prompt) ?? [];
+    if (turns) return this.#wander(prompt, Number(turns), bytes);
+
+    const [, task] = /Work on task (\d+)/.exec(prompt) ?? [];
+    if (task) {
+      const call = workOn({ cwd: this.#cwd, task, step, result: textOf(messages.at(-1)), tools });
+      return call ? calling(call.name, JSON.stringify(call.args)) : ANSWER;
+    }
+
     const [, files] = /Read (\d+) files/.exec(prompt) ?? [];
     if (!files) throw new Error(`no script for: ${prompt}`);
     if (step > 0 && !textOf(messages.at(-1)).includes(lineOf(step - 1, 39))) return saying(['The file was not read.']);
     if (step === Number(files)) return ANSWER;
     const [path] = tools.find((one) => one.function.name === 'read').function.parameters.required;
     return calling('read', JSON.stringify({ [path]: `${this.#cwd}/f${step}.txt` }));
+  }
+
+  /**
+   * Reads file after file, now and then one that is missing. It counts its input, so that the history is compacted.
+   * @param {string} prompt
+   * @param {number} turns
+   * @param {number} bytes
+   */
+  #wander(prompt, turns, bytes) {
+    const turn = (this.#wandered.get(prompt) ?? 0) + 1;
+    this.#wandered.set(prompt, turn);
+    if (turn >= turns) return ANSWER;
+    const path = turn % 20 ? `f${turn % 100}.txt` : `missing-${turn % 100}.txt`;
+    return calling('read', JSON.stringify({ path })).replace(USAGE, usage(bytes >> 2));
   }
 }

@@ -65,6 +65,17 @@ for (const release of releases()) {
     await refused(onlooker.post('/runs', { ...params, prompt: 'Another.' }), 'idempotency_conflict');
   });
 
+  test(`a team of ${release} is whole after its first change`, async () => {
+    const { onlooker, answers, facts } = await opened(release, 0);
+    const route = `/teams/${facts.team}`;
+    await onlooker.start();
+    await onlooker.put(`${route}/notes/passing?private=true`, { text: 'Soon gone.' });
+    await onlooker.delete(`${route}/notes/passing?private=true`);
+    const recorded = answers.filter((it) => it.route.startsWith(route));
+    assert.ok(recorded.some(({ answer }) => answer.messages?.length && answer.tasks.length));
+    for (const it of recorded) assertStillHolds(it.route, await onlooker.get(it.route), it.answer);
+  });
+
   test(`the work that ${release} left unfinished is finished two days later`, async () => {
     const { server, facts, posts, cwd, read, heard } = await opened(release, 2 * DAY_S);
     await finishAll(await server.start());

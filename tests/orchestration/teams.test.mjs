@@ -1,5 +1,6 @@
 // Teams: members, mail, the loop guard, tasks, notes, leaders and ends.
 import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
 import { runExample } from '../support/docs.mjs';
 import {
   SHORT_LEASE,
@@ -425,4 +426,30 @@ test('a member that has long been idle is evicted, and mail brings it back', asy
   await tell('Ada', 'wake up');
   await rest();
   assert.deepEqual(await texts(runs.Ada, 'assistant'), ['did start', 'did wake up']);
+});
+
+test('a change writes only what it adds, and mail that has waited arrives whole and in order', async () => {
+  const held = gate();
+  const script = ({ step }) => (step ? say('read') : held.hold(say('ready'))());
+  const { server, route, database, model, add, tell, view, rest } = await teamWorld({}, { script, postgres: 'own' });
+  await add('Ada');
+  const letters = await times(12, (n) => `${n} ${randomBytes(30_000).toString('base64')}`);
+  for (const letter of letters) await tell('Ada', letter);
+  for (const n of [1, 2, 3]) await server.put(`${route}/notes/k${n}`, { text: letters[n].slice(0, 4000) });
+
+  const before = await database.sql('SELECT pg_current_wal_lsn()');
+  await server.put(`${route}/notes/k1`, { text: 'Short.' });
+  await tell('Ada', 'Last.');
+  const written = await database.sql(`SELECT pg_current_wal_lsn() - '${before}'`);
+  assert.ok(written < letters[0].length, `${written} bytes of WAL`);
+
+  const texts = [...letters, 'Last.'];
+  assert.deepEqual(
+    (await view()).messages.map(({ text }) => text),
+    texts,
+  );
+  held.open();
+  await model.asked(1 + texts.length);
+  await rest();
+  assert.deepEqual(model.last.prompts.slice(1).map(lastLine), texts);
 });

@@ -11,7 +11,13 @@ async function bench(script, args) {
 }
 
 test('the side-by-side benchmark measures runs that reach their answer', async () => {
-  const [{ name, medians }] = await bench('compare', ['subagentd', '--trials=1', '--only=held', '--held=3']);
+  const [{ name, medians }] = await bench('compare', [
+    'subagentd',
+    '--trials=1',
+    '--only=held,work',
+    '--held=3',
+    '--files=200',
+  ]);
   assert.equal(name, 'subagentd');
-  assert.ok(medians.held_mib > 0 && medians.postgres_mib > 0, JSON.stringify(medians));
+  assert.ok(medians.held_mib > medians.postgres_mib && medians.cpu_ms_per_task > 0, JSON.stringify(medians));
 });

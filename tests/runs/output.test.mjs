@@ -238,6 +238,9 @@ test('a journal that cannot be read is reported as a gap, and its raw view is st
   await database.sql(`
     UPDATE entries SET records = E'garbled\\n'::bytea
     WHERE position = (SELECT position FROM entries WHERE run_id = '${done.id}' ORDER BY position OFFSET 1 LIMIT 1)`);
+  assert.match((await output(done)).text, /1 incident[^]*\nok$/);
+  // As the upgrade from 0.1.0 leaves it.
+  await database.sql('UPDATE run_incidents SET incidents = NULL');
   assert.match((await output(done)).text, /Incidents unknown[^]*\nok$/);
   assert.match((await output(done, { view: 'raw' })).page, /^garbled$/m);
 });

@@ -154,3 +154,15 @@ test('text is cut between characters wherever it is shortened', async () => {
     assert.doesNotMatch(JSON.stringify([model.last.results, await server.history(done)]), /\ufffd|\\ud[89a-f]/);
   }
 });
+
+test('`grep` gives the first matches of a large folder in the order of its names', async () => {
+  const names = Array.from({ length: 1500 }, (_, n) => `d${Math.floor(n / 100) + 10}/f${1000 + n}`);
+  const isRare = (n) => n % 97 === 96 || n === 1499;
+  const files = Object.fromEntries(names.map((name, n) => [name, `hay\n${isRare(n) ? 'needle' : ''}`]));
+  const { use } = await workbench({ files });
+  const [all, some] = await use(call('grep', { pattern: 'needle' }), call('grep', { pattern: 'needle', limit: 9 }));
+  const lines = names.filter((_, n) => isRare(n)).map((name) => `${name}:2: needle`);
+  assert.deepEqual(all.text.trim().split('\n'), lines);
+  assert.deepEqual(some.text.match(/.*needle/g), lines.slice(0, 9));
+  assert.match(some.text, /limit of 9/);
+});
