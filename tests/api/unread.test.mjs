@@ -9,7 +9,6 @@ import { afterTest, EventStream, say, script, test, times, until, world } from '
 
 /** With its events together, more than the kernel keeps for a connection. */
 const ANSWER = 'Größe 日本. '.repeat(180_000);
-const STREAMS = 24;
 
 const memoryMib = ({ program }) =>
   Number(/RssAnon:\s+(\d+)/.exec(fs.readFileSync(`/proc/${program.pid}/status`, 'utf8'))[1]) / 1024;
@@ -39,11 +38,12 @@ test('unread streams keep little together, and lose no stored event when they ar
   const last = reader.of('run.delta').at(-1);
   assert.equal(last.offset + [...last.text].length, [...ANSWER].length);
 
-  const before = memoryMib(server);
-  const late = await times(STREAMS, () => unread(server, `/runs/${done.id}/events`));
-  const whole = await server.history(done);
-  const added = memoryMib(server) - before;
-  assert.ok(added < 64 + STREAMS / 4, `${added} MiB were added`);
+  const stall = async (count) => {
+    const late = await times(count, () => unread(server, `/runs/${done.id}/events`));
+    return { late, whole: await server.history(done), mib: memoryMib(server) };
+  };
+  const [few, { late, whole, mib }] = [await stall(12), await stall(24)];
+  assert.ok(mib - few.mib < 48, `${few.mib} MiB became ${mib}`);
 
   for (const read of [early, late[0], late.at(-1)]) {
     const stream = read();

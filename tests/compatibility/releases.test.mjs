@@ -71,8 +71,8 @@ for (const release of releases()) {
     await onlooker.start();
     await onlooker.put(`${route}/notes/passing?private=true`, { text: 'Soon gone.' });
     await onlooker.delete(`${route}/notes/passing?private=true`);
-    const recorded = answers.filter((it) => it.route.startsWith(route));
-    assert.ok(recorded.some(({ answer }) => answer.messages?.length && answer.tasks.length));
+    const recorded = answers.filter((it) => it.route.startsWith('/teams'));
+    assert.ok(recorded.some(({ answer }) => answer.items?.some((team) => team.messages?.length)));
     for (const it of recorded) assertStillHolds(it.route, await onlooker.get(it.route), it.answer);
   });
 

@@ -29,6 +29,7 @@ const post = (database, run, mail) =>
 
 const journalOf = (run) => ['entries', 'records', `run_id = '${run.id}'`];
 const documentOf = ({ id }) => ['documents', 'body', `id = '${id}'`];
+const partsOf = ({ id }) => ['document_parts', 'body', `document_id = '${id}'`];
 
 const letter =
   (mail) =>
@@ -151,7 +152,7 @@ test('a team with an unknown field is shown and not changed, and can be ended', 
   const route = `/teams/${team.id}`;
   await server.put(`${route}/notes/plan`, { text: 'Think.' });
   await until('the team to rest', async () => (await server.refresh(team)).phase === 'waiting');
-  await rewrite(database, documentOf(team), '"key":"plan"', '"key":"plan","pinned":true');
+  await rewrite(database, partsOf(team), '"key":"plan"', '"key":"plan","pinned":true');
 
   await refused(server.post(`${route}/tasks`, { title: 'Do it.' }), 'unreadable', /board\.pinned/);
   await refused(server.post(`${route}/members`, { name: 'ann', task: 'Go.' }), 'unreadable');
