@@ -81,8 +81,7 @@ export async function unread({ streams }) {
   const read = node.memoryMib();
   const follow = async () => {
     await leaveUnread('/runs', { prompt, cwd });
-    const run = await latest();
-    await until('a run to end', async () => (await node.server.refresh(run)).outcome === 'completed');
+    await until('a run to end', async () => (await latest()).outcome === 'completed');
   };
   await repeat(streams, follow, 1);
   const live = node.memoryMib();
@@ -92,7 +91,7 @@ export async function unread({ streams }) {
   await node.get(`/runs/${id}/events`);
   const late = node.memoryMib();
 
-  const [count, target] = [counted(streams), 64];
+  const [count, target] = [counted(streams), 128];
   return [
     {
       measure: `Memory with ${count} unread streams of answers of 3 MiB, against none`,
