@@ -37,6 +37,10 @@ pub struct TranscriptItem {
     /// The call that a tool result answers.
     pub call_id: Option<String>,
     pub is_error: bool,
+    /// What an `edit` or a `write` has changed, as a unified diff. It is left out for anything else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub patch: Option<String>,
     #[serde(serialize_with = "crate::time::write")]
     pub at: DateTime<Utc>,
 }

@@ -98,6 +98,7 @@ impl Record {
             calls: Vec::new(),
             call_id: None,
             is_error: false,
+            patch: None,
             at: self.at,
         };
         match &self.step {
@@ -115,6 +116,7 @@ impl Record {
                 Some(TranscriptItem {
                     call_id: Some(result.call_id.clone()),
                     is_error: result.output.is_error,
+                    patch: result.output.patch.as_deref().map(str::to_owned),
                     ..item(Speaker::Tool, &result.output.text, self.turn)
                 })
             }

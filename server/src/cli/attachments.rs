@@ -32,13 +32,17 @@ impl Attachments {
 
 fn file(argument: &str) -> Result<Attachment> {
     let selection = selection(argument).filter(|_| !Path::new(argument).exists());
-    let path = selection.map_or(argument, |(path, ..)| path);
+    selection.map_or_else(|| lines_of(argument, None), |(path, first, last)| lines_of(path, Some((first, last))))
+}
+
+/// A text file, or its lines from the first to the last of a `selection`.
+pub fn lines_of(path: &str, selection: Option<(u32, u32)>) -> Result<Attachment> {
     let bytes = read(path, MAX_FILE_BYTES)?;
     ensure!(image_type(&bytes).is_none(), "it is an image; pass it with --image");
     let mut text = workspace::encoding::exact(bytes).map_err(|fault| anyhow!("it is {fault}: save it as UTF-8"))?;
     ensure!(!is_binary(text.as_bytes()), "it is not text");
     let (mut start_line, mut end_line) = (None, None);
-    if let Some((_, first, last)) = selection {
+    if let Some((first, last)) = selection {
         ensure!((1..=last).contains(&first), "lines count from 1, and the last must not be before the first");
         let lines = text.split_inclusive('\n').take(last as usize).skip(first as usize - 1).collect::<Vec<_>>();
         ensure!(!lines.is_empty(), "it has no line {first}");
@@ -57,7 +61,7 @@ fn selection(argument: &str) -> Option<(&str, u32, u32)> {
     Some((path, first.parse().ok()?, last.parse().ok()?))
 }
 
-fn image(path: &str) -> Result<Image> {
+pub fn image(path: &str) -> Result<Image> {
     let bytes = read(path, MAX_IMAGE_BYTES)?;
     let media_type = image_type(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?.into();
     Ok(Image { media_type, data: BASE64_STANDARD.encode(bytes) })

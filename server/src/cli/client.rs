@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use api::operations::{Operation, Verb};
 use api::{Code, LivePage, Object, Page, Reach, RunHead};
+use reqwest::header::HeaderValue;
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::input::fresh_key;
+use crate::home::variable;
 
 /// Between tries at a server that is away.
 pub const PAUSE: Duration = Duration::from_millis(250);
@@ -171,7 +173,10 @@ impl Client {
         ensure!(segments.iter().all(|it| !matches!(it.trim(), "" | "." | "..")), "a name cannot be blank, `.` or `..`");
         let mut url = self.url.clone();
         url.path_segments_mut().map_err(|()| anyhow!("not a web address"))?.pop_if_empty().push("v1").extend(segments);
-        let request = self.http.request(verb.as_str().parse::<Method>()?, url).bearer_auth(&self.token);
+        let mut request = self.http.request(verb.as_str().parse::<Method>()?, url).bearer_auth(&self.token);
+        if let Some(span) = variable("TRACEPARENT").and_then(|span| HeaderValue::try_from(span).ok()) {
+            request = request.header("traceparent", span);
+        }
         Ok(if verb.has_body() {
             request.json(&params)
         } else {

@@ -44,8 +44,7 @@ pub struct Follower<'a> {
 impl<'a> Follower<'a> {
     /// Spawns a foreground run.
     pub async fn spawn(client: &'a Client, spawn: Spawn) -> Result<Self> {
-        let follower = Self::new(client, Source::Spawn(Spawn { idempotency_key: fresh_key(), ..spawn }.into()));
-        Ok(Self { frames: Some(follower.open().await?), has_tried: true, ..follower })
+        Self::new(client, Source::Spawn(Spawn { idempotency_key: fresh_key(), ..spawn }.into())).connected().await
     }
 
     /// From the run's first event, unless `after` names another.
@@ -60,6 +59,11 @@ impl<'a> Follower<'a> {
     /// Connects when it is first asked for an event.
     fn new(client: &'a Client, source: Source) -> Self {
         Self { client, source, invocation: 1, last_id: None, frames: None, has_tried: false }
+    }
+
+    /// Connects now, and fails at once if it cannot.
+    pub async fn connected(self) -> Result<Self> {
+        Ok(Self { frames: Some(self.open().await?), has_tried: true, ..self })
     }
 
     /// A run's stream also holds the ends of its earlier invocations.

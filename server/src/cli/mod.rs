@@ -8,6 +8,7 @@ mod checkout;
 mod client;
 mod commands;
 mod connect;
+mod editor;
 mod ended;
 mod events;
 mod find;
@@ -112,6 +113,8 @@ pub enum Command {
     Token(token::Tokens),
     /// Offer agents to an MCP client, such as Claude Code, over stdin and stdout
     Mcp(mcp::Mcp),
+    /// Be the agent of an editor, such as Zed, over stdin and stdout
+    Acp(acp::Acp),
     /// Start the background server unless one answers, and print its URL
     Start(start::Start),
     /// Check the set-up, and say how to fix it
@@ -150,6 +153,7 @@ impl Command {
             Self::Usage(usage) => usage.execute(globals).await?,
             Self::Token(tokens) => tokens.execute(globals).await?,
             Self::Mcp(mcp) => mcp.execute(globals).await?,
+            Self::Acp(acp) => acp.execute(globals).await?,
             Self::Start(start) => start.execute(globals).await?,
             Self::Doctor(doctor) => return doctor.execute(globals).await,
         }

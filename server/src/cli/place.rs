@@ -49,6 +49,25 @@ enum Found {
 }
 
 impl Place {
+    /// The same flags, as if they were given in `folder`.
+    pub fn at(self, folder: &str) -> Self {
+        match self.repo {
+            Some(_) => self,
+            None => {
+                let cwd = self.cwd.as_ref().map(|cwd| Path::new(folder).join(cwd).to_string_lossy().into_owned());
+                Self { cwd: cwd.or_else(|| Some(folder.into())), ..self }
+            }
+        }
+    }
+
+    /// The folder in which the server would work, if it has that itself.
+    pub async fn server_folder(self, client: &Client, home: &Home) -> Result<Option<String>> {
+        Ok(match self.find(client, home).await? {
+            Found::Named((None, cwd)) => cwd,
+            Found::Named(_) | Found::Elsewhere(..) => None,
+        })
+    }
+
     /// For work that starts now. A checkout that the server does not have is sent.
     pub async fn for_run(self, client: &Client, home: &Home) -> Result<Parameters> {
         match self.find(client, home).await? {

@@ -109,11 +109,15 @@ impl Task {
 
     /// It has no `repo` or `cwd` yet, since those depend on the server.
     pub fn spawn(self, prompt: &[String], budget: Budget) -> Result<Spawn> {
+        Ok(Spawn { prompt: input::text("prompt", prompt)?, ..self.terms(budget) })
+    }
+
+    /// Likewise, with no prompt either.
+    pub fn terms(self, budget: Budget) -> Spawn {
         let pull_request = self.proposal.pull_request();
         let publishes = self.publish.is_some() || pull_request.is_some();
         let (files, images) = self.attachments.parameters();
-        Ok(Spawn {
-            prompt: input::text("prompt", prompt)?,
+        Spawn {
             files,
             images,
             fallback_models: self.fallback_model,
@@ -134,7 +138,7 @@ impl Task {
             max_tokens: budget.max_tokens,
             max_cost_usd: budget.max_cost_usd,
             ..Spawn::default()
-        })
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! One module for each command, or for a few that belong together: its arguments, and what it does.
 
+pub mod acp;
 pub mod agents;
 pub mod answer;
 pub mod approve;

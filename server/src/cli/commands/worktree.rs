@@ -1,5 +1,7 @@
 //! `subagentd diff`, `merge` and `discard`: the changes that a run made in its worktree.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use api::operations::{DiscardRun, GetDiff, GetPack, MergeRun};
 use api::text::head;
@@ -86,7 +88,7 @@ fn stat(files: &[FileChange]) -> Text {
     table(columns, rows)
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = examples(&["subagentd merge fix", "subagentd merge fix --squash -m \"Fix the flaky test\""]))]
 pub struct Merge {
     /// A name, an id, or the start or end of an id
@@ -102,37 +104,53 @@ pub struct Merge {
     message: Option<String>,
 }
 
+/// What a merge has done, and the words for it.
+pub struct Report {
+    commit: Commit,
+    pub line: String,
+    pub warnings: Vec<String>,
+}
+
 impl Merge {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
         let found = find::run(&globals.client().await?, &self.run).await?;
-        let (merged, line) = match found.run.head.repo.as_ref().and_then(|repo| repo.sent.as_deref()) {
-            Some(sent) => self.here(&found, sent).await?,
-            None => self.on_server(&found).await?,
-        };
-        for path in &merged.not_copied {
-            warn(&format!("{path} was not copied out, since the checkout has another; `subagentd diff` shows it"));
-        }
-        globals.output.print(&merged, &line)
+        let Report { commit, line, warnings } = self.carry_out(&found, input::cwd()?.as_ref()).await?;
+        warnings.iter().for_each(|warning| warn(warning));
+        globals.output.print(&commit, &line)
     }
 
-    async fn on_server(self, found: &Found) -> Result<(Commit, String)> {
+    /// If the run's checkout was sent, `folder` must be in it.
+    pub async fn carry_out(self, found: &Found, folder: &Path) -> Result<Report> {
+        let mut report = match found.run.head.repo.as_ref().and_then(|repo| repo.sent.as_deref()) {
+            Some(sent) => self.here(found, sent, folder).await?,
+            None => self.on_server(found).await?,
+        };
+        report.warnings.extend(report.commit.not_copied.iter().map(|path| {
+            format!("{path} was not copied out, since the checkout has another; `subagentd diff` shows it")
+        }));
+        Ok(report)
+    }
+
+    async fn on_server(self, found: &Found) -> Result<Report> {
         let merge = api::Merge { run: found.id(), into: self.into, squash: Some(self.squash), message: self.message };
         let merged = found.client.call::<MergeRun>(&merge).await?;
         let line = merged_into(found, merged.target.as_ref().unwrap_or(&found.run.head.cwd), merged.commit.as_deref());
-        Ok((merged, line))
+        Ok(Report { commit: merged, line, warnings: Vec::new() })
     }
 
-    async fn here(self, found: &Found, sent: &Sent) -> Result<(Commit, String)> {
-        let checkout = Checkout::containing(input::cwd()?.as_ref());
-        let checkout =
-            checkout.context("the run started from a checkout that was sent, so run this in that checkout")?;
+    async fn here(self, found: &Found, sent: &Sent, folder: &Path) -> Result<Report> {
+        let checkout = Checkout::containing(folder)
+            .context("the run started from a checkout that was sent, so run this in that checkout")?;
         let pack = found.client.call::<GetPack>(&found.reference()).await?;
         let (head, into, message) = (&found.run.head, self.into.as_deref(), self.message.as_deref());
         let terms = Terms { run: head.id, sent, description: &head.description, into, squash: self.squash, message };
         let Merged { branch, commit, files, kept, not_copied } = checkout.merge(&pack, &terms)?;
-        for path in kept {
-            warn(&format!("the run has removed {}, which was kept since no commit of yours has it", path.display()));
-        }
+        let warnings = kept
+            .iter()
+            .map(|path| {
+                format!("the run has removed {}, which was kept since no commit of yours has it", path.display())
+            })
+            .collect();
         let line = match &commit {
             Some(commit) => merged_into(found, branch.as_deref().unwrap_or("the detached head"), Some(commit)),
             None if files.is_empty() => format!("The checkout has all the changes of {}", name(&found.run)),
@@ -143,7 +161,7 @@ impl Merge {
             ),
         };
         let not_copied = not_copied.iter().map(|path| path.display().to_string()).collect();
-        Ok((Commit { commit, target: branch, not_copied }, line))
+        Ok(Report { commit: Commit { commit, target: branch, not_copied }, line, warnings })
     }
 }
 

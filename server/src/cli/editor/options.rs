@@ -1,0 +1,157 @@
+//! What the user can choose in a session: the agent, the model, its thinking, and what needs approval.
+
+use acp::v1::{
+    SessionConfigOption, SessionConfigOptionCategory as Category, SessionConfigSelectOption, SessionMode,
+    SessionModeState,
+};
+use agent::definition::Library;
+use anyhow::{Result, bail, ensure};
+use api::operations::{ListAgents, ListModels};
+use api::{Agent, AgentQuery, AgentSource, Model, Paging, RunHead, Spawn, Thinking};
+use workspace::sandbox::Sandbox;
+
+use super::Settings;
+use super::wire::invalid;
+use crate::cli::client::Client;
+
+pub const AGENT: &str = "agent";
+const MODEL: &str = "model";
+const THINKING: &str = "thinking";
+const APPROVALS: &str = "approvals";
+
+const DEFAULT: &str = "default";
+const DEFAULT_AGENT: &str = "general-purpose";
+/// What the server assumes of a model that it does not list.
+const DEFAULT_WINDOW: u64 = 128_000;
+/// Each choice, its name, and the tools that it asks about besides those of `--ask`.
+const ASKED: [(&str, &str, &[&str]); 3] = [
+    (DEFAULT, "Ask as the agent says", &[]),
+    ("commands", "Ask before commands", &["bash"]),
+    ("changes", "Ask before commands and edits", &["bash", "edit", "write"]),
+];
+
+pub struct Options {
+    agents: Vec<Agent>,
+    models: Vec<Model>,
+    agent: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    /// An index of [`ASKED`].
+    approvals: usize,
+    /// The session has a run, whose agent and approvals are settled.
+    has_begun: bool,
+}
+
+impl Options {
+    /// `flags` has the first choices.
+    pub async fn new(client: &Client, agents: Vec<Agent>, flags: &Spawn) -> Result<Self> {
+        let models = client.all::<ListModels>(&Paging::default()).await?.items;
+        let (agent, model, thinking) = (flags.agent.clone(), flags.model.clone(), flags.thinking);
+        Ok(Self { agents, models, agent, model, thinking, approvals: 0, has_begun: false })
+    }
+
+    /// Takes on what the run has got, since an agent's file outranks a choice.
+    pub fn follow(&mut self, run: &RunHead) {
+        (self.agent, self.model, self.thinking) = (Some(run.agent.clone()), Some(run.model.clone()), run.thinking);
+        self.has_begun = true;
+    }
+
+    pub fn applied_to(&self, mut spawn: Spawn) -> Spawn {
+        for tool in ASKED[self.approvals].2 {
+            spawn.ask_tools.get_or_insert_default().push((*tool).into());
+        }
+        Spawn { agent: self.agent.clone(), model: self.model.clone(), thinking: self.thinking, ..spawn }
+    }
+
+    /// A model may be one that is not listed, so the server judges it at the next prompt.
+    pub fn set(&mut self, option: &str, value: &str) -> Result<()> {
+        let unknown = || invalid(format!("the option `{option}` has no value {value:?}"));
+        let settled = || invalid(format!("`{option}` is settled by the first prompt; start a new session"));
+        match option {
+            AGENT if value == self.agent() => {}
+            AGENT | APPROVALS if self.has_begun => bail!(settled()),
+            AGENT => {
+                ensure!(self.agents.iter().any(|agent| agent.name == value), unknown());
+                self.agent = Some(value.into());
+            }
+            APPROVALS => self.approvals = ASKED.iter().position(|it| it.0 == value).ok_or_else(unknown)?,
+            MODEL => self.model = Some(value.to_owned()).filter(|model| model != DEFAULT),
+            THINKING if value == DEFAULT => self.thinking = None,
+            THINKING => {
+                self.thinking = Some(*Thinking::ALL.iter().find(|it| it.as_str() == value).ok_or_else(unknown)?)
+            }
+            _ => bail!(invalid(format!("there is no option {option:?}"))),
+        }
+        Ok(())
+    }
+
+    pub fn context_window(&self, model: &str) -> u64 {
+        self.models.iter().find(|it| it.id == model).map_or(DEFAULT_WINDOW, |it| it.context_window)
+    }
+
+    pub fn listed(&self) -> Vec<SessionConfigOption> {
+        let default_model = self.models.iter().find(|model| model.default).map_or(DEFAULT, |model| &model.id);
+        let (model, models) = (self.model.as_deref().unwrap_or(default_model), self.models.iter().map(|it| &*it.id));
+        let thinking = self.thinking.map_or(DEFAULT, Thinking::as_str);
+        let levels = (!self.has_begun).then_some(DEFAULT).into_iter().chain(Thinking::ALL.iter().map(|it| it.as_str()));
+        let approvals = ASKED.iter().map(|(value, name, _)| SessionConfigSelectOption::new(*value, *name));
+        let mut options = vec![
+            select(AGENT, "Agent", self.agent(), self.agents()).category(Category::Mode),
+            select(MODEL, "Model", model, plain(model, models)).category(Category::Model),
+            select(THINKING, "Thinking", thinking, plain(thinking, levels)).category(Category::ThoughtLevel),
+        ];
+        if !self.has_begun {
+            options.push(select(APPROVALS, "Approvals", ASKED[self.approvals].0, approvals.collect()));
+        }
+        options
+    }
+
+    /// The agents again, for an editor that knows only modes.
+    pub fn modes(&self) -> SessionModeState {
+        let mode = |it: SessionConfigSelectOption| SessionMode::new(it.value.0, it.name).description(it.description);
+        SessionModeState::new(self.agent().to_owned(), self.agents().into_iter().map(mode).collect())
+    }
+
+    fn agent(&self) -> &str {
+        self.agent.as_deref().unwrap_or(DEFAULT_AGENT)
+    }
+
+    fn agents(&self) -> Vec<SessionConfigSelectOption> {
+        let open = self.agents.iter().filter(|_| !self.has_begun).map(|agent| &*agent.name);
+        let described = |choice: SessionConfigSelectOption| {
+            let agent = self.agents.iter().find(|agent| agent.name == choice.name);
+            choice.description(agent.and_then(|agent| agent.description.clone()))
+        };
+        plain(self.agent(), open).into_iter().map(described).collect()
+    }
+}
+
+/// Those that a run in `folder` can have.
+pub async fn agents_for(settings: &Settings, client: &Client, folder: &str) -> Result<Vec<Agent>> {
+    let cwd = settings.place.clone().at(folder).server_folder(client, &settings.home).await?;
+    let is_afar = cwd.is_none();
+    let mut agents = client.call::<ListAgents>(&AgentQuery { cwd }).await?.items;
+    if is_afar {
+        // The server will find the project's agents in the checkout, which it does not have yet.
+        let home = settings.home.path();
+        let library = Library::new(home, None, Sandbox::new(Default::default(), home), Vec::new());
+        let found = library.list(folder.as_ref()).agents.into_iter().map(|agent| agent.to_api());
+        let own: Vec<_> = found.filter(|agent| agent.source == AgentSource::Project).collect();
+        agents.retain(|agent| agent.source != AgentSource::Project && own.iter().all(|it| it.name != agent.name));
+        agents.splice(..0, own);
+    }
+    Ok(agents)
+}
+
+fn select(id: &'static str, name: &str, current: &str, choices: Vec<SessionConfigSelectOption>) -> SessionConfigOption {
+    SessionConfigOption::select(id, name, current.to_owned(), choices)
+}
+
+/// Choices that are named by their values. The `current` one is always among them.
+fn plain<'a>(current: &'a str, values: impl Iterator<Item = &'a str>) -> Vec<SessionConfigSelectOption> {
+    let mut values: Vec<_> = values.collect();
+    if !values.contains(&current) {
+        values.insert(0, current);
+    }
+    values.into_iter().map(|value| SessionConfigSelectOption::new(value.to_owned(), value)).collect()
+}

@@ -1,0 +1,250 @@
+//! Follows a session's run and all under it on the server, and brings to the user what waits for them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use api::operations::{AckNotifications, GetDraft, GetRun, GetTranscript, ListRuns};
+use api::{
+    Acknowledge, Call, Code, DeltaKind, Event, EventBody, NotificationKind, PendingKind, Run, RunId, RunPaging,
+    RunQuery, RunRef, Subscribe, TranscriptItem,
+};
+use tokio::task::spawn_local;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::options::Options;
+use super::permissions;
+use super::view::View;
+use super::wire::Window;
+use crate::cli::client::{Client, is_refusal};
+use crate::cli::follow::{Follower, Update};
+use crate::cli::question::Question;
+
+/// A run's own stream has no word of its children, so a session reads that of its scope.
+pub struct Stream<'a> {
+    follower: Follower<'a>,
+    /// Where it began.
+    cursor: String,
+}
+
+pub struct Watch<'a> {
+    client: &'a Client,
+    window: Window,
+    follower: Follower<'a>,
+    pub view: View,
+    /// The root and the runs under it as a join has found them, until that is shown.
+    standing: Vec<Run>,
+    /// How far the root's transcript has been read.
+    read_to: String,
+    /// The whole results that it has held, of calls whose events are yet to come.
+    results: HashMap<String, String>,
+    /// By run, since each waits for one call at a time.
+    waits: HashMap<RunId, Wait>,
+}
+
+/// A call that waits for the user.
+struct Wait {
+    call_id: String,
+    what: Awaited,
+    notifications: Vec<Uuid>,
+}
+
+enum Awaited {
+    Permission { _request: AbortOnDropHandle<()> },
+    Answer(Box<Run>),
+}
+
+/// What a session must act on.
+pub enum News {
+    Asked,
+    Steered(String),
+    Ended(Box<Run>),
+}
+
+impl<'a> Stream<'a> {
+    /// It is connected when it returns, since text that streams is not stored.
+    pub async fn from_now(client: &'a Client) -> Result<Self> {
+        let cursor = client.call::<ListRuns>(&RunQuery { limit: Some(1), ..RunQuery::default() }).await?.event_cursor;
+        Self::after(client, cursor).await
+    }
+
+    async fn after(client: &'a Client, cursor: String) -> Result<Self> {
+        let types = Some(vec!["run.".into(), "notification".into()]);
+        let subscribe = Subscribe { after: Some(cursor.clone()), types, ..Subscribe::default() };
+        Ok(Self { follower: Follower::scope(client, subscribe).connected().await?, cursor })
+    }
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(client: &'a Client, window: &Window, stream: Stream<'a>, view: View) -> Self {
+        let (follower, read_to, results, waits) = (stream.follower, stream.cursor, HashMap::new(), HashMap::new());
+        Self { client, window: window.clone(), follower, view, standing: Vec::new(), read_to, results, waits }
+    }
+
+    /// Takes up a run that was started earlier. With `replays`, its conversation is shown first.
+    pub async fn join(client: &'a Client, window: &Window, folder: PathBuf, run: Run, replays: bool) -> Result<Self> {
+        let (id, mut view) = (run.head.id, View::new(window.clone(), folder, run));
+        let replayed = match replays {
+            true => Some(read_transcript(client, id, None, |item| view.replay(&item)).await),
+            false => None,
+        };
+        let stream = match replayed {
+            None => Stream::from_now(client).await?,
+            Some(Err(error)) if is_refusal(&error, Code::Forbidden) => {
+                window.warn(&format!("The conversation cannot be shown: {error}"));
+                Stream::from_now(client).await?
+            }
+            Some(cursor) => Stream::after(client, cursor?).await?,
+        };
+        let mut standing = vec![client.call::<GetRun>(&RunRef { run: id.to_string() }).await?];
+        if standing[0].status.outcome.is_none() {
+            let below = RunQuery { parent: Some(id.to_string()), nested: Some(true), ..RunQuery::default() };
+            standing.extend(client.all::<ListRuns>(&below).await?.items.into_iter().rev());
+        }
+        Ok(Self { standing, ..Self::new(client, window, stream, view) })
+    }
+
+    /// Shows how the runs stood at the join, which may be in the middle of a reply or of a wait.
+    pub async fn show_standing(&mut self, options: &Options) {
+        if self.view.root().status.outcome.is_none() {
+            self.catch_up(self.view.root().status.lifetime_turns + 1).await;
+        }
+        for run in std::mem::take(&mut self.standing) {
+            self.follow(&run).await;
+        }
+        self.show_usage(self.view.root(), options);
+    }
+
+    /// The run whose question the next prompt answers.
+    pub fn asker(&self) -> Option<&Run> {
+        self.waits.values().find_map(|wait| match &wait.what {
+            Awaited::Answer(run) => Some(&**run),
+            Awaited::Permission { .. } => None,
+        })
+    }
+
+    /// Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Box<Event>> {
+        loop {
+            if let Update::Event(event) = self.follower.next().await? {
+                return Ok(event);
+            }
+        }
+    }
+
+    pub async fn take(&mut self, Event { mut body, run_id, .. }: Event, options: &Options) -> Option<News> {
+        let root = self.view.root().head.id;
+        let is_ours = |run: &Run| self.view.has(run.head.id) || run.head.parent_id.is_some_and(|it| self.view.has(it));
+        match &mut body {
+            EventBody::Created { run }
+            | EventBody::Started { run }
+            | EventBody::Recovered { run }
+            | EventBody::Updated { run }
+                if is_ours(run) =>
+            {
+                if self.follow(run).await {
+                    return Some(News::Asked);
+                }
+            }
+            EventBody::Finished { run } if is_ours(&run.run) => {
+                self.follow(&run.run).await;
+                if run.run.head.id == root {
+                    self.show_usage(&run.run, options);
+                    self.results.clear();
+                    return Some(News::Ended(Box::new(run.run.clone())));
+                }
+            }
+            EventBody::Notification { notification } if notification.kind == NotificationKind::Approval => {
+                let wait = notification.runs.first().and_then(|run| self.waits.get_mut(&run.head.id));
+                wait.into_iter().for_each(|wait| wait.notifications.push(notification.id));
+            }
+            _ if run_id != Some(root) => {}
+            EventBody::Steered { message } => return Some(News::Steered(std::mem::take(message))),
+            EventBody::Usage { usage, context_percent, .. } => {
+                let size = options.context_window(&self.view.root().head.model);
+                self.view.show_usage(*context_percent, usage.cost_usd, size);
+            }
+            EventBody::Delta { kind: DeltaKind::Text, turn, offset, .. } if self.view.lacks_text(*turn, *offset) => {
+                self.catch_up(*turn).await;
+            }
+            EventBody::ToolFinished { call_id, preview, .. } if preview.ends_with('…') => {
+                self.whole_result(call_id).await.into_iter().for_each(|text| *preview = text);
+            }
+            _ => {}
+        }
+        run_id.filter(|run| self.view.has(*run)).into_iter().for_each(|run| self.view.show(run, &body));
+        None
+    }
+
+    fn show_usage(&self, Run { head, status }: &Run, options: &Options) {
+        self.view.show_usage(status.context_percent, status.usage.cost_usd, options.context_window(&head.model));
+    }
+
+    /// Shows the text of `turn` that streamed before anybody listened. Failing that, it comes with the whole reply.
+    async fn catch_up(&mut self, turn: u32) {
+        let draft = self.client.call::<GetDraft>(&RunRef { run: self.view.root().head.id.to_string() }).await;
+        if let Some(draft) = draft.ok().filter(|draft| draft.turn == turn && !draft.text.is_empty()) {
+            self.view.catch_up(turn, &draft.text);
+        }
+    }
+
+    /// An event has only the start of a result. `None` if the transcript cannot be read, and then that start must do.
+    async fn whole_result(&mut self, call_id: &str) -> Option<String> {
+        if !self.results.contains_key(call_id) {
+            let (root, from) = (self.view.root().head.id, Some(self.read_to.clone()));
+            let keep = |item: TranscriptItem| self.results.extend(item.call_id.map(|id| (id, item.text)));
+            self.read_to = read_transcript(self.client, root, from, keep).await.ok()?;
+        }
+        self.results.remove(call_id)
+    }
+
+    /// Says whether the run has just asked a question.
+    async fn follow(&mut self, run: &Run) -> bool {
+        self.view.follow(run);
+        let (id, pending) = (run.head.id, run.status.pending_calls.iter().find(|call| call.kind.is_for_user()));
+        if self.waits.get(&id).map(|wait| &wait.call_id) == pending.map(|call| &call.call_id) {
+            return false;
+        }
+        if let Some(ids) = self.waits.remove(&id).map(|wait| wait.notifications).filter(|ids| !ids.is_empty()) {
+            // They are stale by now, but not worth an error.
+            let _ = self.client.call::<AckNotifications>(&Acknowledge { ids }).await;
+        }
+        let Some(call) = pending.filter(|_| self.view.has(id)) else { return false };
+        let what = match Question::of(run) {
+            Some(question) => {
+                let lines: Vec<_> = question.lines().into_iter().map(|(_, line)| line).collect();
+                self.window.say(&format!("\n\n{}\n", lines.join("\n")));
+                Awaited::Answer(Box::new(run.clone()))
+            }
+            None => {
+                let plain = Call { call_id: call.call_id.clone(), tool: call.tool.clone(), args: call.args.clone() };
+                let shown = permissions::in_full(self.view.call(id, &plain), run, call);
+                self.view.put(shown.clone());
+                let asking =
+                    permissions::ask(self.window.clone(), self.client.clone(), run.clone(), call.clone(), shown);
+                Awaited::Permission { _request: AbortOnDropHandle::new(spawn_local(asking)) }
+            }
+        };
+        self.waits.insert(id, Wait { call_id: call.call_id.clone(), what, notifications: Vec::new() });
+        call.kind == PendingKind::Question
+    }
+}
+
+/// Reads on from `cursor`, and returns the cursor of what is yet to come.
+async fn read_transcript(
+    client: &Client,
+    run: RunId,
+    cursor: Option<String>,
+    mut each: impl FnMut(TranscriptItem),
+) -> Result<String> {
+    let mut paging = RunPaging { run: run.to_string(), limit: Some(api::MAX_PAGE), cursor };
+    loop {
+        let page = client.call::<GetTranscript>(&paging).await?;
+        page.items.into_iter().for_each(&mut each);
+        paging.cursor = page.next_cursor;
+        if paging.cursor.is_none() {
+            return Ok(page.event_cursor);
+        }
+    }
+}
