@@ -77,7 +77,7 @@ pub struct Spawn {
     /// A repository to fetch, in a worktree of which it works. `cwd` is then a folder of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<crate::Repo>,
-    /// Variables for the run's commands.
+    /// Variables for the run's commands: up to 128 KiB each, and 1 MiB together.
     pub env: Option<BTreeMap<String, String>>,
     /// The names of configured secrets, which commands get as variables.
     pub secrets: Option<Vec<String>>,

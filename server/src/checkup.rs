@@ -1,7 +1,7 @@
 //! The checks of a set-up that are the same whether or not its server runs.
 
 use agent::definition::Listing;
-use api::CheckTopic::{Agents, Git, Sandbox};
+use api::CheckTopic::{Agents, Database, Git, Sandbox};
 use api::{Check, SandboxMechanism, SandboxMode};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -25,6 +25,13 @@ pub fn sandbox(settings: &workspace::sandbox::Settings) -> Check {
              before each command, other clients pass `ask_tools: [\"bash\"]`, or you set `sandbox.mode = \"off\"`",
         ),
     }
+}
+
+pub fn full_disk() -> Check {
+    Database.failed(
+        "Postgres's disk is full",
+        "Make room on that disk, and start Postgres again if it has stopped. Runs then go on by themselves",
+    )
 }
 
 pub fn agents(Listing { agents, problems }: &Listing) -> Vec<Check> {

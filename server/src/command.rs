@@ -76,11 +76,14 @@ impl Serve {
     async fn execute(self, home: Home) -> Result<()> {
         let flags = [("listen", self.listen), ("default_model", self.default_model), ("log_format", self.log_format)];
         let flags = flags.into_iter().filter_map(|(key, text)| Some(Override::flag(key, &text?)));
-        let config = Config::load(&home, flags.collect())?;
+        let mut config = Config::load(&home, flags.collect())?;
         home.create()?;
         let _detached = self.background.then(|| local::detach(&home)).transpose()?;
+        let listener = serve::listen(config.listen)?;
+        // With port 0, the system has chosen one.
+        config.listen = listener.local_addr()?;
         local::announce(&home, &config, self.background)?;
-        serve::serve(home, config).await
+        serve::serve(home, config, listener).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! `subagentd serve`: wires a node together, runs it, and takes it down in order.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,20 +16,19 @@ use crate::feed::Feed;
 use crate::home::{Home, variable};
 use crate::service::App;
 use crate::store::{Identity, Store, outside, private};
+use crate::telemetry::Traces;
 use crate::worker::{self, Worker};
 use crate::{telemetry, transport};
 
 /// How long the last commit, which gives up the lease, may take.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub async fn serve(home: Home, config: Config) -> Result<()> {
+pub async fn serve(home: Home, config: Config, listener: TcpListener) -> Result<()> {
     let telemetry = telemetry::init(&config);
     workspace::process::raise_open_file_limit();
     workspace::resources::claim_cgroup();
     let catalog = Arc::new(config.catalog(&home)?);
     let address = config.listen;
-    let listener =
-        bind(address).with_context(|| format!("cannot listen on {address}; `--listen` picks another address"))?;
 
     tokio::spawn(catalog.clone().keep_fresh());
     let (database, private) = match variable("DATABASE_URL") {
@@ -43,6 +43,7 @@ pub async fn serve(home: Home, config: Config) -> Result<()> {
     let identity = identity(&config, &site);
     let node = identity.id;
     let (store, writer) = Store::open(database, identity).await?;
+    let traces = Traces::if_wanted(&store, config.cluster.lease_s.0).await.context("cannot begin to export traces")?;
     let (feed, relay) = Feed::new(store.clone());
     let app = App::new(config, home, site, catalog, store, feed.clone())?;
     let worker = Worker::new(app.clone(), node);
@@ -55,6 +56,7 @@ pub async fn serve(home: Home, config: Config) -> Result<()> {
     app.store.announce().await.context("cannot join the cluster")?;
     tokio::spawn(feed.clone().listen_to_peers());
     tokio::spawn(worker::do_chores(app.clone()));
+    let exporting = traces.map(|traces| tokio::spawn(traces.run(stop_serving.clone())));
     let serving =
         tokio::spawn(transport::serve(listener, transport::router(app.clone(), telemetry), stop_serving.clone()));
     tracing::info!(%node, site = &*app.site.name, "serving at http://{address}");
@@ -71,6 +73,9 @@ pub async fn serve(home: Home, config: Config) -> Result<()> {
     let _ = timeout(LEAVE_TIMEOUT, feed.close()).await;
     stop_serving.cancel();
     let _ = serving.await;
+    if let Some(exporting) = exporting {
+        let _ = timeout(LEAVE_TIMEOUT, exporting).await;
+    }
     leave.cancel();
     let _ = timeout(LEAVE_TIMEOUT, writing).await;
     if let Some(postgres) = private {
@@ -79,8 +84,12 @@ pub async fn serve(home: Home, config: Config) -> Result<()> {
     Ok(())
 }
 
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    bind(address).with_context(|| format!("cannot listen on {address}; `--listen` picks another address"))
+}
+
 /// With a backlog that holds a burst of thousands of clients.
-fn bind(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;

@@ -15,6 +15,7 @@ import {
   jsonOf,
   listen,
   never,
+  refused,
   say,
   scratch,
   script,
@@ -100,6 +101,18 @@ test("doctor has a running server check itself, whatever this shell's variables 
   await postgres.crash();
   const report = await failureOf(server, ['doctor'], options);
   assert.match(report, /FAIL +database .*\n +Start Postgres[^]*FAIL +agents .*broken\.md[^]*2 problems to fix/);
+});
+
+test('doctor and a refused write say that the disk under Postgres is full, until there is room', async () => {
+  const { server, cwd, database, spawn } = await world(never);
+  await database.sql(`
+    create function no_room() returns trigger language plpgsql as 'begin raise disk_full; end';
+    create trigger no_room before insert on entries for each row execute function no_room()`);
+  await refused(spawn(), 'unavailable', /disk is full/);
+  assert.match(await failureOf(server, ['doctor'], { cwd }), /FAIL +database +Postgres's disk is full\n +Make room/);
+  await database.sql('drop function no_room cascade');
+  await spawn();
+  assertHas(await jsonOf(server, ['doctor'], { cwd }), { ok: true });
 });
 
 test('with no server, doctor names each fault and its fix, and starts nothing', async () => {

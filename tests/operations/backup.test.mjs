@@ -1,6 +1,7 @@
 // `subagentd backup` and `subagentd restore`.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
+import path from 'node:path';
 import {
   Server,
   agentFile,
@@ -11,6 +12,7 @@ import {
   say,
   scratch,
   test,
+  until,
   world,
   writeFiles,
 } from '../support/index.mjs';
@@ -144,4 +146,19 @@ test('backup works on a private database whose server is stopped, and refuses a 
   await (await server.start()).kill('SIGTERM');
   assert.match(await expectExit(server, 0, 'backup', 'saved.tar'), /Saved .*saved\.tar/);
   assert.ok(!fs.existsSync(`${server.home}/postgres/data/postmaster.pid`));
+});
+
+test('a backup that is killed leaves nothing behind, and the earlier one whole', async () => {
+  const { server, file } = await backedUp();
+  const [earlier, large] = [fs.readFileSync(file), `${server.home}/agents/large`];
+  fs.writeFileSync(large, '');
+  fs.truncateSync(large, 2 ** 32);
+  const command = server.cli(['backup', file]);
+  const descriptors = `/proc/${command.pid}/fd`;
+  await until('the large file to be saved', () =>
+    fs.readdirSync(descriptors).some((name) => fs.readlinkSync(`${descriptors}/${name}`) === large),
+  );
+  command.signal('SIGKILL');
+  await command.ended;
+  assert.deepEqual([fs.readdirSync(path.dirname(file)), fs.readFileSync(file)], [['backup.tar'], earlier]);
 });

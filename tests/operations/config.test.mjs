@@ -9,6 +9,7 @@ import {
   refused,
   say,
   script,
+  stdoutOf,
   test,
   until,
   world,
@@ -32,6 +33,14 @@ test('a flag outranks a variable', async () => {
   const server = await prepare({ SUBAGENTD_LISTEN: `127.0.0.1:${await freePort()}` });
   server.cli(['serve', '--listen', `localhost:${server.port}`]);
   await until('the server to answer where the flag says', () => server.ready());
+});
+
+test("with port 0, the log and the home's commands have the port that was chosen", async () => {
+  const server = await prepare();
+  const program = server.cli(['serve', '--listen', '127.0.0.1:0']);
+  const [url] = await until('the address', () => /(?<=serving at )http:[\d./:]+/.exec(program.log));
+  assert.equal((await fetch(`${url}/readyz`)).status, 200);
+  assert.equal((await stdoutOf(server, ['start'], { env: { SUBAGENTD_URL: undefined } })).trim(), url);
 });
 
 test('variables alone can define a provider', async () => {

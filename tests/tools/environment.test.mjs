@@ -43,6 +43,17 @@ test('a variable that no process could have is refused', async () => {
   const { spawn } = await world(never);
   for (const env of [{ 'A=B': 'c' }, { '': 'c' }, { A: 'b\0c' }])
     await refused(spawn({ env }), 'invalid_request', /env/);
+  await refused(spawn({ env: { BIG: 'x'.repeat(200_000) } }), 'too_large', /"BIG".*128 KiB/);
+  const many = Object.fromEntries([...'ABCDEFGHIJK'].map((name) => [name, 'x'.repeat(100_000)]));
+  await refused(spawn({ env: many }), 'too_large', /1 MiB in all/);
+});
+
+test('a command starts with the largest variables that are accepted', async () => {
+  const { run } = await world(script(bash('echo ${#A}'), ({ results }) => say(results[0].trim())));
+  const value = 'x'.repeat((128 << 10) - 'A=\0'.length);
+  assertHas(await run({ env: Object.fromEntries([...'ABCDEFG'].map((name) => [name, value])) }), {
+    result: `${value.length}`,
+  });
 });
 
 test('a command gets a secret, whose value is masked in every output and stored nowhere', async () => {

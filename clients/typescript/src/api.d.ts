@@ -1808,7 +1808,7 @@ export interface RunsSpawnRequest {
   cwd?: string | null;
   repo?: Repo | null;
   /**
-   * Variables for the run's commands.
+   * Variables for the run's commands: up to 128 KiB each, and 1 MiB together.
    */
   env?: {
     [k: string]: string;
@@ -2567,7 +2567,7 @@ export interface Spawn {
   cwd?: string | null;
   repo?: Repo | null;
   /**
-   * Variables for the run's commands.
+   * Variables for the run's commands: up to 128 KiB each, and 1 MiB together.
    */
   env?: {
     [k: string]: string;
@@ -2930,6 +2930,10 @@ export interface TranscriptItem {
    */
   call_id: string | null;
   is_error: boolean;
+  /**
+   * What an `edit` or a `write` has changed, as a unified diff. It is left out for anything else.
+   */
+  patch?: string;
   at: string;
 }
 /**

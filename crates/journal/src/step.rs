@@ -246,13 +246,16 @@ pub struct Invocation {
     pub background: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateTerms>,
+    /// The header of the call that asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 impl Invocation {
     /// With nothing to do after its answer.
     pub fn new(prompt: String, limits: Limits, background: bool) -> Self {
         let (images, files, fallback_models) = Default::default();
-        Self { prompt, images, files, switch: None, fallback_models, limits, background, gate: None }
+        Self { prompt, images, files, switch: None, fallback_models, limits, background, gate: None, traceparent: None }
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, CWD, OFlags, linkat};
 use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, Header};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::{NamedTempFile, TempDir, TempPath};
 
 use crate::config;
 use crate::home::Home;
@@ -54,11 +55,12 @@ fn is_backup(path: &Path) -> io::Result<bool> {
     Ok(start == MANIFEST.as_bytes())
 }
 
-/// Returns the size. The file has mode 0600, and appears only once it is whole and on disk.
+/// Returns the size. The file has mode 0600, and has no name until it is whole and on disk, so a kill leaves nothing.
 pub fn write(path: &Path, manifest: &Manifest, mut dump: File, home: &Home) -> Result<u64> {
     let folder = path.parent().unwrap_or(path);
-    let draft = NamedTempFile::new_in(folder)?;
-    let mut tar = Builder::new(BufWriter::new(draft.as_file()));
+    let draft = tempfile::tempfile_in(folder)?;
+    draft.set_permissions(Permissions::from_mode(0o600))?;
+    let mut tar = Builder::new(BufWriter::new(&draft));
     tar.follow_symlinks(false);
     append_bytes(&mut tar, MANIFEST, &serde_json::to_vec(manifest)?)?;
     dump.rewind()?;
@@ -66,14 +68,28 @@ pub fn write(path: &Path, manifest: &Manifest, mut dump: File, home: &Home) -> R
     for name in HOME_ENTRIES {
         // The user may have linked these elsewhere. A link below them may be an agent's, and stays a link.
         if let Ok(source) = home.path().join(name).canonicalize() {
-            append_tree(&mut tar, &source, &Path::new(HOME).join(name), draft.path())?;
+            append_tree(&mut tar, &source, &Path::new(HOME).join(name))?;
         }
     }
     append_bytes(&mut tar, END, b"end\n")?;
     tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
-    let bytes = draft.persist(path)?.metadata()?.len();
+    named(&draft, folder)?.persist(path)?;
     File::open(folder)?.sync_all()?;
-    Ok(bytes)
+    Ok(draft.metadata()?.len())
+}
+
+/// Gives `file` a temporary name in `folder`. Some file systems, such as NFS, cannot do that, and get a copy.
+fn named(mut file: &File, folder: &Path) -> io::Result<TempPath> {
+    let source = format!("/proc/self/fd/{}", file.as_raw_fd());
+    let link = |name: &Path| linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW).map_err(io::Error::from);
+    if let Ok(linked) = tempfile::Builder::new().make_in(folder, link) {
+        return Ok(linked.into_temp_path());
+    }
+    let mut copy = NamedTempFile::new_in(folder)?;
+    file.rewind()?;
+    io::copy(&mut file, &mut copy)?;
+    copy.as_file().sync_all()?;
+    Ok(copy.into_temp_path())
 }
 
 fn append_bytes(tar: &mut Builder<impl io::Write>, name: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
@@ -85,7 +101,7 @@ fn append_bytes(tar: &mut Builder<impl io::Write>, name: impl AsRef<Path>, bytes
 }
 
 /// Agents may be at work meanwhile, so a file may vanish, shrink or grow.
-fn append_tree(tar: &mut Builder<impl io::Write>, source: &Path, name: &Path, draft: &Path) -> Result<()> {
+fn append_tree(tar: &mut Builder<impl io::Write>, source: &Path, name: &Path) -> Result<()> {
     let mut append = || {
         let kind = source.symlink_metadata()?.file_type();
         if kind.is_dir() {
@@ -93,7 +109,7 @@ fn append_tree(tar: &mut Builder<impl io::Write>, source: &Path, name: &Path, dr
             return source.read_dir()?.map(|entry| Ok(entry?.file_name())).collect();
         } else if kind.is_symlink() {
             tar.append_path_with_name(source, name)?;
-        } else if kind.is_file() && source != draft {
+        } else if kind.is_file() {
             let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
             let file = File::options().read(true).custom_flags(flags).open(source)?;
             let mut header = Header::new_gnu();
@@ -107,7 +123,7 @@ fn append_tree(tar: &mut Builder<impl io::Write>, source: &Path, name: &Path, dr
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         appended => appended.with_context(|| format!("cannot save {}", source.display()))?,
     };
-    children.iter().try_for_each(|child| append_tree(tar, &source.join(child), &name.join(child), draft))
+    children.iter().try_for_each(|child| append_tree(tar, &source.join(child), &name.join(child)))
 }
 
 /// A whole backup, in a temporary folder of the home.

@@ -47,6 +47,7 @@ pub(super) fn fingerprint(home: &Home, config: &Config) -> String {
     let matters = |name: &str| {
         provider_variables().any(|known| known == name)
             || config::is_setting(name)
+            || name.starts_with("OTEL_")
             || config.providers.values().any(|provider| provider.api_key_env.as_deref() == Some(name))
     };
     let variables: BTreeMap<_, _> =

@@ -15,7 +15,7 @@ use crate::checkup;
 use crate::config::{self, Config};
 use crate::home::{Home, variable};
 use crate::store::survey::Survey;
-use crate::store::{OLDEST_POSTGRES, latest_schema, outside, private};
+use crate::store::{OLDEST_POSTGRES, is_disk_full, latest_schema, outside, private};
 
 const PATIENCE: Duration = Duration::from_secs(8);
 
@@ -91,6 +91,9 @@ async fn outside_database(url: &str) -> Result<Check> {
     };
     let survey = tokio::time::timeout(PATIENCE, looking).await;
     let survey = survey.with_context(|| format!("Postgres at {place} does not answer"))??;
+    if survey.as_ref().is_err_and(is_disk_full) {
+        return Ok(checkup::full_disk());
+    }
     let Survey { major, schema, .. } =
         survey.map_err(|error| anyhow::anyhow!("cannot use Postgres at {place}: {error}"))?;
     ensure!(major >= OLDEST_POSTGRES, "Postgres {OLDEST_POSTGRES} or later is needed, and {place} runs {major}");

@@ -40,7 +40,14 @@ struct Opened {
 impl Archive for Opened {
     fn connect<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, Result<Remote>> {
         let role = if origin.by_admin { Role::Admin } else { Role::Member };
-        let principal = Principal { role, owner: origin.owner.clone(), scope: String::new(), token: None, run: None };
+        let principal = Principal {
+            role,
+            owner: origin.owner.clone(),
+            scope: String::new(),
+            token: None,
+            run: None,
+            traceparent: None,
+        };
         let url = Url::parse(origin.url.as_deref().unwrap_or_default()).map_err(invalid);
         Box::pin(blocking_with(&self.archives.config, move |config| remotes::connect(config, &principal, &url?)))
     }

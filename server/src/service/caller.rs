@@ -4,7 +4,8 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use api::operations::{Clearance, Spec};
-use api::{Code, Reach, Result, Role, RunHead};
+use api::{Code, Limits, Reach, Result, Role, RunHead};
+use journal::Invocation;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -15,6 +16,7 @@ use crate::store::{Once, ScopeId, Scopes};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_KEY_BYTES: usize = 1024;
+const TRACEPARENT_BYTES: usize = 55;
 
 /// The hash of a session's secret.
 pub(super) type SessionHash = Arc<[u8]>;
@@ -29,11 +31,19 @@ pub struct Principal {
     pub token: Option<Arc<api::Token>>,
     /// The run whose tool asks for the work.
     pub run: Option<api::RunId>,
+    /// The caller's span, under which the work is traced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 impl Principal {
     pub fn token_id(&self) -> Option<Uuid> {
         self.token.as_ref().map(|token| token.id)
+    }
+
+    /// What it asks for, with nothing to do after the answer.
+    pub fn invocation(&self, prompt: String, limits: Limits, background: bool) -> Invocation {
+        Invocation { traceparent: self.traceparent.clone(), ..Invocation::new(prompt, limits, background) }
     }
 
     pub fn roots(&self) -> &[String] {
@@ -72,6 +82,7 @@ pub struct Caller {
     pub(super) session: Option<SessionHash>,
     /// The tool call that this is, when the caller is a run or a client's model.
     pub(super) tool_call: Option<Once>,
+    pub(super) traceparent: Option<String>,
 }
 
 impl Caller {
@@ -91,6 +102,12 @@ impl Caller {
         })
     }
 
+    /// The same caller, whose work is traced under the span that the header `traceparent` names.
+    pub fn traced(self, traceparent: Option<&str>) -> Self {
+        // A later version of the header may add fields.
+        Self { traceparent: traceparent.and_then(|header| header.get(..TRACEPARENT_BYTES)).map(Into::into), ..self }
+    }
+
     /// The same token, acting in the scope of an object that it has reached.
     pub(super) fn within(&self, owner: &str, scope: &str) -> Self {
         Self { owner: owner.into(), scope: scope.into(), named_owner: true, ..self.clone() }
@@ -102,8 +119,8 @@ impl Caller {
     }
 
     pub(super) fn principal(&self) -> Principal {
-        let (owner, scope) = (self.owner.clone(), self.scope.clone());
-        Principal { role: self.role, owner, scope, token: self.token.clone(), run: self.run() }
+        let (owner, scope, traceparent) = (self.owner.clone(), self.scope.clone(), self.traceparent.clone());
+        Principal { role: self.role, owner, scope, token: self.token.clone(), run: self.run(), traceparent }
     }
 
     /// Resolves when the token is revoked or the session ends.

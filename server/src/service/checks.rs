@@ -34,9 +34,12 @@ impl Handle<ListChecks> for Checks {
         let (database, providers, agents, git) =
             tokio::join!(self.store.check(), self.catalog.examine(), agents, checkup::git());
         let database = match database {
+            _ if self.store.is_disk_full() => checkup::full_disk(),
             Ok(()) => CheckTopic::Database.ok("Postgres takes reads and writes"),
-            Err(error) => CheckTopic::Database
-                .failed(error.detail, "Start Postgres, or check DATABASE_URL; the server's log has the cause"),
+            Err(error) => CheckTopic::Database.failed(
+                error.detail,
+                "Start Postgres, or check DATABASE_URL and that its disk has room; the server's log has the cause",
+            ),
         };
         Ok(Page::whole([vec![database, checkup::sandbox(&self.config.sandbox)], providers, agents, vec![git]].concat()))
     }

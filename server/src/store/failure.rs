@@ -6,6 +6,10 @@ pub(super) fn unavailable() -> Error {
     Code::Unavailable.because("the database cannot be reached; try again shortly")
 }
 
+pub(super) fn disk_full() -> Error {
+    Code::Unavailable.because("Postgres's disk is full, so it cannot store anything")
+}
+
 /// Logs the cause, which may hold stored text, and tells the caller only that there is one.
 pub(super) fn internal(cause: impl std::fmt::Display) -> Error {
     tracing::error!(%cause, "the store failed");
@@ -13,7 +17,15 @@ pub(super) fn internal(cause: impl std::fmt::Display) -> Error {
 }
 
 pub(super) fn from_sqlx(error: sqlx::Error) -> Error {
-    if is_outage(&error) { unavailable() } else { internal(error) }
+    match error {
+        _ if is_disk_full(&error) => disk_full(),
+        _ if is_outage(&error) => unavailable(),
+        _ => internal(error),
+    }
+}
+
+pub fn is_disk_full(error: &sqlx::Error) -> bool {
+    error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == "53100")
 }
 
 /// Whether the fault is the server's or the connection's, so that the same statement can succeed later.

@@ -37,6 +37,7 @@ pub mod survey;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod traces;
 mod uploads;
 mod usage;
 mod write;
@@ -48,6 +49,7 @@ use std::time::Duration;
 pub use deliveries::Delivery;
 pub use documents::{Alarm, Document, Revision, Version};
 pub use entries::{Entry, Label, Selection, purged};
+pub use failure::is_disk_full;
 pub use ids::{Epoch, Position, ScopeId};
 pub use inbox::abandon_live_runs;
 pub use invocations::{Grouping, NewInvocation};

@@ -37,9 +37,15 @@ pub(super) struct Shared {
     pub connected: AtomicBool,
     pub has_peers: AtomicBool,
     advanced_at: Mutex<Option<Instant>>,
+    disk_full_at: Mutex<Option<Instant>>,
 }
 
 impl Shared {
+    /// When Postgres last said that its disk is full, unless it has shown since that it has room.
+    pub fn disk_full_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.disk_full_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// When writes were last committed.
     pub fn advanced_at(&self) -> MutexGuard<'_, Option<Instant>> {
         self.advanced_at.lock().unwrap_or_else(PoisonError::into_inner)
@@ -63,7 +69,10 @@ impl Outbox {
                 return receipt;
             }
             let advanced_at = self.shared.advanced_at().filter(|at| since < *at && *at < latest);
-            since = advanced_at.ok_or_else(|| Code::Unavailable.because(UNCONFIRMED))?;
+            since = advanced_at.ok_or_else(|| {
+                let cause = self.shared.disk_full_at().map_or("", |_| ". Postgres's disk is full");
+                Code::Unavailable.because(format!("{UNCONFIRMED}{cause}"))
+            })?;
         }
     }
 
@@ -82,6 +91,11 @@ impl Store {
     /// Has the node look for runs to claim and for mail now, rather than at its next tick.
     pub fn look(&self) {
         self.outbox.shared.look.notify_one();
+    }
+
+    /// Whether that is why the latest writes have failed.
+    pub fn is_disk_full(&self) -> bool {
+        self.outbox.shared.disk_full_at().is_some()
     }
 
     /// Whether another node held a lease at the latest commit.

@@ -47,6 +47,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const GATHER_FOR: Duration = Duration::from_millis(10);
 /// A node whose batches come closer together than this hears of other nodes' commits with its own, and not by `NOTIFY`.
 const BUSY_GAP: Duration = Duration::from_millis(20);
+/// A batch with no writes may fit on a full disk, so only this long a time of them shows that there is room.
+const DISK_FULL_FOR: Duration = Duration::from_secs(60);
 
 /// The node, and the settings that the database applies on its behalf.
 #[derive(Clone, Debug, Serialize)]
@@ -195,6 +197,7 @@ impl Writer {
         self.look |= report.look_again;
         self.backlog = report.backlog.unwrap_or(self.backlog);
         self.shared.has_peers.store(report.has_peers, Relaxed);
+        self.shared.disk_full_at().take_if(|at| !batch.is_empty() || at.elapsed() > DISK_FULL_FOR);
         if !batch.is_empty() {
             *self.shared.advanced_at() = Some(self.committed_at.into());
         }
@@ -243,6 +246,7 @@ impl Writer {
     /// that gets the first one's report, or it uses the number up, and the first can never be committed.
     async fn settle(&mut self, number: i64, cause: sqlx::Error, batch: &mut Vec<Pending>) -> BatchResult {
         tracing::warn!(%cause, "lost the connection to Postgres");
+        self.note_if_disk_full(&cause);
         metrics::counter!("subagentd_database_outages_total").increment(1);
         let ask =
             BatchRequest { batch: number, room: None, backlog: false, look: false, watching: None, returns: false };
@@ -250,7 +254,10 @@ impl Writer {
             self.connection = None;
             match self.send(&ask, &[]).await {
                 Ok(report) => break report,
-                Err(cause) if failure::is_outage(&cause) => tracing::debug!(%cause, "Postgres is still away"),
+                Err(cause) if failure::is_outage(&cause) => {
+                    tracing::debug!(%cause, "Postgres is still away");
+                    self.note_if_disk_full(&cause);
+                }
                 Err(cause) => drop(failure::internal(cause)),
             }
             self.shared.connected.store(false, Relaxed);
@@ -267,6 +274,12 @@ impl Writer {
         report.replayed = true;
         self.look = true;
         report
+    }
+
+    fn note_if_disk_full(&self, cause: &sqlx::Error) {
+        if failure::is_disk_full(cause) {
+            *self.shared.disk_full_at() = Some(Instant::now().into());
+        }
     }
 
     /// Retries a batch that Postgres refused in halves, until the write at fault is alone.

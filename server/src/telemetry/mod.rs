@@ -1,12 +1,14 @@
-//! Logs, and the recorder behind the `metrics` facade.
+//! Logs, traces, and the recorder behind the `metrics` facade.
 
 mod logs;
 mod stderr;
+mod traces;
 
 use std::time::Duration;
 
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 
+pub use self::traces::Traces;
 use crate::config::Config;
 
 /// From a cached read to a wait of an hour.

@@ -18,7 +18,8 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Caller> {
-    app.access.authenticate(bearer(headers)?).await
+    let traceparent = headers.get("traceparent").and_then(|value| value.to_str().ok());
+    Ok(app.access.authenticate(bearer(headers)?).await?.traced(traceparent))
 }
 
 pub fn bearer(headers: &HeaderMap) -> Result<&str> {

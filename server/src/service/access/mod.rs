@@ -106,6 +106,7 @@ impl Access {
             token,
             session,
             tool_call: None,
+            traceparent: None,
         }
     }
 }

@@ -76,8 +76,14 @@ mod tests {
     use super::*;
 
     fn admit_as_member(spawn: Value) -> Result<Admitted> {
-        let principal =
-            Principal { role: api::Role::Member, owner: "ann".into(), scope: "default".into(), token: None, run: None };
+        let principal = Principal {
+            role: api::Role::Member,
+            owner: "ann".into(),
+            scope: "default".into(),
+            token: None,
+            run: None,
+            traceparent: None,
+        };
         let spawn = serde_json::from_str(&spawn.to_string()).unwrap();
         admit(&Config::default(), principal, spawn, Origin::Client { background: true }, None)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use api::{Repo, Result, RunHead, RunId, RunKind};
 use journal::definition::Definition;
-use journal::{Invocation, Setup, Source, State};
+use journal::{Setup, Source, State};
 use workspace::network::Remotes;
 
 use super::Planner;
@@ -62,7 +62,7 @@ impl Planner {
             is_kept_to_cwd,
             ..Setup::new(definition, self.config.sandbox.mode)
         };
-        let invocation = Invocation::new(description, limits, background);
+        let invocation = principal.invocation(description, limits, background);
         let (state, records) = State::begin(head, setup, Vec::new(), invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }

@@ -54,7 +54,7 @@ impl Planner {
         let gate = source.progress.gate.terms.clone();
         let payer = (principal, limits.max_cost_usd.is_some());
         let fallback_models = self.usable_fallbacks(&source.progress.fallback_models, payer, &mut setup.warnings);
-        let invocation = Invocation { gate, fallback_models, ..Invocation::new(fork.prompt, limits, background) };
+        let invocation = Invocation { gate, fallback_models, ..principal.invocation(fork.prompt, limits, background) };
         let (state, records) = State::begin(head, setup, source.conversation(), invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }

@@ -1,5 +1,7 @@
 //! What can be refused without looking at anything but a spawn's parameters.
 
+use std::collections::BTreeMap;
+
 use api::{Code, Result, Spawn};
 use journal::hosts::Narrowing;
 
@@ -13,6 +15,10 @@ const MAX_METADATA_BYTES: usize = 64 << 10;
 const MAX_METADATA_VALUES: usize = 4096;
 /// Each entry of these lists costs a lookup, and perhaps a warning.
 const MAX_NAMES: usize = 1000;
+/// Linux's limit on one `NAME=VALUE`.
+const MAX_VARIABLE_BYTES: usize = 128 << 10;
+/// Half of what Linux usually allows for variables and arguments together, where each also takes a pointer.
+const MAX_ENV_BYTES: usize = 1 << 20;
 
 pub(super) fn check(spawn: &Spawn) -> Result<()> {
     require_text("prompt", &spawn.prompt)?;
@@ -40,17 +46,34 @@ pub(super) fn check(spawn: &Spawn) -> Result<()> {
     if let Some(name) = spawn.name.as_deref().filter(|name| handle_from(name).is_none()) {
         return Err(invalid(format!("`name` {} must hold a letter from a to z or a digit", quoted(name))));
     }
-    for (name, value) in spawn.env.iter().flatten() {
+    spawn.env.iter().try_for_each(check_env)?;
+    narrowing_of(spawn)?;
+    super::fallbacks::check(spawn.fallback_models.as_deref())?;
+    super::attachments::check(spawn.files.as_deref().unwrap_or_default(), spawn.images.as_deref().unwrap_or_default())
+}
+
+fn check_env(env: &BTreeMap<String, String>) -> Result<()> {
+    let mut total = 0;
+    for (name, value) in env {
         if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
             return Err(invalid(format!(
                 "`env` {}: a name cannot be empty or hold `=`, and nothing can hold NUL",
                 quoted(name)
             )));
         }
+        let bytes = name.len() + value.len() + "=\0".len();
+        if bytes > MAX_VARIABLE_BYTES {
+            let (name, most) = (quoted(name), MAX_VARIABLE_BYTES >> 10);
+            return Err(Code::TooLarge.because(format!(
+                "`env` {name}: no command can start with a variable of over {most} KiB; put the value in a file"
+            )));
+        }
+        total += bytes + size_of::<usize>();
     }
-    narrowing_of(spawn)?;
-    super::fallbacks::check(spawn.fallback_models.as_deref())?;
-    super::attachments::check(spawn.files.as_deref().unwrap_or_default(), spawn.images.as_deref().unwrap_or_default())
+    match total > MAX_ENV_BYTES {
+        true => Err(Code::TooLarge.because(format!("`env` may take at most {} MiB in all", MAX_ENV_BYTES >> 20))),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn narrowing_of(spawn: &Spawn) -> Result<Narrowing> {

@@ -130,7 +130,7 @@ impl Planner {
             ..Setup::new(definition, self.config.sandbox.mode)
         };
         let (files, images) = (spawn.files.unwrap_or_default(), spawn.images.unwrap_or_default());
-        let invocation = Invocation { files, images, ..Invocation::new(spawn.prompt, limits, background) };
+        let invocation = Invocation { files, images, ..principal.invocation(spawn.prompt, limits, background) };
         let (state, records) = State::begin(head, setup, Vec::new(), invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }

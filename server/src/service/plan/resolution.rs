@@ -132,8 +132,13 @@ impl Planner {
             setup.warnings.extend(unseen_images(&model, &attached.images));
         }
         let Attachments { files, images } = attached;
-        let invocation =
-            Invocation { files, images, fallback_models, gate, ..Invocation::new(spawn.prompt, limits, background) };
+        let invocation = Invocation {
+            files,
+            images,
+            fallback_models,
+            gate,
+            ..principal.invocation(spawn.prompt, limits, background)
+        };
         let (state, records) = State::begin(head, setup, inherited, invocation);
         Ok(NewInvocation { state, records, token_id: principal.token_id() })
     }

@@ -26,7 +26,7 @@ impl Planner {
         require_resumable(&setup.definition)?;
         let limits =
             choose_limits(&self.config.limits, &setup.definition, &asked!(resume)?, Some(&state.status.limits))?;
-        let mut invocation = Invocation::new(resume.prompt.clone(), limits, background);
+        let mut invocation = caller.principal().invocation(resume.prompt.clone(), limits, background);
         let mut warnings = Vec::new();
         if state.head.kind == RunKind::Agent {
             let (principal, state, resume) = (caller.principal(), state.clone(), resume.clone());

@@ -1,0 +1,17 @@
+-- A restore of an older backup leaves this table behind. Another program's table of this name stays.
+DO $$ BEGIN
+    IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('trace_export') AND attname = 'exported_to') THEN
+        DROP TABLE trace_export;
+    END IF;
+END $$;
+
+-- How far the journals have been exported as traces. It has one row, from the first start with traces on.
+CREATE TABLE trace_export (
+    is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only),
+    -- The position of an entry.
+    exported_to bigint NOT NULL,
+    exported_at timestamptz NOT NULL DEFAULT now(),
+    -- The node that exports what follows, and until when the others leave that to it.
+    node_id uuid,
+    held_until timestamptz NOT NULL DEFAULT now()
+);
