@@ -97,6 +97,8 @@ events! {
     Compacted = "run.compacted" { reason: CompactionReason, tokens_before: u64 }
     /// An incident was opened, repeated or cleared.
     Incident = "run.incident" { incident: Incident }
+    /// A run and those under it were deleted, with their own events. A scope keeps its latest 1,000 of these.
+    RunsPurged = "runs.purged" { run_ids: Vec<RunId> }
     ScheduleCreated = "schedule.created" { schedule: Box<Schedule> }
     /// A call changed it, or the revocation of its token disabled it.
     ScheduleUpdated = "schedule.updated" { schedule: Box<Schedule> }

@@ -357,13 +357,17 @@ pub struct RunQuery {
     pub schedule: Option<String>,
     /// Include children. With `parent`, include all that is under it.
     pub nested: Option<bool>,
-    /// Words that the description must hold, or the starts of them.
+    /// Include evicted runs, and the runs under them.
+    pub include_evicted: Option<bool>,
+    /// Words that the description or the first 8 KiB of the first prompt must hold, or the starts of them.
     pub q: Option<String>,
     /// Up to 8 of `key=value`, all of which the run's `metadata` must have as a string, a number or a boolean.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Vec<String>>,
     /// The start or the end of the id.
     pub id_part: Option<String>,
+    /// A whole handle or alias, in any letter case.
+    pub handle: Option<String>,
     /// Items per page. Default: 50. At most 500.
     pub limit: Option<u32>,
     /// The `next_cursor` of the page before.

@@ -101,4 +101,6 @@ pub struct UsageQuery {
 pub struct UsageRow {
     pub key: String,
     pub usage: Usage,
+    /// The cost of those calls whose price is known: a lower bound where `usage.cost_usd` is `null`.
+    pub known_cost_usd: f64,
 }

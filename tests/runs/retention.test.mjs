@@ -72,7 +72,8 @@ test('a purge deletes all that is stored of a tree and frees its names, while us
   assertHas(await server.resume(fork), { result: 'Done quince.' });
   const replay = await server.events('/events?after=0');
   await replay.first('run.finished', (event) => event.run.invocation === 2);
-  assert.deepEqual([...new Set(replay.list.map(({ run_id }) => run_id))], [kept.id, fork.id]);
+  assert.deepEqual([...new Set(replay.list.map(({ run_id }) => run_id))], [kept.id, fork.id, null]);
+  assertHas(await replay.first('runs.purged'), { run_ids: [top.id, child.id] });
 
   assert.ok(await database.holds('quince'));
   await server.delete(`/runs/${fork.id}?purge=true`);

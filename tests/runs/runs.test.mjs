@@ -283,7 +283,7 @@ test('a list finds old runs behind many newer ones, under each filter and on eve
     agent: 'Plan',
     metadata: { pr: '7', url: "a=b&'c'", urgent: true, deep: { pr: 8 } },
   });
-  const failed = await run({ prompt: 'Fail.' });
+  const failed = await run({ prompt: `Fail.${' Then more.'.repeat(20)} Quokka.${' More.'.repeat(1400)} Wombat.` });
   const parent = await run({ prompt: 'Delegate.', definition: agentFile('name: lead\nallowed_subagents: all') });
   const [cub] = await server.all(`/runs?parent=${parent.id}`);
   const evicted = await run({ prompt: 'Go.', description: 'Another zebra' });
@@ -303,6 +303,13 @@ test('a list finds old runs behind many newer ones, under each filter and on eve
     'q=登录': [old],
     'q=ebra': [],
     'q=filler': fillers,
+    'q=quokka': [failed],
+    'q=wombat': [],
+    'q=zebra&include_evicted=true': [recent, evicted, old, live],
+    'handle=PLAN': [old],
+    'handle=pla': [],
+    [`handle=${evicted.handle}`]: [],
+    [`handle=${evicted.handle}&include_evicted=true&all=true`]: [evicted],
     'metadata=pr=7': [old, live],
     'metadata=pr=70': [recent],
     'metadata=pr=8': [],

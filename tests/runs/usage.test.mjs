@@ -77,6 +77,8 @@ test('the usage report groups by agent, model, scope and day, within a period', 
   assert.deepEqual(await totals('group_by=scope&all=false'), { default: 240 });
   assert.match(Object.keys(await totals('group_by=day'))[0], /^\d{4}-\d\d-\d\d$/);
   assert.equal(microdollars((await report('group_by=model'))[0].usage), 1200);
+  const partlyPriced = (await report('group_by=agent&all=true')).find(({ key }) => key === 'Explore');
+  assertHas(partlyPriced, { usage: { cost_usd: null }, known_cost_usd: 0.0006 });
 
   const hourAfter = (hours) => new Date(Date.parse(first.created_at) + hours * 3_600_000).toISOString();
   assert.deepEqual(await totals(`group_by=model&since=${hourAfter(-1)}&until=${hourAfter(1)}`), {

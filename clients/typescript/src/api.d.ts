@@ -162,6 +162,7 @@ export type Event =
   | RunRetryingEvent
   | RunCompactedEvent
   | RunIncidentEvent
+  | RunsPurgedEvent
   | ScheduleCreatedEvent
   | ScheduleUpdatedEvent
   | ScheduleDeletedEvent
@@ -293,7 +294,11 @@ export interface Methods {
        */
       nested?: boolean;
       /**
-       * Words that the description must hold, or the starts of them.
+       * Include evicted runs, and the runs under them.
+       */
+      include_evicted?: boolean;
+      /**
+       * Words that the description or the first 8 KiB of the first prompt must hold, or the starts of them.
        */
       q?: string;
       /**
@@ -304,6 +309,10 @@ export interface Methods {
        * The start or the end of the id.
        */
       id_part?: string;
+      /**
+       * A whole handle or alias, in any letter case.
+       */
+      handle?: string;
       /**
        * Items per page. Default: 50. At most 500.
        */
@@ -4192,6 +4201,20 @@ export interface RunIncidentEvent {
   scope: string;
   run_id: RunId | null;
 }
+/**
+ * A run and those under it were deleted, with their own events. A scope keeps its latest 1,000 of these.
+ */
+export interface RunsPurgedEvent {
+  run_ids: RunId[];
+  type: 'runs.purged';
+  /**
+   * Opaque, and valid on any stream of any node. A `run.delta` has none.
+   */
+  id: string | null;
+  at: string;
+  scope: string;
+  run_id: RunId | null;
+}
 export interface ScheduleCreatedEvent {
   schedule: Schedule;
   type: 'schedule.created';
@@ -4707,6 +4730,10 @@ export interface UsageRowPage {
 export interface UsageRow {
   key: string;
   usage: Usage;
+  /**
+   * The cost of those calls whose price is known: a lower bound where `usage.cost_usd` is `null`.
+   */
+  known_cost_usd: number;
 }
 export interface SchedulesCreateRequest {
   /**

@@ -9,7 +9,7 @@ use super::schedules::Schedules;
 use super::site::folder_filter;
 use super::{Caller, Handle, invalid, quoted};
 use crate::feed::Cursor;
-use crate::store::{Lineage, Position, RunFilter, Scopes, Store};
+use crate::store::{Eviction, Lineage, Position, RunFilter, Scopes, Store};
 
 /// Each costs a search of the index.
 const MAX_METADATA_PAIRS: usize = 8;
@@ -42,7 +42,7 @@ impl Handle<ListRuns> for RunList {
         let filter = RunFilter {
             scopes,
             lineage,
-            evicted: false,
+            eviction: if query.include_evicted.unwrap_or_default() { Eviction::Either } else { Eviction::Kept },
             kind: query.kind,
             phase: query.phase,
             outcome: query.outcome,
@@ -53,6 +53,7 @@ impl Handle<ListRuns> for RunList {
             words: query.q,
             metadata: checked_pairs(query.metadata.unwrap_or_default())?,
             id_part: query.id_part.map(|part| part.trim().to_lowercase()),
+            name: query.handle.map(|name| name.trim().to_lowercase()),
             before: cursor(query.cursor.as_deref())?.map(Position),
         };
         let (mut runs, position) = self.store.list_runs(&filter, limit.to_fetch()).await?;

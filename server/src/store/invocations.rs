@@ -1,7 +1,7 @@
 //! Storing a spawn or a resume. See `sql/invocations.sql`.
 
 use api::{Run, RunHead, RunKind};
-use journal::{Record, Setup, State, Step};
+use journal::{Record, State, Step};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -60,7 +60,7 @@ impl Store {
                 NewRun {
                     parent_id: head.parent_id,
                     head: blobs.add_json(head),
-                    columns: columns(head, &run.state.setup),
+                    columns: columns(&run),
                     invocation: self.prepare(run, blobs, &mut expected),
                 }
             };
@@ -161,7 +161,13 @@ fn pool_of(run: &RunHead, background: bool) -> Pool {
     Pool { id: id(kind), kind, twin: Some(id(twin)) }
 }
 
-fn columns(run: &RunHead, setup: &Setup) -> Columns {
+fn columns(NewInvocation { state, records, .. }: &NewInvocation) -> Columns {
+    let (run, setup) = (&*state.head, &state.setup);
+    let task = records.iter().find_map(|record| match &record.step {
+        Step::Invoked(invocation) if setup.definition.output_transcript => Some(invocation.prompt.as_str()),
+        _ => None,
+    });
+    let words = super::search::text_of(run, task.unwrap_or_default());
     Columns {
         id: run.id,
         scope_id: ScopeId::of(run),
@@ -171,8 +177,8 @@ fn columns(run: &RunHead, setup: &Setup) -> Columns {
         agent: super::runs::column_text(&run.agent),
         model: super::runs::column_text(&run.model),
         cwd: run.cwd.clone(),
-        words: super::runs::column_text(&run.description).to_lowercase(),
-        terms: super::search::terms_of(run),
+        terms: super::search::terms_of(run, &words),
+        words,
         handle: run.handle.clone(),
         alias: run.alias.clone(),
         webhook: run.notify.clone(),

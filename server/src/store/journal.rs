@@ -106,7 +106,7 @@ fn resolution(blobs: &mut Blobs, head: &RunHead, status: &RunStatus) -> Resoluti
         head: blobs.add_json(head),
         agent: super::runs::column_text(&head.agent),
         model: super::runs::column_text(&head.model),
-        terms: super::search::terms_of(head),
+        terms: super::search::terms_of(head, &head.description),
         token_budget: i64::try_from(status.limits.max_tokens).unwrap_or(i64::MAX),
         cost_budget: status.limits.max_cost_usd,
     }

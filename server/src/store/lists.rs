@@ -56,12 +56,21 @@ pub enum Lineage {
     Any,
 }
 
+/// Whether a list shows the runs that have been evicted.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Eviction {
+    #[default]
+    Kept,
+    Evicted,
+    Either,
+}
+
 /// The default is every top-level run that is not evicted.
 #[derive(Default)]
 pub struct RunFilter {
     pub scopes: Scopes,
     pub lineage: Lineage,
-    pub evicted: bool,
+    pub eviction: Eviction,
     pub kind: Option<RunKind>,
     pub phase: Option<Phase>,
     pub outcome: Option<Outcome>,
@@ -70,12 +79,14 @@ pub struct RunFilter {
     pub schedule: Option<Uuid>,
     /// This folder or one below it.
     pub cwd: Option<String>,
-    /// Words that the description must hold, each at the start of one of its own.
+    /// Words that the description or the task must hold, each at the start of one of their own.
     pub words: Option<String>,
     /// Each is a `key=value` that its metadata must have.
     pub metadata: Vec<String>,
     /// The start or the end of the id, in lower case.
     pub id_part: Option<String>,
+    /// The handle or the alias, in lower case.
+    pub name: Option<String>,
     /// Only runs created before this position.
     pub before: Option<Position>,
 }
@@ -111,6 +122,7 @@ impl RunFilter {
     async fn bounds(&self, snapshot: &mut PgConnection) -> sqlx::Result<(Position, Option<Position>)> {
         let has_own_index = matches!(self.lineage, Lineage::ChildrenOf(_) | Lineage::DescendantsOf { .. })
             || self.schedule.is_some()
+            || self.name.is_some()
             || self.is_live();
         let mut query = QueryBuilder::new(format!("SELECT ({}), ", super::entries::LATEST_POSITION));
         query.push(format_args!("(SELECT position FROM runs WHERE NOT {has_own_index}"));
@@ -158,7 +170,11 @@ impl RunFilter {
     }
 
     fn restrict(&self, query: &mut QueryBuilder<Postgres>) {
-        self.scopes.restrict(query).push(if self.evicted { " AND evicted" } else { " AND NOT evicted" });
+        self.scopes.restrict(query).push(match self.eviction {
+            Eviction::Kept => " AND NOT evicted",
+            Eviction::Evicted => " AND evicted",
+            Eviction::Either => "",
+        });
         match self.lineage {
             Lineage::TopLevel => query.push(" AND parent_id IS NULL"),
             Lineage::ChildrenOf(parent) => query.push(" AND parent_id = ").push_bind(parent.0),
@@ -166,6 +182,7 @@ impl RunFilter {
                 query.push(" AND parent_id IS NOT NULL AND ancestors[1] = ").push_bind(root.0);
                 query.push(" AND ").push_bind(run.0).push(" = ANY (ancestors)")
             }
+            Lineage::Any if self.eviction == Eviction::Either => query.push(""),
             Lineage::Any => query.push(" AND (SELECT evicted FROM runs root WHERE id = runs.ancestors[1]) IS NOT TRUE"),
         };
         let words = [
@@ -206,6 +223,13 @@ impl RunFilter {
             let length = part.len();
             query.push(" AND ").push_bind(column_text(part));
             query.push(format_args!(" IN (left(id::text, {length}), right(id::text, {length}))"));
+        }
+        if let Some(name) = &self.name {
+            // The index of names begins with the scope, so it is asked once for each.
+            query.push(" AND id = ANY (ARRAY(SELECT (SELECT run_id FROM names WHERE names.scope_id = known.scope_id");
+            query.push(" AND name = ").push_bind(column_text(name));
+            query.push(") FROM (SELECT id AS scope_id FROM scopes) known WHERE true");
+            self.scopes.restrict(query).push("))");
         }
         if let Some(before) = self.before {
             query.push(" AND position < ").push_bind(before);

@@ -54,7 +54,7 @@ pub use ids::{Epoch, Position, ScopeId};
 pub use inbox::abandon_live_runs;
 pub use invocations::{Grouping, NewInvocation};
 pub use journal::Appender;
-pub use lists::{Lineage, RunFilter, Scopes};
+pub use lists::{Eviction, Lineage, RunFilter, Scopes};
 pub use log::{Logged, ScopeEntry};
 pub use mentions::MentionKey;
 pub use news::{Claim, News, Observer, Others};

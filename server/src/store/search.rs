@@ -1,7 +1,7 @@
 //! The terms by which `roots_by_terms` and `children_by_terms` find ended runs, however many there are.
 //!
-//! A run has a term for each word of its description, for each plain value of its metadata, and for each fact that a list
-//! can ask for. Terms are stored, so how they are made must never change.
+//! A run has a term for each word of its description and of the start of its task, for each plain value of its metadata,
+//! and for each fact that a list can ask for. Terms are stored, so how they are made must never change.
 
 use std::path::Path;
 
@@ -11,18 +11,27 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::ids::digest;
-use super::{RunFilter, Scopes};
+use super::{Eviction, RunFilter, Scopes};
 
 /// Must stay the expression of the indexes.
 pub(super) const TERMS: &str = "all_terms(terms, id, scope_id, kind, outcome, background, evicted)";
 /// How much of the end of a run's id is a term.
 const ID_END_DIGITS: usize = 4;
+/// The rest of a task is not searched, since each word costs an entry in the index.
+const MAX_TASK_BYTES: usize = 8192;
 const MAX_WORD_BYTES: usize = 64;
 /// Each costs a search of the index. The filter checks any others itself.
 const MAX_ASKED_WORDS: usize = 8;
 
+/// The column `words`: the text in which a run's words are searched.
+pub(super) fn text_of(run: &RunHead, task: &str) -> String {
+    let task = api::text::head(task.trim_start(), MAX_TASK_BYTES);
+    let description = if task.starts_with(&run.description) { "" } else { run.description.as_str() };
+    super::runs::column_text(format!("{description} {task}").trim()).to_lowercase()
+}
+
 /// The column `terms`, as the text of a `tsvector`.
-pub(super) fn terms_of(run: &RunHead) -> String {
+pub(super) fn terms_of(run: &RunHead, text: &str) -> String {
     let facts = [fact("owner", &run.owner), agent(&run.agent)];
     let folders = Path::new(&run.cwd).ancestors().map(folder);
     let metadata = run.metadata.iter().flatten().filter_map(|(key, value)| match value {
@@ -30,14 +39,18 @@ pub(super) fn terms_of(run: &RunHead) -> String {
         Value::Number(_) | Value::Bool(_) => Some(pair(&format!("{key}={value}"))),
         _ => None,
     });
-    words(&run.description).into_iter().chain(facts).chain(folders).chain(metadata).collect::<Vec<_>>().join(" ")
+    words(text).into_iter().chain(facts).chain(folders).chain(metadata).collect::<Vec<_>>().join(" ")
 }
 
 impl RunFilter {
     /// A `tsquery` that every ended run which passes the filter matches, unless it is in [`Self::id_range`].
     pub(super) fn terms(&self) -> String {
+        let eviction = match self.eviction {
+            Eviction::Kept => "_kept",
+            Eviction::Evicted => "_evicted",
+            Eviction::Either => "(_kept | _evicted)",
+        };
         let columns = [
-            Some(if self.evicted { "evicted" } else { "kept" }),
             self.id_part.as_deref().and_then(id_end),
             self.kind.map(|kind| kind.as_str()),
             self.outcome.map(|outcome| outcome.as_str()),
@@ -50,7 +63,8 @@ impl RunFilter {
         };
         let facts = [scopes, self.agent.as_deref().map(agent), self.cwd.as_deref().map(Path::new).map(folder)];
         let columns = columns.into_iter().flatten().map(|value| format!("_{value}"));
-        columns.chain(facts.into_iter().flatten()).chain(self.exact_terms()).collect::<Vec<_>>().join(" & ")
+        let others = facts.into_iter().flatten().chain(self.exact_terms()).chain([eviction.to_owned()]);
+        columns.chain(others).collect::<Vec<_>>().join(" & ")
     }
 
     /// The lowest and the highest id that start with `id_part`.

@@ -14,6 +14,7 @@ struct Row {
     cache_read: i64,
     cache_write: i64,
     cost_usd: Option<f64>,
+    known_cost_usd: f64,
     estimated: bool,
 }
 
@@ -42,7 +43,8 @@ impl Store {
         let mut query = QueryBuilder::new(format!(
             "SELECT {key} AS key, sum(input)::bigint AS input, sum(output)::bigint AS output,
                 sum(cache_read)::bigint AS cache_read, sum(cache_write)::bigint AS cache_write,
-                CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd, bool_or(estimated) AS estimated
+                CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd,
+                coalesce(sum(cost_usd), 0) AS known_cost_usd, bool_or(estimated) AS estimated
             FROM usage WHERE true"
         ));
         scopes.restrict(&mut query);
@@ -65,6 +67,7 @@ impl Row {
     fn decode(self) -> UsageRow {
         let tokens =
             Usage::tokens(self.input as u64, self.output as u64, self.cache_read as u64, self.cache_write as u64);
-        UsageRow { key: self.key, usage: Usage { cost_usd: self.cost_usd, estimated: self.estimated, ..tokens } }
+        let usage = Usage { cost_usd: self.cost_usd, estimated: self.estimated, ..tokens };
+        UsageRow { key: self.key, usage, known_cost_usd: self.known_cost_usd }
     }
 }

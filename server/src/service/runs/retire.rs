@@ -15,7 +15,7 @@ use crate::service::access::Access;
 use crate::service::paging::{Limit, cursor};
 use crate::service::site::Site;
 use crate::service::{Caller, Handle};
-use crate::store::{Position, RunFilter, Store, Stored, StoredRun};
+use crate::store::{Eviction, Position, RunFilter, Store, Stored, StoredRun};
 
 /// Removes runs that have ended.
 #[derive(Clone)]
@@ -46,7 +46,7 @@ impl Handle<EvictRun> for Retention {
 impl Handle<ListTombstones> for Retention {
     async fn handle(&self, caller: &Caller, paging: Paging) -> Result<Page<Tombstone>> {
         let (limit, before) = (Limit::new(paging.limit)?, cursor(paging.cursor.as_deref())?.map(Position));
-        let filter = RunFilter { scopes: caller.scopes(), evicted: true, before, ..RunFilter::default() };
+        let filter = RunFilter { scopes: caller.scopes(), eviction: Eviction::Evicted, before, ..RunFilter::default() };
         let (mut runs, _) = self.store.list_runs(&filter, limit.to_fetch()).await?;
         let next_cursor = limit.cut(&mut runs, |run| run.position.0);
         Ok(Page { items: runs.into_iter().map(|stored| tombstone(stored.run)).collect(), next_cursor })

@@ -107,7 +107,9 @@ BEGIN
     IF (op.resolution).head IS NOT NULL THEN
         UPDATE runs SET
             resolved_at = entry, admitted_head = head, head = blobs[base + (op.resolution).head],
-            agent = (op.resolution).agent, model = (op.resolution).model, terms = (op.resolution).terms::tsvector,
+            agent = (op.resolution).agent, model = (op.resolution).model,
+            -- The new terms come from the head, which lacks the task.
+            terms = terms || (op.resolution).terms::tsvector,
             max_tokens = (op.resolution).token_budget, max_cost_usd = (op.resolution).cost_budget
         WHERE id = run.id;
     END IF;
@@ -192,6 +194,7 @@ BEGIN
     END IF;
     PERFORM pg_temp.withdraw_notices(tree);
     PERFORM pg_temp.purge_announcements(run.scope_id, tree);
+    PERFORM pg_temp.announce_purge(run, tree);
     IF run.kind = 'team' THEN
         -- Only a team's memos hold what somebody wrote.
         DELETE FROM idempotency_keys WHERE caller_id = ANY (tree);

@@ -99,6 +99,23 @@ BEGIN
     DELETE FROM entries WHERE position = ANY (places);
 END $$ LANGUAGE plpgsql;
 
+-- Tells a scope's streams that `tree` is gone. Purges must bound the database, so only the latest 1,000 such entries
+-- stay. They have no run to be listed under in `announcements`, and are listed under the scope.
+CREATE FUNCTION pg_temp.announce_purge(run runs, tree uuid[]) RETURNS void AS $$
+DECLARE
+    place bigint := nextval('positions');
+BEGIN
+    INSERT INTO announcements VALUES (run.scope_id, place);
+    INSERT INTO entries
+    SELECT place, id, NULL, NULL, convert_to(jsonb_build_object('events', jsonb_build_object(
+        'owner', owner, 'scope', name, 'cwd', run.cwd, 'at', date_trunc('milliseconds', clock_timestamp()),
+        'events', jsonb_build_array(jsonb_build_object('type', 'runs.purged', 'run_ids', tree))))::text, 'UTF8')
+    FROM scopes WHERE id = run.scope_id;
+    SELECT position INTO place FROM announcements WHERE run_id = run.scope_id ORDER BY position DESC OFFSET 1000 LIMIT 1;
+    DELETE FROM announcements WHERE run_id = run.scope_id AND position = place;
+    DELETE FROM entries WHERE position = place;
+END $$ LANGUAGE plpgsql;
+
 CREATE FUNCTION pg_temp.consume_run(op consume_run_parts) RETURNS jsonb AS $$
     UPDATE runs SET consumed = true WHERE id = op.run;
     SELECT pg_temp.withdraw_notices(ARRAY[op.run::uuid]);

@@ -5,7 +5,7 @@ use workspace::worktree::Git;
 
 use super::{Work, Worktrees, or_warn};
 use crate::blocking::blocking_with;
-use crate::store::{Lineage, RunFilter, StoredRun};
+use crate::store::{Eviction, Lineage, RunFilter, StoredRun};
 
 const PAGE_RUNS: u32 = 500;
 /// This file in the server's home says that the runs of 0.1.0 have been looked for.
@@ -74,8 +74,8 @@ impl Worktrees {
         if tokio::fs::try_exists(&marker).await.unwrap_or(false) {
             return Ok(());
         }
-        for evicted in [false, true] {
-            let mut filter = RunFilter { lineage: Lineage::Any, evicted, ..RunFilter::default() };
+        for eviction in [Eviction::Kept, Eviction::Evicted] {
+            let mut filter = RunFilter { lineage: Lineage::Any, eviction, ..RunFilter::default() };
             while let (runs, _) = self.store.list_runs(&filter, PAGE_RUNS).await?
                 && let Some(last) = runs.last()
             {
