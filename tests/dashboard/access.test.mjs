@@ -59,6 +59,7 @@ test('a viewer is offered no actions, and is signed out when its token is revoke
   const page = await dashboard(server.as(token));
   await visit(page, `/runs/${run.id}`);
   await page.getByRole('heading', { name: 'Watched.' }).waitFor();
+  assert.deepEqual(await page.locator('.user > *').allTextContents(), ['Signed in as', 'admin', 'viewer']);
   assert.equal(await page.getByRole('button', { name: /^(Stop|Steer|Fork|Fork here)$/ }).count(), 0);
   await server.delete(`/tokens/${id}`);
   await sees(page, 'Sign in to subagentd');

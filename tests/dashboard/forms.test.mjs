@@ -100,7 +100,7 @@ test('a message for a teammate who has left goes to nobody, not even a newcomer 
     (await server.get(team)).messages.filter(({ text }) => text === 'Yours.').map(({ to }) => to);
   const page = await dashboard(server);
   await visit(page, team);
-  const to = page.getByRole('combobox');
+  const to = page.locator('form').getByRole('combobox');
   await to.selectOption({ label: 'bob' });
   await box(page).fill('Yours.');
   await server.delete(`${team}/members/bob`);

@@ -13,11 +13,13 @@ import {
   gate,
   httpError,
   inOrder,
+  latch,
   never,
   refused,
   say,
   script,
   test,
+  times,
   until,
   world,
 } from '../support/index.mjs';
@@ -35,7 +37,9 @@ test('a team is followed as it works: its roster, messages, tasks and board', as
   await page.getByRole('link', { name: 'Teams' }).click();
   await sees(page, 'No teams yet');
   const { id } = await server.post('/teams', { name: 'Crew', cwd });
-  await page.getByRole('link', { name: 'Crew' }).click();
+  await server.post('/teams', { name: 'Crew', cwd, owner: 'ci', scope: 'nightly' });
+  await page.getByRole('link', { name: 'Crew ci/nightly' }).waitFor();
+  await page.getByRole('link', { name: 'Crew', exact: true }).click();
   await sees(page, 'Nobody is in it.');
 
   await server.post(`/teams/${id}/members`, { name: 'scout', task: 'Map it.' });
@@ -43,21 +47,38 @@ test('a team is followed as it works: its roster, messages, tasks and board', as
   await sees(card(page, 'Roster'), 'Idle · Resting.');
   await sees(card(page, 'Messages'), 'All mapped.');
   await sees(card(page, 'Tasks'), 'Draw the map');
+  const [box, typedOn] = [page.getByRole('textbox', { name: 'Message' }), latch()];
+  await page.route(/\/messages$/, (route) => typedOn.opened.then(() => route.fallback()));
   await send(page, 'Now the south.');
+  await box.pressSequentially('And');
+  typedOn.open();
+  await until('the sent text to leave the box', async () => (await box.inputValue()) === 'And');
   await sees(card(page, 'Messages').locator('li'), 'Now the south.');
   await sees(card(page, 'Roster'), 'Idle · On it.');
   await page.getByRole('button', { name: /^plan/ }).click();
   await sees(page.getByRole('dialog'), /Then grow\./);
   await press(page, 'Close');
+  await times(50, (index) => server.post(`/teams/${id}/messages`, { to: 'scout', message: `Note ${index}.` }));
+  await card(page, 'Messages').getByText('All mapped.').waitFor({ state: 'detached' });
+  await press(page, 'Show earlier messages');
+  await sees(card(page, 'Messages'), 'All mapped.');
+  await server.post(`/teams/${id}/messages`, { to: 'scout', message: 'The last.' });
+  await sees(card(page, 'Messages'), 'The last.');
+  assert.equal(await page.getByText('All mapped.').count(), 1);
   await press(page, 'End team');
   await press(page, 'End it');
   await sees(page, 'Ended');
 });
 
-test('a workflow is followed through its phases, and its failed step is retried', async () => {
+test('a workflow is followed through its phases, is retried after a failure or a spent budget, and goes when purged', async () => {
   const review = gate();
   const { server, cwd } = await world(
-    byPrompt({ Review: review.hold(say('Fine.')), Ship: inOrder(httpError(400), say('Shipped.')) }),
+    byPrompt({
+      Review: review.hold(say('Fine.')),
+      Fail: httpError(400),
+      Ship: inOrder(httpError(400), say('Shipped.')),
+    }),
+    { config: PRICED },
   );
   const source = `phase('Check'); await agent('Review it'); log('checked'); phase('Release'); return agent('Ship it');`;
   const page = await dashboard(server);
@@ -69,10 +90,31 @@ test('a workflow is followed through its phases, and its failed step is retried'
   await sees(card(page, 'Check'), 'Fine.');
   await card(page, 'Release').getByRole('img', { name: 'Error' }).waitFor();
   await sees(card(page, 'Log'), 'checked');
+  await sees(page, 'Completed with failures');
+  await sees(page.locator('.toolbar'), '1/21 failed');
   await press(page, 'Retry what failed');
   await sees(card(page, 'Result'), 'Shipped.');
   await page.getByRole('link', { name: /Review it/ }).click();
   await sees(page.locator('.reply'), 'Fine.');
+
+  const twice = `await agent('Review it', { label: 'one' }); return agent('Review more', { resume: 'one' });`;
+  const { id } = await server.post('/workflows', { script: twice, description: 'Tight', max_tokens: 100, cwd });
+  await visit(page, `/workflows/${id}`);
+  await press(page, 'Retry what failed');
+  await page.getByLabel('Token budget').fill('1000');
+  await press(page, 'Retry');
+  await sees(card(page, 'Result'), 'Fine.');
+  await sees(card(page, 'Steps'), 'resumed');
+  await sees(card(page, 'Steps'), '$0.0012');
+  assert.equal(await page.locator('.line .number').count(), 1);
+  await server.delete(`/runs/${id}?purge=true`);
+  await sees(page, 'This cannot be shown');
+  await visit(page, '/workflows');
+  await sees(page, 'Friday');
+  assert.equal(await page.getByText('Tight').count(), 0);
+
+  await server.post('/workflows', { script: `await agent('Fail')`, description: 'Doomed', cwd });
+  await sees(page.getByRole('row', { name: /Doomed/ }), 'All steps failed');
 });
 
 test('best-of is started from a form, and its steps show whose change was kept', async () => {
@@ -107,7 +149,7 @@ test('an admin sees when tokens expire, and revokes one', async () => {
   await refused(server.as(token).get('/runs'), 'unauthenticated');
 });
 
-test('a schedule shows its next times as it is typed, and is created, run, paused and deleted', async () => {
+test('a schedule shows its next times as it is typed, and is created, run, edited, paused and deleted', async () => {
   const { server, cwd } = await world(script(say('ok')));
   const page = await dashboard(server, { cwd, timezoneId: 'Asia/Tokyo' });
   await visit(page, '/schedules');
@@ -127,6 +169,19 @@ test('a schedule shows its next times as it is typed, and is created, run, pause
     timezone: 'Asia/Tokyo',
     run_count: 1,
     spawn: { prompt: 'Tidy up.', cwd },
+  });
+  await sees(page, /4 Mar.* 5:06 GMT\+9$/);
+
+  const spawn = { prompt: 'Tidy up.', cwd, max_turns: 3, ask_tools: ['write'] };
+  await server.call('PATCH', '/v1/schedules/Chores', { spawn });
+  await page.getByRole('link', { name: 'Edit' }).click();
+  await page.getByLabel('When').fill('2092-03-04T05:06');
+  await page.getByLabel('Prompt').fill('Sweep.');
+  await press(page, 'Save');
+  await sees(page.getByRole('row'), 'Sweep.');
+  assertHas(await server.get('/schedules/Chores'), {
+    schedule: '2092-03-04T05:06',
+    spawn: { ...spawn, prompt: 'Sweep.' },
   });
   await press(page, 'Pause');
   await sees(page, 'Paused');
@@ -156,10 +211,12 @@ for (const [look, options] of Object.entries(LOOKS)) {
     const done = await run({ prompt: 'Write it.', isolation: 'worktree' });
     const asking = await spawn({ prompt: 'Write with leave.', ask_tools: ['write'] });
     await run({ prompt: 'Fail.' });
+    await run({ prompt: 'Write, unpriced.', agent: 'Explore', model: 'local/other' });
+    await run({ prompt: 'Write, priced.', agent: 'Explore' });
     const team = await server.post('/teams', { name: 'Crew', cwd });
     await server.post(`/teams/${team.id}/members`, { name: 'scout', task: 'Look.' });
     const workflow = await server.post('/workflows', { script: `await agent('Work')`, cwd });
-    await server.post('/schedules', { schedule: '3650 days', spawn: { prompt: 'Rarely.', cwd } });
+    await server.post('/schedules', { schedule: '3650 days', spawn: { prompt: 'Rarely.', cwd }, scope: 'nightly' });
 
     const page = await dashboard(server, { cwd, ...options });
     const views = [
@@ -171,7 +228,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
       ['/teams', 'Crew'],
       [`/teams/${team.id}`, 'settled'],
       [`/workflows/${workflow.id}`, 'Work'],
-      ['/schedules/new', 'Run now'],
+      ['/schedules/new', 'nightly'],
       ['/agents', /broken\.md$/],
       ['/usage/week', 'local/scripted'],
       ['/', 'Needs approval'],
@@ -185,6 +242,13 @@ for (const [look, options] of Object.entries(LOOKS)) {
         .evaluateAll((all) => all.map((one) => one.scrollWidth - one.clientWidth));
       assert.equal(Math.max(...overflow), 0, path);
     }
+    await visit(page, '/usage');
+    await sees(page.getByRole('row', { name: /^Explore/ }), '$0.0018+');
+    await visit(page, `/runs/${asking.id}`);
+    await sees(page, 'Approve');
+    const transcript = await page.locator('.tab-transcript').boundingBox();
+    assert.ok(transcript.height > page.viewportSize().height / 4, `${transcript.height}px are left for the transcript`);
+    await visit(page, '/');
     await press(page, 'Options');
     await page.getByRole('textbox', { name: 'Message' }).fill('@');
     await page.getByRole('option', { name: /@helper/ }).waitFor();

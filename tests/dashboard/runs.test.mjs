@@ -15,6 +15,7 @@ import {
   commitAll,
   delegate,
   gate,
+  httpError,
   inOrder,
   latch,
   never,
@@ -85,14 +86,16 @@ test('an agent starts from the composer, streams its answer, and is steered, res
   assert.deepEqual(model.last.prompts, ['Why?', 'Turn right.']);
 });
 
-test('a reply that began before its page was opened shows from its start, and goes on', async () => {
-  const more = latch();
+test('a reply shows from its start on a page opened late, goes when it is cancelled, and never shrinks', async () => {
+  const [more, start, ending] = [latch(), gate(), gate()];
   const deliver = async (_, wire) => {
     await wire.write(sse(chunk({ content: 'It is 🐢' })));
     await more.opened;
     await wire.write(sse(chunk({ content: ' slow.' })));
   };
-  const { server, spawn } = await world(script(say('', { deliver })));
+  const { server, spawn } = await world(
+    inOrder(say('', { deliver }), start.hold(httpError(500)), ending.holdEnding(say('Turned.'))),
+  );
   const run = await spawn();
   await until('the start of the reply', async () => (await server.get(`/runs/${run.id}/draft`)).text);
   const page = await dashboard(server);
@@ -100,6 +103,25 @@ test('a reply that began before its page was opened shows from its start, and go
   await reads(said(page), ['Go.', 'It is 🐢']);
   more.open();
   await reads(said(page), ['Go.', 'It is 🐢 slow.']);
+
+  await page.getByLabel('Interrupt').check();
+  await send(page, 'Turn.');
+  await reads(said(page), ['Go.', 'Turn.']);
+  const retrying = panel(page).locator('.badge', { hasText: 'Retrying' });
+  const retried = (await server.events()).first('run.retrying');
+  start.open();
+  await retried;
+  await reads(said(page), ['Go.', 'Turn.', 'Turned.']);
+  await retrying.waitFor({ state: 'detached' });
+
+  const transcript = latch();
+  await page.route(/\/transcript/, (route) => transcript.opened.then(() => route.fallback()));
+  ending.open();
+  await sees(panel(page).locator('.ending'), 'Completed');
+  assert.deepEqual(await said(page).allTextContents(), ['Go.', 'Turn.', 'Turned.']);
+  transcript.open();
+  await page.getByRole('group', { name: 'End of turn 1' }).waitFor();
+  assert.equal(await page.locator('.reply .late').count(), 0);
 });
 
 test('the composer says whether it will steer or resume, and keeps a message that is refused', async () => {
@@ -108,7 +130,7 @@ test('the composer says whether it will steer or resume, and keeps a message tha
   await model.asked();
   const page = await dashboard(server, { cwd: '/no/such/folder' });
   await send(page, 'Something new.');
-  await sees(page.getByRole('status'), /\/no\/such\/folder/);
+  await sees(page.getByRole('status'), /^“Folder” .*\/no\/such\/folder/);
   const box = page.getByRole('textbox', { name: 'Message' });
   assert.equal(await box.inputValue(), 'Something new.');
 
@@ -156,14 +178,15 @@ test('a call is denied with a reason or approved, and the diff is reviewed and m
   await reads(page.locator('.spans b'), ['Model', 'Approval', 'Model', 'Approval', 'edit', 'Model']);
 });
 
-test("a run is found by its metadata, and its command's prefix is allowed for good", async () => {
+test("a run is found by its metadata and shows its warnings, and its command's prefix is allowed for good", async () => {
   const { server, spawn } = await world(script(bash('echo seen -n'), bash('echo seen -e'), say('Done.')));
-  const run = await spawn({ prompt: 'Tagged.', ask_tools: ['bash'], metadata: { ticket: 'A-12' } });
+  const run = await spawn({ prompt: 'Tagged.', ask_tools: ['bash', 'bosh'], metadata: { ticket: 'A-12' } });
   await spawn({ prompt: 'Other.', ask_tools: ['bash'], metadata: { ticket: 'A-1' } });
   const page = await dashboard(server);
   await page.getByLabel('Search runs').fill('ticket=A-12');
   await reads(listed(page), ['Needs attention', 'Tagged.']);
   await row(page, 'Tagged.').click();
+  await sees(panel(page).locator('.alerts'), /"bosh", which is no tool/);
   await press(page, 'Always allow echo seen …');
   assertHas(await server.result(run), { result: 'Done.' });
 });
@@ -302,14 +325,38 @@ test('the fleet is a live tree with its costs, which filters, search and the key
   await reads(listed(page), ['Ended', 'Lead.', 'Child.']);
 });
 
-test('a long fleet draws only what is in view, and its oldest live run is there', async () => {
-  const { server, spawn, cwd } = await world(never, { config: { limits: { max_background: 1 } } });
-  await spawn({ prompt: 'Oldest.' });
+test('a long fleet draws only what is in view, has its oldest live run, and finds those that it has not loaded', async () => {
+  const { server, spawn, run, cwd } = await world(byPrompt({ Old: say('ok'), Queued: never, Live: never }), {
+    config: { limits: { max_background: 1 } },
+  });
+  const member = server.as((await server.post('/tokens', { owner: 'ci', roots: [cwd] })).token);
+  const old = await run({ prompt: `Old${' and long'.repeat(20)} quokka.`, description: 'Named.', name: 'scout' });
+  const params = { prompt: 'Old, evicted.', cwd, agent: 'Plan', scope: 'nightly', wait_s: 60 };
+  await member.delete(`/runs/${(await member.post('/runs', params)).id}?scope=nightly`);
+  await spawn({ prompt: 'Live.' });
   await times(3, () => server.post('/runs/batch', { runs: Array(100).fill({ prompt: 'Queued.', cwd }) }));
   const page = await dashboard(server);
-  await row(page, 'Oldest.').waitFor();
+  await row(page, 'Live.').waitFor();
   await sees(page.locator('.summary'), '300');
   assert.ok((await page.locator('.row').count()) < 60);
   await page.locator('.runs').evaluate((list) => list.scrollTo(0, list.scrollHeight));
   await page.locator('[aria-posinset="303"]').waitFor();
+
+  /** Loads the page anew, so that it has nothing of the search before. */
+  async function search(text) {
+    await visit(page, `/?${new URLSearchParams({ q: text })}`);
+    await page.reload();
+  }
+  for (const text of ['quokka', '@scout', old.id.slice(-8)]) {
+    await search(text);
+    await reads(listed(page), ['Ended', 'Named.']);
+  }
+  await server.delete(`/runs/${old.id}?purge=true`);
+  await sees(page, 'No run matches');
+  await page.getByLabel('Search runs').fill('evicted');
+  await sees(row(page, 'Old, evicted.'), 'evicted');
+  await search('');
+  await page.getByLabel('Agent', { exact: true }).getByText('Plan').waitFor({ state: 'attached' });
+  await page.getByLabel('Scope', { exact: true }).selectOption('nightly');
+  await reads(listed(page), ['Ended', 'Old, evicted.']);
 });

@@ -21,7 +21,10 @@ async function shownRun(params) {
     say('Done.'),
     say('Again.'),
   );
-  const made = await world(replies, { files: { 'a.txt': 'old\n' } });
+  const many = inOrder(bash('seq 300 > long; touch $(seq 98)'), say('Made.'));
+  const made = await world((request) => (request.prompts.includes('Make many.') ? many : replies)(request), {
+    files: { 'a.txt': 'old\n' },
+  });
   if (params) commitAll(made.cwd);
   const done = await made.run(params);
   const page = await dashboard(made.server);
@@ -29,8 +32,8 @@ async function shownRun(params) {
   return { ...made, done, page };
 }
 
-test('each turn has its number, and one that changed files has its own diff', async () => {
-  const { page } = await shownRun();
+test('each turn has its number, one that changed files has its own diff, and a long diff unfolds', async () => {
+  const { page, server, done } = await shownRun();
   await reads(page.locator('.turn b'), [0, 1, 2, 3, 4].map(lineOf));
   await press(turn(page, 3), 'Changes');
   await reads(patchIn(page), ['a.txt', '-old', '+new']);
@@ -38,6 +41,11 @@ test('each turn has its number, and one that changed files has its own diff', as
   await assertAccessible(page, "a turn's diff");
   await page.getByRole('link', { name: 'Changes', exact: true }).click();
   await reads(patchIn(page), ['a.txt', '-old', '+new', 'b.txt', '+added']);
+
+  // The files share the lines that show at first, so with so many each has few.
+  await server.resume(done, { prompt: 'Make many.' });
+  await press(page, 'Show more (102 lines left)');
+  await sees(page, '+300');
 });
 
 test('a rewind asks first, shows its turns as taken back, and can be undone', async () => {
@@ -102,13 +110,22 @@ test('a fork starts from the turn at which it was asked for', async () => {
   await reads(page.locator('.turn b'), [0, 1].map(lineOf));
 });
 
-test('the merge button names its target, and can squash with a message', async () => {
-  const { page, cwd } = await shownRun({ isolation: 'worktree' });
+test('the merge button names its target, asks for another if that is gone, and can squash with a message', async () => {
+  const { page, cwd, write, done } = await shownRun({ isolation: 'worktree' });
   await page.getByRole('link', { name: 'Review the changes' }).click();
   await page.getByLabel('Squash').check();
   await page.getByLabel('Commit message').fill('Renew a');
   await assertAccessible(page, 'the merge controls');
+  write({ 'a.txt': 'mine\n' });
+  git(cwd, 'commit', '-am', 'Conflict');
   await press(page, 'Merge into main');
+  await sees(page.getByRole('status'), new RegExp(`^${done.worktree.branch} .*git merge`));
+  git(cwd, 'reset', '--hard', 'HEAD~');
+  git(cwd, 'branch', '-m', 'trunk');
+  await press(page, 'Merge into main');
+  await sees(page.getByRole('dialog'), /^“Branch”: there is no other branch "main"/);
+  await page.getByLabel('Branch', { exact: true }).fill('trunk');
+  await press(page, 'Merge');
   await sees(page, 'Merged');
   assert.equal(git(cwd, 'log', '--format=%s'), 'Renew a\nStart');
 });

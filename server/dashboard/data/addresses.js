@@ -17,6 +17,15 @@ export function prefixOf({ scope, owner }) {
   return scope === DEFAULT_SCOPE ? '' : segment(scope);
 }
 
+/**
+ * Tells apart things of one name. It is empty for the user's default scope.
+ * @param {{ scope: string, owner: string }} place
+ */
+export function whose({ scope, owner }) {
+  if (owner !== session()?.owner) return `${owner}/${scope}`;
+  return scope === DEFAULT_SCOPE ? '' : scope;
+}
+
 /** @param {Run} run */
 export const handleOf = ({ alias, handle }) => alias ?? handle;
 

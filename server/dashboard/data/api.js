@@ -28,10 +28,10 @@ export async function call(method, path, params = {}, init) {
 /** Reads across every scope. @type {(path: string, params?: Params) => Promise<any>} */
 export const get = (path, params) => call('GET', path, { all: true, ...params });
 
-/** Every page of a list. @type {(path: string, params?: Params) => Promise<any[]>} */
+/** Every page of a list, from its start or from a `cursor`. @type {(path: string, params?: Params) => Promise<any[]>} */
 export async function getAll(path, params) {
   const items = [];
-  let cursor;
+  let cursor = params?.cursor;
   do {
     const page = await get(path, { ...params, limit: 500, cursor });
     items.push(...page.items);

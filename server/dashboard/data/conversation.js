@@ -7,7 +7,7 @@ import { resource } from './resource.js';
 import { follow } from './stream.js';
 import { Timeline } from './timeline.js';
 
-/** @import { Call, DeltaKind, Draft, Event, Run, RunDeltaEvent, TranscriptItem } from '../types.js' */
+/** @import { Call, DeltaKind, Draft, Event, Run, RunDeltaEvent, RunMessageEvent, TranscriptItem } from '../types.js' */
 
 /** Of a command's output that is still arriving, only the end is kept. */
 const LIVE_OUTPUT_CHARS = 20_000;
@@ -34,6 +34,10 @@ export class Conversation {
   #opening;
   /** @type {string[]} */
   #steers = [];
+  /** The latest turn whose reply has come whole. */
+  #repliedTurn = 0;
+  /** A message has come during the model's current call. */
+  #isSteered = false;
   #hasEnded = false;
 
   constructor(/** @type {string} */ id, /** @type {AbortSignal} */ signal) {
@@ -77,6 +81,8 @@ export class Conversation {
 
   /** @param {string} id */
   async #readOn(id) {
+    // It is read first, since the server drops it once the reply is in the transcript.
+    const opening = this.#hasEnded ? undefined : await get(`/runs/${id}/draft`);
     // A rewind changes what has been read already.
     const { latest, read } = this.#rewound;
     const items = latest === read ? this.items : [];
@@ -88,7 +94,7 @@ export class Conversation {
       [this.items, this.#cursor, this.#rewound.read] = [items, cursor, latest];
       hasMore = Boolean(page.next_cursor);
     }
-    this.#opening = this.#hasEnded ? undefined : await get(`/runs/${id}/draft`);
+    this.#opening = opening;
     return this.items;
   }
 
@@ -98,11 +104,15 @@ export class Conversation {
     if (event.type === 'run.delta') return this.#extendDraft(event);
     this.timeline.hear(event);
     if ('run' in event) this.#follow(event.run);
-    if (event.type === 'run.message') this.outline.set(event.turn, outlineOf(event));
+    if (event.type === 'run.message') this.#completeDraft(event);
     if (event.type === 'run.files_changed') this.changedTurns.add(event.turn);
     if (event.type === 'run.steered') this.#steers.push(event.message);
+    // A call's usage follows its reply. When it comes after a steer and no reply, the steer has cancelled the call.
+    const isCancelled = event.type === 'run.usage' && this.#isSteered;
+    if (['run.steered', 'run.message', 'run.usage'].includes(event.type))
+      this.#isSteered = event.type === 'run.steered';
     if (['run.tool_finished', 'run.gate'].includes(event.type)) this.#drafts.delete('tool_output');
-    if (['run.retrying', 'run.recovered', 'run.finished'].includes(event.type)) this.#drafts.clear();
+    if (isCancelled || ['run.retrying', 'run.recovered', 'run.finished'].includes(event.type)) this.#dropUnfinished();
     if (this.transcript.error?.status !== 403) this.transcript.reload();
   }
 
@@ -111,8 +121,24 @@ export class Conversation {
     this.#hasEnded = phase === 'terminal';
     const rewound = JSON.stringify(rewound_turns);
     // A steer that has left the transcript must not look as if it were still to be read.
-    if (rewound !== this.#rewound.latest) this.#steers = [];
+    if (rewound !== this.#rewound.latest) [this.#steers, this.#drafts] = [[], new Map()];
     this.#rewound.latest = rewound;
+  }
+
+  /** A reply that was seen growing stays on show, whole, until the transcript has it. @param {RunMessageEvent} reply */
+  #completeDraft(reply) {
+    const { turn, text } = reply;
+    this.outline.set(turn, outlineOf(reply));
+    this.#repliedTurn = turn;
+    const wasShown = this.#drafts.get('text')?.turn === turn || this.#opening?.turn === turn;
+    if (wasShown) this.#drafts.set('text', { turn, text, start: 0, end: Infinity });
+  }
+
+  #dropUnfinished() {
+    this.#opening = undefined;
+    for (const [kind, { turn }] of this.#drafts) {
+      if (kind !== 'text' || turn > this.#repliedTurn) this.#drafts.delete(kind);
+    }
   }
 
   /** @param {RunDeltaEvent} delta */

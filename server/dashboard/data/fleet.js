@@ -11,7 +11,7 @@ import { follow } from './stream.js';
 /** Not the deltas or the messages: those of a thousand runs would swamp the page. */
 const TYPES = ['created', 'started', 'recovered', 'updated', 'finished', 'tool_', 'usage', 'retrying', 'incident']
   .map((type) => `run.${type}`)
-  .concat('team.', 'workflow.', 'schedule.')
+  .concat('team.', 'workflow.', 'schedule.', 'runs.purged')
   .join();
 const PAGE = 200;
 const MAX_RUNS = 20_000;
@@ -97,14 +97,14 @@ export function adopt(runs) {
 }
 
 /**
- * Reads a page of runs from further back, and returns the cursor of the next.
+ * Reads a page of runs from further back.
  * @param {Record<string, unknown>} query
- * @returns {Promise<string | null>}
+ * @returns {Promise<RunLivePage>}
  */
 export async function loadOlder(query) {
   const page = await get('/runs', { nested: true, limit: PAGE, ...query });
   adopt(page.items);
-  return page.next_cursor ?? null;
+  return page;
 }
 
 /** @param {Run} run */
@@ -117,12 +117,22 @@ function put(run) {
 function forgetOldest() {
   const ended = [...fleet.runs.values()].filter((run) => run.ended_at);
   ended.sort((a, b) => Date.parse(a.ended_at ?? '') - Date.parse(b.ended_at ?? ''));
-  for (const { id } of ended.slice(0, ended.length / 2)) fleet.runs.delete(id);
+  forget(ended.slice(0, ended.length / 2).map(({ id }) => id));
   fleet.hasOlder = true;
+}
+
+/** Whether the event says that the run is gone. @type {(event: Event, id: string) => boolean} */
+export const purges = (event, id) => event.type === 'runs.purged' && event.run_ids.includes(id);
+
+/** @param {string[]} ids */
+function forget(ids) {
+  for (const id of ids) fleet.runs.delete(id);
+  fleet.version = {};
 }
 
 /** @param {Event} event */
 function apply(event) {
+  if (event.type === 'runs.purged') return forget(event.run_ids);
   // An answer may be long, and only the transcript shows it.
   if ('run' in event) return put(Object.assign(event.run, { result: null, structured: null }));
   const run = fleet.runs.get(event.run_id ?? '');

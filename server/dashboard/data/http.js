@@ -1,4 +1,5 @@
 // One request to the server. Addresses are relative, so they hold behind a proxy that adds a prefix.
+import { inFormWords } from '../lib/wording.js';
 
 /** A call that did not succeed. Its status is 0 when no answer came, and only the server's own answers have a code. */
 export class Failure extends Error {
@@ -8,7 +9,8 @@ export class Failure extends Error {
    * @param {string} [code]
    */
   constructor(status, detail, code) {
-    super(detail);
+    super(inFormWords(detail));
+    this.detail = detail;
     this.status = status;
     this.code = code;
   }
@@ -30,6 +32,6 @@ export async function send(address, token, init) {
     throw new Failure(0, 'The server does not answer. Try again when it is back.');
   });
   if (response.ok) return response;
-  const { code, detail = `the server answered ${response.status}` } = await response.json().catch(() => ({}));
-  throw new Failure(response.status, detail.charAt(0).toUpperCase() + detail.slice(1), code);
+  const { code, detail = `The server answered ${response.status}` } = await response.json().catch(() => ({}));
+  throw new Failure(response.status, detail, code);
 }

@@ -84,12 +84,12 @@ function unlessMissing(error) {
 
 /**
  * Steers a run, or resumes it. A repeat is the same message, also if the run has ended or started in between.
- * @type {(run: { id: string, hasEnded?: boolean }, message: string, interrupt?: boolean) => Promise<Run>}
+ * @type {(run: { id: string, hasEnded?: boolean }, message: string, interrupt?: boolean, budget?: object) => Promise<Run>}
  */
-export async function tell({ id, hasEnded }, message, interrupt = false) {
-  const intent = ['tell', id, message, interrupt];
+export async function tell({ id, hasEnded }, message, interrupt = false, budget = {}) {
+  const intent = ['tell', id, message, interrupt, budget];
   const answer = await (hasEnded
-    ? act(`/runs/${id}/resume`, { prompt: message }, intent)
+    ? act(`/runs/${id}/resume`, { prompt: message, ...budget }, intent)
     : act(`/runs/${id}/steer`, { message, interrupt }, intent));
   return answer.run ?? answer;
 }

@@ -46,7 +46,7 @@ const grow = memoized(() => {
   roots.forEach(total);
   const latest = (/** @type {Branch} */ { run }) => run.ended_at ?? run.created_at;
   roots.sort((a, b) => a.group - b.group || compare(latest(b), latest(a)) || compare(b.run.id, a.run.id));
-  return { branches, counts, roots: roots.filter(({ run }) => !run.evicted) };
+  return { branches, counts, roots };
 });
 
 /** The fleet as it is now. `counts` are those of the agents in each group. */
@@ -70,7 +70,7 @@ function total(branch) {
 export const sum = (numbers) => numbers.reduce((/** @type {number} */ all, number) => all + (number ?? 0), 0);
 
 /**
- * The lines of the list. A run shows when it, or any run under it, is wanted.
+ * The lines of the list. A run shows when it, or any run under it, is wanted. An evicted one shows only then.
  * @param {((run: Run) => boolean) | undefined} isWanted
  * @param {Map<string, boolean>} opened What the user has opened or closed.
  * @returns {Row[]}
@@ -79,7 +79,7 @@ export function rows(isWanted, opened) {
   /** @type {(branch: Branch, depth: number) => RunRow[]} */
   const rowsOf = (branch, depth) => {
     const below = branch.children.flatMap((child) => rowsOf(child, depth + 1));
-    if (isWanted && !below.length && !isWanted(branch.run)) return [];
+    if (isWanted ? !below.length && !isWanted(branch.run) : !depth && branch.run.evicted) return [];
     const isOpen = opened.get(branch.run.id) ?? (branch.group !== ENDED || Boolean(isWanted));
     return [{ branch, depth, isOpen }, ...(isOpen ? below : [])];
   };

@@ -4,6 +4,7 @@ import { spelledOut } from './visible.js';
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const dollars = new Intl.NumberFormat('en', { style: 'currency', currency: 'USD' });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
+const zone = new Intl.DateTimeFormat(undefined, { timeZoneName: 'short' });
 const [thisYear, otherYear] = /** @type {const} */ ([undefined, 'numeric']).map(
   (year) =>
     new Intl.DateTimeFormat(undefined, {
@@ -57,6 +58,12 @@ export const clock = (time) => timeOfDay.format(new Date(time));
 export function dateAndTime(time) {
   const date = new Date(time);
   return (date.getFullYear() === new Date().getFullYear() ? thisYear : otherYear).format(date);
+}
+
+/** With the name of the browser's time zone, for a time that stands beside another zone. @param {string} time */
+export function zonedTime(time) {
+  const name = zone.formatToParts(new Date(time)).find(({ type }) => type === 'timeZoneName')?.value;
+  return `${dateAndTime(time)} ${name}`;
 }
 
 /** @param {string} word Such as `turn_limit`. */

@@ -19,18 +19,21 @@ const starts = ({ unit, count }) =>
 /** @param {Period} period */
 export const since = (period) => new Date(starts(period)[0]).toISOString();
 
-/** The cost of some rows. A `+` says that a price is unknown for some of them. @param {UsageRow[]} rows */
+/** @param {UsageRow} row */
+const isPriced = ({ usage }) => typeof usage.cost_usd === 'number';
+
+/** The cost of some rows. A `+` says that some of their calls have no known price. @param {UsageRow[]} rows */
 export function totalCost(rows) {
-  const known = rows.map(({ usage }) => usage.cost_usd).filter((usd) => typeof usd === 'number');
-  if (known.length === rows.length) return cost(sum(known));
-  return known.length ? `${cost(sum(known))}+` : cost(null);
+  const known = sum(rows.map(({ known_cost_usd }) => known_cost_usd));
+  if (rows.every(isPriced)) return cost(known);
+  return known ? `${cost(known)}+` : cost(null);
 }
 
 /** What to compare rows by: their cost, or their tokens when a price is unknown. @param {UsageRow[]} rows */
 export function measure(rows) {
-  const isPriced = rows.every(({ usage }) => typeof usage.cost_usd === 'number');
-  const of = (/** @type {UsageRow} */ { usage }) => (isPriced ? (usage.cost_usd ?? 0) : usage.total);
-  return { of, show: isPriced ? cost : (/** @type {number} */ count) => `${tokens(count)} tokens` };
+  const byCost = rows.every(isPriced);
+  const of = (/** @type {UsageRow} */ { usage }) => (byCost ? (usage.cost_usd ?? 0) : usage.total);
+  return { of, show: byCost ? cost : (/** @type {number} */ count) => `${tokens(count)} tokens` };
 }
 
 /** @type {(rows: UsageRow[], period: Period) => import('../types.js').Child} */

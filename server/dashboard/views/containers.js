@@ -1,14 +1,14 @@
 // What the pages of teams and of workflows share: both are runs that hold other runs.
 import { get, getAll } from '../data/api.js';
-import { adopt, fleet, loadOlder } from '../data/fleet.js';
+import { adopt, fleet, loadOlder, purges } from '../data/fleet.js';
 import { resource } from '../data/resource.js';
 import { forest } from '../data/tree.js';
 import { h } from '../lib/dom.js';
 import { cost, relative, spelled, tokens } from '../lib/format.js';
-import { loaded, page, table } from './parts.js';
+import { loaded, page, placeTag, table } from './parts.js';
 import { badge, elapsed, linkTo, statusOf } from './status.js';
 
-/** @import { Child, Page } from '../types.js' */
+/** @import { Child, Event, Page } from '../types.js' */
 
 const MAX_ROWS = 200;
 
@@ -35,12 +35,12 @@ export const listPage = (kind, nothing, tools) => (signal) => {
   ];
   return () => {
     const rows = forest()
-      .roots.filter(({ run }) => run.kind === kind)
+      .roots.filter(({ run }) => run.kind === kind && !run.evicted)
       .slice(0, MAX_ROWS)
       .map(({ run, children, ...used }) => ({
         key: run.id,
         cells: [
-          h('a', { href: linkTo(run) }, run.description),
+          h('a', { href: linkTo(run) }, run.description, ' ', placeTag(run)),
           badge(statusOf(run)),
           children.length || '',
           tokens(used.tokens),
@@ -57,12 +57,16 @@ export const listPage = (kind, nothing, tools) => (signal) => {
   };
 };
 
-/** @type {(kind: 'team' | 'workflow', name: string | undefined) => Child} */
-export const breadcrumb = (kind, name) => [
+/** @type {(kind: 'team' | 'workflow', name: string | undefined, place?: { scope: string, owner: string }) => Child} */
+export const breadcrumb = (kind, name, place) => [
   h('a', { href: `#/${kind}s` }, `${spelled(kind)}s`),
   h('span.faint', ' / '),
   name,
+  place && [' ', placeTag(place)],
 ];
+
+/** Whether an event bears on the team or the workflow. @type {(id: string) => (event: Event) => boolean} */
+export const concerning = (id) => (event) => event.run_id === id || purges(event, id);
 
 /** The live figures of a run and all under it. @type {(id: string) => [string, Child][]} */
 export function spending(id) {
@@ -76,14 +80,14 @@ export function spending(id) {
 
 /**
  * A line that leads to a run, with what the fleet knows of it.
- * @type {(id: string | null | undefined, mark: Child, title: Child, detail: Child) => Child}
+ * @type {(id: string | null | undefined, mark: Child, title: Child, detail: Child, hasCost?: boolean) => Child}
  */
-export function runLine(id, mark, title, detail) {
+export function runLine(id, mark, title, detail, hasCost = true) {
   const branch = forest().branches.get(id ?? '');
   const content = [
     mark,
     h('span.lines', h('span', title), h('small', detail)),
-    branch && h('span.number', cost(branch.cost)),
+    branch && hasCost && h('span.number', cost(branch.cost)),
   ];
   return h('li', { key: id }, id ? h('a.line', { href: `#/runs/${id}` }, content) : h('div.line', content));
 }

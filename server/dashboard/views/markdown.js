@@ -6,7 +6,7 @@ import { redraw } from '../lib/screen.js';
 
 /** @import { Failure } from '../data/http.js' */
 /** @import { Child, MarkdownNode, Tree } from '../types.js' */
-/** @typedef {{ wanted: string, parsed: string, trees: Child, refused?: string }} Entry */
+/** @typedef {{ wanted: string, parsed: string, trees: Child, refused?: string, hasShown?: boolean }} Entry */
 
 /** What fits in one call, at three bytes for a character. A longer text stays plain. */
 const MAX_CHARS = 300_000;
@@ -84,12 +84,14 @@ export function markdownViewer() {
       queue.add(entry);
       parseQueued();
     }
+    // Plain text waits a moment for its parsed form, unless some of it is on show already.
+    entry.hasShown ||= isGrowing || Boolean(entry.parsed);
     const isCurrent = text.startsWith(entry.parsed);
     const rest = isCurrent ? text.slice(entry.parsed.length) : text;
     return h(
       'div.prose',
       isCurrent && entry.trees,
-      rest && h('p.plain', { class: entry.parsed || isGrowing ? '' : 'late' }, rest),
+      rest && h('p.plain', { class: entry.hasShown ? '' : 'late' }, rest),
     );
   };
 }

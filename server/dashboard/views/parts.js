@@ -1,4 +1,5 @@
 // Small pieces that several pages share.
+import { whose } from '../data/addresses.js';
 import { h } from '../lib/dom.js';
 import { icon } from './icons.js';
 
@@ -50,6 +51,10 @@ export const facts = (pairs) =>
     'dl.facts',
     pairs.map(([name, value]) => (value || value === 0) && h('div', { key: name }, h('dt', name), h('dd', value))),
   );
+
+/** Names the owner and the scope, unless they are the user's default. @type {(place: { scope: string, owner: string }) => Child} */
+export const placeTag = (place) =>
+  whose(place) && h('span.tag', { title: `The scope ${place.scope} of ${place.owner}` }, whose(place));
 
 /** @type {(label: string, value: Child, tone?: string) => Child} */
 export const figure = (label, value, tone) => h('div.figure', { class: tone }, h('span', label), h('strong', value));

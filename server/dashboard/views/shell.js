@@ -89,7 +89,8 @@ const notFound = () => empty('search', 'There is no such page', h('a', { href: '
 
 /** @type {(current: string | undefined, urgent: number) => Child} */
 function sidebar(current, urgent) {
-  const links = SECTIONS.filter(({ name }) => name !== 'tokens' || session()?.role === 'admin').map(({ name, href }) =>
+  const { owner, role } = session() ?? {};
+  const links = SECTIONS.filter(({ name }) => name !== 'tokens' || role === 'admin').map(({ name, href }) =>
     h(
       'a',
       { href, 'aria-current': name === current ? 'page' : null },
@@ -107,10 +108,17 @@ function sidebar(current, urgent) {
     h('nav', { 'aria-label': 'Pages' }, links),
     h(
       'div.account',
+      h(
+        'p.user',
+        { title: `Signed in as ${owner}, with the role ${role}` },
+        h('span.muted', 'Signed in as'),
+        h('b', owner),
+        role !== owner && h('span.tag', role),
+      ),
       h('span.connection', { class: fleet.connection }, CONNECTIONS[fleet.connection]),
       tool('keys', 'Keyboard shortcuts', showShortcuts),
       tool('theme', 'Switch between light and dark', switchTheme),
-      tool('leave', `Sign out ${session()?.owner}`, action(signOut)),
+      tool('leave', `Sign out ${owner}`, action(signOut)),
     ),
   );
 }

@@ -1,11 +1,11 @@
-// The choices for a new run, which the composer and a new schedule share.
+// The choices for a new run, which the composer and a schedule share.
 import { call } from '../data/api.js';
 import { resource } from '../data/resource.js';
 import { h } from '../lib/dom.js';
 import { setting } from '../lib/settings.js';
 import { checkbox, field, select, typed } from './parts.js';
 
-/** @import { AgentList, Child } from '../types.js' */
+/** @import { AgentList, Child, Spawn } from '../types.js' */
 
 const TOOLS_THAT_CHANGE = ['bash', 'edit', 'write'];
 
@@ -36,6 +36,32 @@ export const spawnParams = ({ cwd, url, ref, subfolder, agent, model, gate, work
   publish: publishes ? { pull_request: {} } : undefined,
   ask_tools: asks ? TOOLS_THAT_CHANGE : undefined,
 });
+
+/** @type {(spawn: Spawn) => Choices} */
+export const choicesIn = ({ repo, cwd, agent, model, gate, isolation, ask_tools, publish }) => ({
+  cwd: repo ? '' : (cwd ?? ''),
+  url: repo?.url ?? '',
+  ref: repo?.ref ?? '',
+  subfolder: repo ? (cwd ?? '') : '',
+  agent: agent ?? firstChoices().agent,
+  model: model ?? '',
+  gate: gate ?? '',
+  worktree: isolation === 'worktree',
+  asks: Boolean(ask_tools?.length),
+  publishes: Boolean(publish),
+});
+
+/**
+ * `spawn` with what the user has changed, if anything. It may say more than the fields can, and all that stays.
+ * @type {(spawn: Spawn, choices: Choices, prompt: string) => object | undefined}
+ */
+export function changedSpawn(spawn, choices, prompt) {
+  const before = new Map(Object.entries({ ...spawnParams(choicesIn(spawn)), prompt: spawn.prompt }));
+  const changes = Object.entries({ ...spawnParams(choices), prompt }).filter(
+    ([name, value]) => JSON.stringify(value) !== JSON.stringify(before.get(name)),
+  );
+  return changes.length ? { ...spawn, ...Object.fromEntries(changes) } : undefined;
+}
 
 /** It names every choice, since their fields may be folded away. @param {Choices} choices */
 export function describeSpawn({ cwd, url, ref, subfolder, agent, model, gate, worktree, asks, publishes }) {

@@ -1,9 +1,10 @@
 // How a run is named, and how its state is put in a word, a colour and a sign.
 import { addressOf, handleOf } from '../data/addresses.js';
-import { callForUser } from '../data/tree.js';
+import { callForUser, forest } from '../data/tree.js';
 import { h } from '../lib/dom.js';
 import { duration, oneLine, spelled, subjectOf } from '../lib/format.js';
 import { keepingQuery } from '../lib/route.js';
+import { errorText } from '../lib/wording.js';
 import { icon } from './icons.js';
 import { meter } from './parts.js';
 
@@ -16,6 +17,7 @@ const FULL_PERCENT = 80;
 export const status = (label, tone, sign) => ({ label, tone, sign });
 
 export const RUNNING = status('Running', 'busy', 'running');
+export const ALL_FAILED = status('All steps failed', 'bad', 'failed');
 
 /** @param {Outcome} outcome */
 export function outcomeStatus(outcome) {
@@ -24,8 +26,15 @@ export function outcomeStatus(outcome) {
   return status(spelled(outcome), 'bad', 'failed');
 }
 
+/** A workflow's script goes on after a step that failed, and may complete though all did. @param {Run} workflow */
+function hasOnlyFailures({ id }) {
+  const steps = forest().branches.get(id)?.children ?? [];
+  return steps.length > 0 && steps.every(({ run }) => run.outcome && run.outcome !== 'completed');
+}
+
 /** @param {Run} run */
 export function statusOf(run) {
+  if (run.kind === 'workflow' && run.outcome === 'completed' && hasOnlyFailures(run)) return ALL_FAILED;
   if (run.outcome) return outcomeStatus(run.outcome);
   const asked = callForUser(run)?.kind;
   if (asked) return status(asked === 'question' ? 'Has a question' : 'Needs approval', 'warn', 'asking');
@@ -51,10 +60,13 @@ export function nameOf(run) {
 /** @param {Run} run */
 export const linkTo = ({ kind, id }) => (kind === 'agent' ? keepingQuery(`/runs/${id}`) : `#/${kind}s/${id}`);
 
+/** An error or an answer, in a line. @param {Pick<Run, 'error' | 'result_preview'>} ended */
+export const outcomeText = ({ error, result_preview }) => oneLine(error ? errorText(error) : (result_preview ?? ''));
+
 /** What it is doing, or what came of it. @param {Run} run */
 export function activityOf(run) {
   const [pending] = run.pending_calls;
-  if (run.outcome) return oneLine(run.error?.message ?? run.result_preview ?? '');
+  if (run.outcome) return outcomeText(run);
   return pending
     ? oneLine(`${pending.tool} ${subjectOf(pending.args)}`)
     : (run.activity ?? '').replace(/^retrying: /, '');

@@ -1,6 +1,7 @@
 // The form for writing to a teammate. It sends to the one who was chosen, or to nobody.
 import { act } from '../data/api.js';
 import { h } from '../lib/dom.js';
+import { unsent } from '../lib/text.js';
 import { action } from './feedback.js';
 import { select, sendOnEnter, typed } from './parts.js';
 
@@ -24,7 +25,7 @@ export function messageForm({ id, members }) {
     const { text, to } = draft;
     if (!memberWith(to.run_id)) throw new Error(`Not sent, since ${to.name} has left the team. Choose another.`);
     await act(`/teams/${id}/messages`, { to: to.run_id, message: text });
-    if (draft.text === text) draft.text = '';
+    draft.text = unsent(draft.text, text);
   }
   return h(
     'form.box',

@@ -3,9 +3,10 @@ import { call, get } from '../data/api.js';
 import { fleet } from '../data/fleet.js';
 import { resource } from '../data/resource.js';
 import { mayAct } from '../data/session.js';
+import { allMessages, hasEarlier } from '../data/team-messages.js';
 import { h } from '../lib/dom.js';
 import { clock, relative } from '../lib/format.js';
-import { breadcrumb, listPage, loadTree, runLine, spending } from './containers.js';
+import { breadcrumb, concerning, listPage, loadTree, runLine, spending } from './containers.js';
 import { action, ask } from './feedback.js';
 import { icon } from './icons.js';
 import { markdownViewer } from './markdown.js';
@@ -21,6 +22,7 @@ const TASKS = {
   active: status('Active', 'busy', 'arrow'),
   done: status('Done', 'good', 'done'),
 };
+const EARLIER_MESSAGES = 200;
 const HUES = [265, 190, 330, 60, 145, 25, 230, 300, 105];
 
 export const teamsPage = listPage('team', () =>
@@ -37,22 +39,22 @@ export function teamPage(id, signal) {
   const path = `/teams/${encodeURIComponent(id)}`;
   /** @type {() => Promise<Team>} */
   const read = () => get(path);
-  const team = resource(signal, read, ({ run_id }) => run_id === id);
-  const markdown = markdownViewer();
+  const team = resource(signal, read, concerning(id));
+  const flow = messageFlow(id, signal);
   loadTree(id, signal);
   const body = h('p', 'Its members stop, and its tasks and board are cleared. Messages and transcripts stay.');
   const end = () =>
     ask({ title: 'End this team?', body, verb: 'End it', submit: () => call('DELETE', path, { all: true }) });
   return () =>
     page(
-      breadcrumb('team', team.value?.name),
+      breadcrumb('team', team.value?.name, team.value),
       team.value?.active && mayAct() && h('button', { onclick: end }, icon('stop'), 'End team'),
       loaded(team, (team) => [
         h('div.toolbar', badge(teamStatus(team)), facts(spending(id))),
         team.paused && callout('warn', 'It has worked long without a word from you. Your next message resumes it.'),
         h(
           'div.two-columns',
-          card('Messages', flow(team, markdown), team.active && mayAct() && messageForm(team)),
+          card('Messages', flow(team), team.active && mayAct() && messageForm(team)),
           h('div.stack', card('Roster', roster(team)), card('Tasks', tasks(team)), card('Board', board(team))),
         ),
       ]),
@@ -87,10 +89,16 @@ function roster(team) {
   return listOr(lines, 'Nobody is in it.');
 }
 
-/** @type {(team: Team, markdown: ReturnType<typeof markdownViewer>) => Child} */
-function flow(team, markdown) {
-  /** @param {TeamMessage} message */
-  const entry = ({ id, from, to, kind, text, at }) =>
+/** @type {(id: string, signal: AbortSignal) => (team: Team) => Child} */
+function messageFlow(id, signal) {
+  const [markdown, follows] = [markdownViewer(), hasEarlier(id, signal)];
+  /** @type {ReturnType<typeof allMessages> | undefined} */
+  let log;
+  /** The index in the log of the first that shows, once it has been read. @type {number | undefined} */
+  let first;
+
+  /** @type {(team: Team, message: TeamMessage) => Child} */
+  const entry = (team, { id, from, to, kind, text, at }) =>
     h(
       'li.message',
       { key: id },
@@ -104,7 +112,28 @@ function flow(team, markdown) {
       ),
       markdown(id, text),
     );
-  return h('div.flow', { tabindex: 0 }, listOr(team.messages.map(entry), 'Nothing has been said yet.'));
+
+  function showEarlier() {
+    log ??= allMessages(id, signal);
+    if (log.error) log.reload();
+    if (first) first = Math.max(0, first - EARLIER_MESSAGES);
+  }
+
+  return (team) => {
+    if (log?.value) first ??= Math.max(0, log.value.length - team.messages.length - EARLIER_MESSAGES);
+    const messages = log?.value?.slice(first) ?? team.messages;
+    return h(
+      'div.flow',
+      { tabindex: 0 },
+      // The column is reversed, so what follows the list shows above it.
+      listOr(
+        messages.map((message) => entry(team, message)),
+        'Nothing has been said yet.',
+      ),
+      first !== 0 && follows(messages[0]) && h('button.older', { onclick: showEarlier }, 'Show earlier messages'),
+      log?.error && callout('bad', log.error.message),
+    );
+  };
 }
 
 /** @param {Team} team */

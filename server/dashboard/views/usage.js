@@ -3,15 +3,15 @@ import { getAll } from '../data/api.js';
 import { resource } from '../data/resource.js';
 import { sum } from '../data/tree.js';
 import { h } from '../lib/dom.js';
-import { cost, spelled, tokens } from '../lib/format.js';
+import { spelled, tokens } from '../lib/format.js';
 import { route } from '../lib/route.js';
 import { slot } from '../lib/screen.js';
 import { chart, measure, since, totalCost } from './chart.js';
-import { empty, figure, loaded, meter, page, table } from './parts.js';
+import { empty, figure, loaded, meter, page, placeTag, table } from './parts.js';
 
 /** @import { Child, Page, Render, Schedule, UsageRow } from '../types.js' */
 /** @import { Period } from './chart.js' */
-/** @typedef {UsageRow & { name?: string }} NamedRow */
+/** @typedef {UsageRow & { schedule?: Schedule }} NamedRow */
 
 /** @type {(Period & { id: string, label: string })[]} */
 const PERIODS = [
@@ -64,6 +64,8 @@ function report(period, signal) {
           h('div.summary', figure('Spend', totalCost(groups[1])), totals),
           h('div.card-body', chart(overTime, period)),
         ),
+        overTime.some(({ usage }) => usage.cost_usd === null) &&
+          h('p.muted', 'A + or a – marks a cost that leaves out calls with no known price.'),
         groups.map((rows, index) => rows.length > 0 && breakdown(GROUPS[index], rows)),
       ];
     });
@@ -75,7 +77,7 @@ async function rowsBy(group_by, period) {
   const rows = await getAll('/usage', { group_by, since: since(period) });
   /** @type {Schedule[]} */
   const schedules = group_by === 'schedule' && rows.length ? await getAll('/schedules') : [];
-  return rows.map((row) => ({ ...row, name: schedules.find(({ id }) => id === row.key)?.name }));
+  return rows.map((row) => ({ ...row, schedule: schedules.find(({ id }) => id === row.key) }));
 }
 
 /** @type {(group: string, rows: NamedRow[]) => Child} */
@@ -89,12 +91,12 @@ function breakdown(group, rows) {
     'Tokens.number',
     'Cost.number',
   ];
-  const cells = (/** @type {NamedRow} */ { key, name, usage }) => [
-    name ?? key,
-    meter(of({ key, usage }) / whole),
-    ...KINDS.map((kind) => tokens(usage[kind])),
-    `${usage.estimated ? '≈' : ''}${tokens(usage.total)}`,
-    cost(usage.cost_usd),
+  const cells = (/** @type {NamedRow} */ row) => [
+    row.schedule ? [row.schedule.name, ' ', placeTag(row.schedule)] : row.key,
+    meter(of(row) / whole),
+    ...KINDS.map((kind) => tokens(row.usage[kind])),
+    `${row.usage.estimated ? '≈' : ''}${tokens(row.usage.total)}`,
+    totalCost([row]),
   ];
   return table(
     columns,

@@ -4,14 +4,25 @@ import { fleet } from '../data/fleet.js';
 import { resource } from '../data/resource.js';
 import { mayAct } from '../data/session.js';
 import { h } from '../lib/dom.js';
-import { oneLine } from '../lib/format.js';
+import { errorText } from '../lib/wording.js';
 import { bestOfForm } from './best-of.js';
-import { breadcrumb, listPage, loadTree, runLine, spending } from './containers.js';
-import { action } from './feedback.js';
+import { budgetFields, budgetIn, ranOutOfBudget } from './budget.js';
+import { breadcrumb, concerning, listPage, loadTree, runLine, spending } from './containers.js';
+import { action, ask } from './feedback.js';
 import { markdownViewer } from './markdown.js';
 import { callout, card, empty, facts, loaded, meter, page } from './parts.js';
 import { stopButton } from './run/controls.js';
-import { RUNNING, activityOf, badge, outcomeStatus, sign, statusOf } from './status.js';
+import {
+  ALL_FAILED,
+  RUNNING,
+  activityOf,
+  badge,
+  outcomeStatus,
+  outcomeText,
+  sign,
+  status,
+  statusOf,
+} from './status.js';
 
 /** @import { Child, Render, Run, Workflow, WorkflowStep } from '../types.js' */
 
@@ -35,21 +46,21 @@ export function workflowPage(id, signal) {
   }
   /** @type {() => Promise<Workflow>} */
   const read = () => get(`/workflows/${encodeURIComponent(id)}`);
-  const workflow = resource(signal, read, ({ run_id }) => run_id === id);
+  const workflow = resource(signal, read, concerning(id));
   const markdown = markdownViewer();
   loadTree(id, signal);
   return () =>
     page(
-      breadcrumb('workflow', workflow.value?.description),
+      breadcrumb('workflow', workflow.value?.description, workflow.value),
       workflow.value && mayAct() && [stopButton(workflow.value), retryButton(workflow.value)],
       loaded(workflow, ({ outcome, error, steps, current_phase, result, log }) => [
         h(
           'div.toolbar',
-          badge(outcome ? outcomeStatus(outcome) : RUNNING),
+          badge(workflowStatus(outcome, steps)),
           facts([['Phase', !outcome && current_phase], ['Steps', progress(steps)], ...spending(id)]),
         ),
-        error && outcome !== 'cancelled' && callout('bad', error.message),
-        h('div.phases', [...Map.groupBy(steps, (step) => step.phase ?? 'Steps')].map(phase)),
+        error && outcome !== 'cancelled' && callout('bad', errorText(error)),
+        phases(steps),
         result !== null &&
           card(
             'Result',
@@ -64,36 +75,69 @@ export function workflowPage(id, signal) {
 }
 
 /** @param {Workflow} workflow */
-function retryButton({ id, outcome, steps }) {
-  const hasFailures = [{ outcome }, ...steps].some((one) => one.outcome !== 'completed');
-  return (
-    outcome && hasFailures && h('button', { onclick: action(() => act(`/workflows/${id}/retry`)) }, 'Retry what failed')
-  );
+function retryButton(workflow) {
+  const { id, outcome, steps } = workflow;
+  if (!outcome || (outcome === 'completed' && !failed(steps))) return undefined;
+  const retry = (/** @type {Record<string, unknown>} */ budget = {}) => act(`/workflows/${id}/retry`, budget);
+  const askForBudget = () =>
+    ask({
+      title: 'Retry with a new budget',
+      body: [
+        h('p.muted', 'What it has spent counts against the new budget too.'),
+        budgetFields(fleet.runs.get(id)?.limits),
+      ],
+      verb: 'Retry',
+      submit: (form) => retry(budgetIn(form)),
+    });
+  const onclick = [workflow, ...steps].some(ranOutOfBudget) ? askForBudget : action(() => retry());
+  return h('button', { onclick }, 'Retry what failed');
 }
 
 /** @param {WorkflowStep[]} steps */
-const ended = (steps) => steps.filter(({ outcome }) => outcome).length;
+const completed = (steps) => steps.filter(({ outcome }) => outcome === 'completed').length;
 
 /** @param {WorkflowStep[]} steps */
-const progress = (steps) => steps.length > 0 && [meter(ended(steps) / steps.length), `${ended(steps)}/${steps.length}`];
+const failed = (steps) => steps.filter(({ outcome }) => outcome).length - completed(steps);
 
-/** @type {(phase: [string, WorkflowStep[]], index: number) => Child} */
-const phase = ([title, steps], index) =>
-  card(
-    [h('span.tag', index + 1), title, h('span.spacer'), h('span.number', progress(steps))],
-    h('ul', steps.map(step)),
+/** @type {(outcome: Workflow['outcome'], steps: WorkflowStep[]) => import('./status.js').Status} */
+function workflowStatus(outcome, steps) {
+  if (outcome !== 'completed' || !failed(steps)) return outcome ? outcomeStatus(outcome) : RUNNING;
+  return completed(steps) ? status('Completed with failures', 'warn', 'warning') : ALL_FAILED;
+}
+
+/** @param {WorkflowStep[]} steps */
+const progress = (steps) =>
+  steps.length > 0 && [
+    meter(completed(steps) / steps.length),
+    `${completed(steps)}/${steps.length}`,
+    failed(steps) > 0 && h('span.bad.failures', `${failed(steps)} failed`),
+  ];
+
+/** @param {WorkflowStep[]} steps */
+function phases(steps) {
+  // A step that resumes another has the same run, whose cost covers both.
+  const firstOfRun = new Map(steps.toReversed().map((step) => [step.run_id, step]));
+  const line = (/** @type {WorkflowStep} */ one) =>
+    step(one, Boolean(one.run_id) && firstOfRun.get(one.run_id) !== one);
+  const cards = [...Map.groupBy(steps, ({ phase }) => phase ?? 'Steps')].map(([title, steps], index) =>
+    card(
+      [h('span.tag', index + 1), title, h('span.spacer'), h('span.number', progress(steps))],
+      h('ul', steps.map(line)),
+    ),
   );
+  return h('div.phases', cards);
+}
 
-/** @param {WorkflowStep} step */
-function step({ run_id, label, description, outcome, error, result_preview }) {
+/** @type {(step: WorkflowStep, isResumed: boolean) => Child} */
+function step({ run_id, label, description, outcome, ...end }, isResumed) {
   const run = fleet.runs.get(run_id ?? '');
   const live = run ? statusOf(run) : RUNNING;
-  const detail = outcome ? oneLine(error?.message ?? result_preview ?? '') : (run && activityOf(run)) || live.label;
   return runLine(
     run_id,
     sign(outcome ? outcomeStatus(outcome) : live),
-    [label ?? description, run && tags(run)],
-    detail,
+    [label ?? description, isResumed ? h('span.tag', 'resumed') : run && tags(run)],
+    outcome ? outcomeText(end) : (run && activityOf(run)) || live.label,
+    !isResumed,
   );
 }
 

@@ -74,13 +74,15 @@ function shrinkable(name) {
 }
 
 /** @param {Run} run */
-function marks({ plan, worktree, incidents }) {
+function marks({ plan, worktree, incidents, warnings, evicted }) {
   /** @type {(label: string, tone: string, ...content: Child[]) => Child} */
   const mark = (label, tone, ...content) =>
     h('span.mark', { class: tone, role: 'img', 'aria-label': label, title: label }, content);
   return [
     plan && mark(`${stepsDone(plan)} of ${counted(plan.length, 'step')} done`, '', `${stepsDone(plan)}/${plan.length}`),
     worktree?.branch && worktree.has_changes && mark('Has changes to merge', 'busy', icon('branch')),
+    evicted && h('span.tag', { title: 'Only a search or a filter lists it' }, 'evicted'),
+    warnings.length > 0 && mark(counted(warnings.length, 'warning'), 'warn', icon('warning')),
     incidents > 0 && mark(counted(incidents, 'incident'), 'warn', icon('warning'), incidents),
   ];
 }

@@ -19,7 +19,7 @@ function request({ patch, args, tool }) {
   if (patch) {
     // A long patch is cut, and ends with a note in brackets. Only the arguments then hold the whole change.
     const isCut = patch.startsWith('[', patch.lastIndexOf('\n') + 1);
-    return [h('pre', visible(String(args.path))), patchLines(patch, Infinity), isCut && asJson(args)];
+    return [h('pre', visible(String(args.path))), patchLines(patch), isCut && asJson(args)];
   }
   const { command, ...rest } = args;
   if (tool !== 'bash' || typeof command !== 'string') return asJson(args);

@@ -3,6 +3,8 @@ import { act } from '../../data/api.js';
 import { adopt } from '../../data/fleet.js';
 import { tell } from '../../data/recipients.js';
 import { h } from '../../lib/dom.js';
+import { unsent } from '../../lib/text.js';
+import { budgetFields, budgetIn, ranOutOfBudget } from '../budget.js';
 import { action, ask } from '../feedback.js';
 import { icon } from '../icons.js';
 import { checkbox, field, sendOnEnter, typed } from '../parts.js';
@@ -19,11 +21,13 @@ export function messageBox(run) {
   const hasEnded = run.phase === 'terminal';
   const current = () => drafts.get(id) ?? { text: '', interrupt: false };
   const change = (/** @type {object} */ changes) => void drafts.set(id, { ...current(), ...changes });
-  async function send() {
+  /** @param {HTMLFormElement} form */
+  async function send(form) {
     const sent = current();
     if (!sent.text.trim()) return;
-    await tell({ id, hasEnded }, sent.text, sent.interrupt);
-    if (current().text === sent.text) drafts.delete(id);
+    await tell({ id, hasEnded }, sent.text, sent.interrupt, budgetIn(new FormData(form)));
+    change({ text: unsent(current().text, sent.text) });
+    if (!current().text) drafts.delete(id);
   }
   const { text, interrupt } = current();
   const verb = hasEnded ? 'Resume' : 'Steer';
@@ -38,6 +42,7 @@ export function messageBox(run) {
       oninput: typed((text) => change({ text })),
       onkeydown: sendOnEnter,
     }),
+    ranOutOfBudget(run) && budgetFields(run.limits),
     h(
       'div.box-foot',
       h('span.intent', hasEnded ? 'Continues this conversation' : moment),

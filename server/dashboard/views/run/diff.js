@@ -3,22 +3,17 @@ import { act, get } from '../../data/api.js';
 import { fleet } from '../../data/fleet.js';
 import { resource } from '../../data/resource.js';
 import { mayAct } from '../../data/session.js';
-import { sum } from '../../data/tree.js';
 import { h } from '../../lib/dom.js';
 import { counted } from '../../lib/format.js';
-import { memoized } from '../../lib/memo.js';
 import { spelledOut } from '../../lib/visible.js';
 import { action, ask, notify } from '../feedback.js';
-import { icon } from '../icons.js';
-import { callout, checkbox, empty, field, loaded, typed } from '../parts.js';
-import { patchLines, splitPatch } from './patch.js';
+import { checkbox, empty, field, loaded, typed } from '../parts.js';
+import { filesViewer, tally } from './files.js';
 import { askToPublish } from './publish.js';
 import { askToRewind } from './rewind.js';
 
-/** @import { Child, Diff, FileChange, Render, Run } from '../../types.js' */
-
-/** Shared among the files of a diff. */
-const MAX_LINES = 20_000;
+/** @import { Failure } from '../../data/http.js' */
+/** @import { Child, Diff, Render, Run } from '../../types.js' */
 
 /** @param {Run} run */
 const current = (run) => fleet.runs.get(run.id) ?? run;
@@ -34,7 +29,7 @@ export function diffTab(first, signal) {
       event.run_id === first.id && ('run' in event || ['run.tool_finished', 'run.files_changed'].includes(event.type)),
     1000,
   );
-  const merging = mergeControls();
+  const [merging, changedFiles] = [mergeControls(), filesViewer()];
   return () => {
     const run = current(first);
     const { outcome, worktree } = run;
@@ -73,14 +68,6 @@ const noChanges = ({ outcome }) =>
     ? empty('branch', 'No changes', h('p', 'It made none, or they were discarded or taken back.'))
     : empty('branch', 'No changes yet', h('p', 'Files show here as it changes them.'));
 
-/** @param {FileChange[]} changed */
-const tally = (changed) =>
-  h(
-    'span.tally',
-    h('span.good', `+${sum(changed.map(({ additions }) => additions))}`),
-    h('span.bad', `−${sum(changed.map(({ deletions }) => deletions))}`),
-  );
-
 /** @param {Run} run */
 function askToDiscard(run) {
   const body = h('p', 'This deletes the branch ', h('code', run.worktree?.branch), ' with all its changes.');
@@ -117,15 +104,22 @@ function mergeControls() {
       notify(`Merged into ${into} as ${commit?.slice(0, 7)}`);
       if (not_copied) notify(`Your checkout has other files here, which were kept: ${not_copied.join(', ')}`, true);
     }
-    const askForTarget = () =>
+    const askForTarget = (/** @type {string} */ why) =>
       ask({
         title: 'Merge into which branch?',
-        body: field('Branch', h('input', { name: 'into', required: true }), 'The run did not start from a branch.'),
+        body: field('Branch', h('input', { name: 'into', required: true }), why),
         verb: 'Merge',
         submit: (form) => merge(form.get('into')),
       });
+    /** @param {Failure} error */
+    function offerAnother(error) {
+      if (!error.detail.includes('`into`')) throw error;
+      askForTarget(error.message);
+    }
     const target = worktree?.target;
-    const onclick = target ? action(() => merge(target)) : askForTarget;
+    const onclick = target
+      ? action(() => merge(target).catch(offerAnother))
+      : () => askForTarget('The run did not start from a branch.');
     const box = { 'aria-label': 'Commit message', placeholder: 'Commit message (optional)' };
     return [
       checkbox('Squash', { checked: squash, onclick: () => (squash = !squash) }),
@@ -134,31 +128,3 @@ function mergeControls() {
     ];
   };
 }
-
-export const changedFiles = memoized((/** @type {Diff} */ { patch, files, truncated }) => {
-  const parts = splitPatch(patch.replaceAll('\r\n', '\n'));
-  const sections = parts.map((part, index) => {
-    // A file that changes its type has two parts, and a patch that is cut short has too few.
-    const file = parts.length === files.length ? files[index] : undefined;
-    const name = file
-      ? [file.old_path, file.path].filter(Boolean).join(' → ')
-      : part.slice('diff --git '.length, part.indexOf('\n'));
-    const title = h(
-      'summary',
-      icon('chevron'),
-      h('code', spelledOut(name)),
-      file && [file.status !== 'modified' && h('span.tag', file.status), tally([file])],
-    );
-    return h(
-      'details.file',
-      { key: file?.path, open: true },
-      title,
-      patchLines(part, Math.ceil(MAX_LINES / parts.length)),
-    );
-  });
-  return h(
-    'div.stack',
-    truncated && callout('warn', 'The diff is too long to show whole. This is its start.'),
-    sections,
-  );
-});

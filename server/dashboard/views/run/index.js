@@ -1,12 +1,12 @@
 // One run: what it is, what it says and does, and the means to direct it.
 import { get } from '../../data/api.js';
 import { Conversation } from '../../data/conversation.js';
-import { adopt, fleet } from '../../data/fleet.js';
+import { adopt, fleet, purges } from '../../data/fleet.js';
 import { resource } from '../../data/resource.js';
 import { mayAct } from '../../data/session.js';
 import { forest } from '../../data/tree.js';
 import { h } from '../../lib/dom.js';
-import { cost, dateAndTime, spelled, tokens } from '../../lib/format.js';
+import { cost, counted, dateAndTime, spelled, tokens } from '../../lib/format.js';
 import { keepingQuery, route } from '../../lib/route.js';
 import { slot } from '../../lib/screen.js';
 import { icon } from '../icons.js';
@@ -24,6 +24,8 @@ import { markdownSwitch, transcript } from './transcript.js';
 
 /** @import { Child, IncidentPage, Render, Run } from '../../types.js' */
 
+const MAX_ALERTS = 2;
+
 /**
  * @param {string} reference An id or a handle.
  * @param {AbortSignal} signal
@@ -31,13 +33,16 @@ import { markdownSwitch, transcript } from './transcript.js';
  */
 export function runPanel(reference, signal) {
   const scope = route().query.get('scope');
-  const found = resource(signal, async () => {
+  let id = reference;
+  async function find() {
     /** @type {Run} */
-    const run = fleet.runs.get(reference) ?? (await get(`/runs/${encodeURIComponent(reference)}`, { scope }));
+    const run = fleet.runs.get(id) ?? (await get(`/runs/${encodeURIComponent(id)}`, { scope }));
+    id = run.id;
     adopt([run]);
     if (run.kind !== 'agent') location.replace(linkTo(run));
     return run;
-  });
+  }
+  const found = resource(signal, find, (event) => purges(event, id));
   const body = slot(signal);
   onKey({ Escape: () => (location.hash = keepingQuery('/')) }, signal);
   return () => {
@@ -84,10 +89,7 @@ function runView(first, signal) {
       h('header.bar', h('h2', run.description), mayAct() && [forkButton(run), stopButton(run)], closeLink()),
       overview(run),
       h('div.tabs', h('nav', { 'aria-label': 'Views of the run' }, links), tab === 'transcript' && markdownSwitch()),
-      all
-        .filter((one) => one.active && one.action_required)
-        .slice(0, 2)
-        .map(incident),
+      tab !== 'details' && alerts(run, all),
       h('div.tab', { key: tab, class: `tab-${tab}`, tabindex: 0 }, tabs[tab]()),
       h(
         'footer',
@@ -133,6 +135,15 @@ function gateVerdict({ gate, outcome, error }) {
 /** @param {IncidentPage['items'][number]} incident */
 const incident = ({ kind, count, detail, active }) =>
   callout('warn', h('b', `${spelled(kind)}${count > 1 ? ` ×${count}` : ''}${active ? '' : ', cleared'}: `), detail);
+
+/** What must not be missed, above every tab. Details has all of it. @type {(run: Run, incidents: IncidentPage['items']) => Child} */
+function alerts({ id, warnings }, incidents) {
+  const urgent = incidents.filter((one) => one.active && one.action_required);
+  const all = [...urgent.map(incident), ...warnings.map((warning) => callout('warn', warning))];
+  const more = all.length - MAX_ALERTS;
+  const rest = more > 0 && h('a', { href: keepingQuery(`/runs/${id}/details`) }, counted(more, 'more warning'));
+  return all.length > 0 && h('div.alerts', { tabindex: 0 }, all.slice(0, MAX_ALERTS), rest);
+}
 
 /** @type {(run: Run, incidents: IncidentPage['items']) => Child} */
 function details(run, incidents) {

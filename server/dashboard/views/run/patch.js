@@ -13,8 +13,8 @@ const HUNK = /^@@ -(\d+)(?:,\d+)? \+(\d+)/;
  */
 export const splitPatch = (patch) => patch.split(/(?<=\n)(?=diff --git )/).filter(Boolean);
 
-/** @type {(patch: string, maxLines: number) => Child} */
-export function patchLines(patch, maxLines) {
+/** Without a `fold`, all of it shows. @type {(patch: string, fold?: { maxLines: number, showMore: () => void }) => Child} */
+export function patchLines(patch, fold) {
   const all = patch.replace(/\n$/, '').split('\n');
   const lines = all.slice(
     Math.max(
@@ -23,7 +23,7 @@ export function patchLines(patch, maxLines) {
     ),
   );
   let [before, after] = [0, 0];
-  const rows = lines.slice(0, maxLines).map((line) => {
+  const rows = lines.slice(0, fold?.maxLines).map((line) => {
     const hunk = HUNK.exec(line);
     if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
     const kind = { '+': 'added', '-': 'removed', ' ': 'kept' }[line[0]] ?? 'hunk';
@@ -37,6 +37,6 @@ export function patchLines(patch, maxLines) {
   return h(
     'div.patch',
     rows,
-    more > 0 && h('div.hunk', h('span', `${counted(more, 'more line')}; \`subagentd diff\` prints them all`)),
+    more > 0 && h('button.more', { onclick: fold?.showMore }, `Show more (${counted(more, 'line')} left)`),
   );
 }

@@ -4,6 +4,7 @@ import { h } from '../../lib/dom.js';
 import { clock, counted, preciseDuration, subjectOf } from '../../lib/format.js';
 import { keepingQuery } from '../../lib/route.js';
 import { remember, setting } from '../../lib/settings.js';
+import { errorText } from '../../lib/wording.js';
 import { markdownViewer } from '../markdown.js';
 import { callout, select } from '../parts.js';
 import { RUNNING, activityOf, badge, linkTo, sign, status, statusOf } from '../status.js';
@@ -127,7 +128,7 @@ export function transcript(conversation, signal) {
     const isWithheld = transcript.error?.status === 403;
     return h(
       'div.transcript',
-      isWithheld && [callout('warn', transcript.error?.message), reply(0, run.result_preview ?? '')],
+      isWithheld && [callout('warn', transcript.error?.message), !draft && reply(0, run.result_preview ?? '')],
       first > 0 &&
         h(
           'button.older',
@@ -162,7 +163,7 @@ function callStatus(result, isRunning) {
 function ending(run, isEvident, changedTurns) {
   const state = statusOf(run);
   if (isEvident && !run.outcome && run.health === 'ok' && state.label !== 'Retrying') return undefined;
-  if (state.tone === 'bad' && run.error) return callout('bad', h('b', `${state.label}: `), run.error.message);
+  if (state.tone === 'bad' && run.error) return callout('bad', h('b', `${state.label}: `), errorText(run.error));
   const hasChanges =
     run.outcome && (run.worktree ? run.worktree.branch : [...changedTurns].some((turn) => !rewoundRange(run, turn)));
   return h(

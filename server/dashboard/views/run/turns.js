@@ -7,7 +7,7 @@ import { slot } from '../../lib/screen.js';
 import { icon } from '../icons.js';
 import { loaded } from '../parts.js';
 import { askToFork } from './controls.js';
-import { changedFiles } from './diff.js';
+import { filesViewer } from './files.js';
 import { askToRewind, askToUndoRewind, latestKeptTurn, rewoundRange } from './rewind.js';
 
 /** @import { Conversation } from '../../data/conversation.js' */
@@ -80,5 +80,6 @@ function turnDiff(id, turn, signal) {
     read,
     (event) => event.type === 'run.files_changed' && event.run_id === id && event.turn === turn,
   );
+  const changedFiles = filesViewer();
   return () => loaded(diff, (value) => (value.files.length ? changedFiles(value) : h('p.muted', 'No file differs.')));
 }
