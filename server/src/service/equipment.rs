@@ -31,14 +31,19 @@ pub struct Provisioner {
 impl Provisioner {
     /// The equipment of a claimed run, or the end that its lack calls for.
     pub fn equip(&self, head: &RunHead, setup: &Setup, lease: Lease) -> Result<Equipment, End> {
+        let workspace = self.workspace(head, setup, lease.clone())?;
+        let model = self.catalog.resolve(&head.model).map_err(|error| End::error(error.code.as_str(), error.detail))?;
+        let mcp = self.mcp.session(mcp::SessionOptions { cwd: workspace.root().into(), lease });
+        Ok(Equipment { model, workspace, mcp })
+    }
+
+    pub fn workspace(&self, head: &RunHead, setup: &Setup, lease: Lease) -> Result<Workspace, End> {
         let root = setup.source.folder(head);
         // The loop makes a run's own worktree, and any that started from a URL.
         if setup.source.own_worktree().is_none() && head.repo.is_none() && !root.is_dir() {
             return Err(End::because(Outcome::Lost, format!("its workspace {} is gone", root.display())));
         }
-        let model = self.catalog.resolve(&head.model).map_err(|error| End::error(error.code.as_str(), error.detail))?;
-        let mcp = self.mcp.session(mcp::SessionOptions { cwd: root.clone(), lease: lease.clone() });
-        let workspace = Workspace::new(WorkspaceOptions {
+        Ok(Workspace::new(WorkspaceOptions {
             policy: self.policy_of_tools(setup, head),
             root,
             env: setup.env.clone(),
@@ -48,8 +53,7 @@ impl Provisioner {
             run: head.id,
             top: setup.source.root(head),
             checkpoints: self.checkpoints.clone(),
-        });
-        Ok(Equipment { model, workspace, mcp })
+        }))
     }
 
     pub fn model(&self, id: &str) -> Option<Model> {

@@ -4,19 +4,21 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::agent_loop::{self, Acted, Agent, Equipment, Settings};
+use agent::agent_loop::{self, Agent, Equipment};
 use api::{Code, Outcome, Phase, Run, RunHead, RunId, RunKind, RunResult, RunStatus};
+use conversation::{Acted, Settings};
 use futures_util::{FutureExt, Stream};
 use journal::hook::Hook;
 use journal::message::ToolCall;
 use journal::{Child, ChildReport, End, Letter, LetterId, Record, State, Step};
-use models::Model;
+use models::{Model, RetryPolicy};
 use runtime::{Backlog, Commit, Delta, Halt, Host, Kind, Receipt, Release, Signal};
 use team::Team;
 use tokio::sync::watch;
 use uuid::Uuid;
 use workflow::{Call, Workflow};
 use workspace::process::Lease;
+use workspace::tools::Workspace;
 use workspace::worktree::{Git, Written};
 
 use super::node::Node;
@@ -190,27 +192,12 @@ impl Host for Claimed<'_> {
 }
 
 impl agent_loop::Host for Claimed<'_> {
-    fn settings(&self) -> Settings {
-        let Config { limits, retry, join, .. } = &*self.app().config;
-        Settings {
-            model_idle: limits.model_idle_s.0,
-            retry: retry.policy(),
-            approval_timeout: limits.approval_timeout_s.0,
-            park_after: limits.keep_jobs_s.0,
-            partial_after: join.partial_s.0,
-            straggler_after: join.straggler_s.0,
-        }
+    fn retry_policy(&self) -> RetryPolicy {
+        self.app().config.retry.policy()
     }
 
     fn hooks(&self) -> &[Hook] {
         &self.app().config.hooks
-    }
-
-    fn git(&self) -> Option<(&Git, Lease)> {
-        self.app()
-            .site
-            .holds(&self.head)
-            .then(|| (self.git.as_deref().unwrap_or(&self.app().git), self.node.lease.clone()))
     }
 
     async fn equip(&self, state: &State) -> Result<Equipment, End> {
@@ -226,6 +213,31 @@ impl agent_loop::Host for Claimed<'_> {
 
     fn model(&self, id: &str) -> Option<Model> {
         self.app().provisioner.model(id)
+    }
+}
+
+impl conversation::Host for Claimed<'_> {
+    fn settings(&self) -> Settings {
+        let Config { limits, join, .. } = &*self.app().config;
+        Settings {
+            model_idle: limits.model_idle_s.0,
+            approval_timeout: limits.approval_timeout_s.0,
+            park_after: limits.keep_jobs_s.0,
+            partial_after: join.partial_s.0,
+            straggler_after: join.straggler_s.0,
+        }
+    }
+
+    fn git(&self) -> Option<(&Git, Lease)> {
+        self.app()
+            .site
+            .holds(&self.head)
+            .then(|| (self.git.as_deref().unwrap_or(&self.app().git), self.node.lease.clone()))
+    }
+
+    async fn workspace(&self, state: &State) -> Result<Workspace, End> {
+        let (head, setup, lease) = (state.head.clone(), state.setup.clone(), self.node.lease.clone());
+        blocking_with(&self.app().provisioner, move |provisioner| provisioner.workspace(&head, &setup, lease)).await
     }
 
     async fn act(&self, state: &State, call: &ToolCall) -> Result<Acted, Halt> {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use agent::agent_loop;
 use api::{Code, Outcome, Result, RunKind, Usage};
+use conversation::worktree;
 use journal::{End, Source, State, Step};
 use runtime::{Driver, Halt, Kind, Next, Order};
 use workspace::worktree::{GracePeriod, Plan};
 
-pub(super) trait Host: agent_loop::Host {
+pub(super) trait Host: conversation::Host {
     /// Fetches the run's repository, and returns the steps that say what the run comes to.
     fn resolve(&self, state: &State) -> impl Future<Output = Result<Vec<Step>>> + Send;
 }
@@ -76,7 +76,7 @@ impl<H: Host, K: Kind<H>> Kind<H> for InRepository<K> {
         move_here(driver);
         let end = self.kind.conclude(driver, end).await?;
         if driver.state.head.kind != RunKind::Agent {
-            self.is_saved = Box::pin(agent_loop::save_worktree(driver, &GracePeriod::default())).await?;
+            self.is_saved = Box::pin(worktree::save(driver, &GracePeriod::default())).await?;
         }
         Ok(end)
     }
@@ -84,7 +84,7 @@ impl<H: Host, K: Kind<H>> Kind<H> for InRepository<K> {
     async fn clean_up(&mut self, driver: &mut Driver<'_, H>) {
         self.kind.clean_up(driver).await;
         if self.is_saved {
-            Box::pin(agent_loop::close_worktree(driver.host, &driver.state)).await;
+            Box::pin(worktree::close(driver.host, &driver.state)).await;
         }
         if let Some((git, _)) = driver.host.git().filter(|_| is_unfetched(&driver.state)) {
             // The next sweep tries again.

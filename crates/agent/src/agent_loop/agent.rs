@@ -3,20 +3,23 @@
 use std::time::Duration;
 
 use api::{Outcome, Usage};
+use conversation::finish::{close_conversation, conclude, yields_to_mail};
+use conversation::publish::Publisher;
+use conversation::{checkpoints, gate, sandbox, sync, worktree};
 use journal::{End, Jobs, State, Step, now};
 use runtime::{Driver, Halt, Kind, Next, Update};
 
-use super::finish::{close_conversation, conclusion, save_files};
+use super::Host;
 use super::next::{Work, next};
 use super::resources::Resources;
 use super::results::finish;
-use super::{Host, checkpoints, worktree};
 
 /// The agent, as a kind of run.
 #[derive(Default)]
 pub struct Agent {
     /// Got only once the model or a tool is needed.
     resources: Option<Resources>,
+    publisher: Publisher,
     /// The run has a worktree, and all of it is saved.
     is_saved: bool,
 }
@@ -29,11 +32,11 @@ impl<H: Host> Kind<H> for Agent {
         // A fork of an isolated run starts from a checkpoint, which must hold its children's work too.
         let needs_checkpoint =
             state.status.worktree.is_some() && self.resources.as_ref().is_some_and(|it| it.children_wrote);
-        let published_turn = self.resources.as_ref().and_then(|it| it.published_turn);
-        let needs_publishing = state.setup.publish.is_some() && published_turn != Some(state.status.lifetime_turns);
         match next(state, &driver.inbox, driver.spent.as_deref(), &host.settings(), host.hooks(), now()) {
             Next::Work(Work::AskModel) | Next::Wait(_) if needs_checkpoint => Next::Work(Work::Checkpoint),
-            Next::End(End { outcome: Outcome::Completed, .. }) if needs_publishing => Next::Work(Work::Publish),
+            Next::End(End { outcome: Outcome::Completed, .. }) if self.publisher.is_due(state) => {
+                Next::Work(Work::Publish)
+            }
             next => next,
         }
     }
@@ -45,15 +48,13 @@ impl<H: Host> Kind<H> for Agent {
         let end = self.carry_out(driver, work).await?;
         if let Some(resources) = &self.resources {
             resources.open_hosts(&driver.state, None);
-            resources.record_sandbox(driver);
+            sandbox::record(driver, &resources.workspace);
         }
         if let Some(resources) = self.resources.as_ref().filter(|_| driver.state.checkpoints.open.is_some()) {
             Box::pin(checkpoints::close(driver, &resources.workspace)).await?;
         }
         self.record_jobs(driver);
-        // To go on would tell the model of changes that a lost disk could take back.
-        let unstored = self.resources.as_ref().and_then(|resources| resources.workspace.why_not_archived());
-        Ok(unstored.map(|fault| End::error("files_not_stored", format!("its files cannot be stored: {fault}"))).or(end))
+        Ok(self.resources.as_ref().and_then(|resources| checkpoints::end_if_unstored(&resources.workspace)).or(end))
     }
 
     fn park_after(&self, host: &H) -> Option<Duration> {
@@ -74,7 +75,7 @@ impl<H: Host> Kind<H> for Agent {
     async fn close(&mut self, driver: &mut Driver<'_, H>) {
         if let Some(resources) = &self.resources {
             resources.close().await;
-            resources.record_sandbox(driver);
+            sandbox::record(driver, &resources.workspace);
         }
         self.record_jobs(driver);
     }
@@ -83,16 +84,13 @@ impl<H: Host> Kind<H> for Agent {
         state.may_have_children
     }
 
-    /// An answer with no call left open stands only while the inbox is empty.
     fn yields_to_mail(&self, state: &State, end: &End) -> bool {
-        end.outcome == Outcome::Completed && state.open_calls.is_empty()
+        yields_to_mail(state, end)
     }
 
     async fn conclude(&mut self, driver: &mut Driver<'_, H>, end: End) -> Result<End, Halt> {
-        let end = conclusion(driver, end);
-        close_conversation(driver, end.outcome);
-        Box::pin(checkpoints::close_abandoned(driver)).await?;
-        self.is_saved = Box::pin(save_files(driver)).await?;
+        let (end, is_saved) = conclude(driver, end).await?;
+        self.is_saved = is_saved;
         Ok(end)
     }
 
@@ -117,9 +115,13 @@ impl Agent {
                 Ok(resources) => self.resources = resources,
                 Err(end) => return Ok(Some(end)),
             },
-            (Work::RunGate(commands), Some(resources)) => Box::pin(resources.run_gate(driver, &commands)).await?,
-            (Work::Sync, Some(resources)) => return Box::pin(resources.sync(driver)).await,
-            (Work::Publish, Some(resources)) => return Box::pin(resources.publish(driver)).await,
+            (Work::RunGate(commands), Some(resources)) => {
+                Box::pin(gate::run(driver, &resources.workspace, &commands)).await?
+            }
+            (Work::Sync, Some(resources)) => return Box::pin(sync::advance(driver, &mut resources.workspace)).await,
+            (Work::Publish, Some(resources)) => {
+                return Box::pin(self.publisher.publish(driver, &resources.workspace)).await;
+            }
             (Work::CheckAnswer, Some(resources)) => Box::pin(resources.check_answer(driver)).await?,
             (Work::RunTools, Some(resources)) => Box::pin(resources.run_tools(driver)).await?,
             (Work::Checkpoint, Some(resources)) => {

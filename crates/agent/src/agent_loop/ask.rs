@@ -44,7 +44,7 @@ impl Resources {
     pub(super) async fn ask_model<H: Host>(&mut self, driver: &mut Driver<'_, H>) -> Result<Option<End>, Halt> {
         let new_ticket = || {
             let has_fallback = next_model(&driver.state, driver.host).is_some();
-            Box::new(Ticket::new(self.model.clone(), RetryPolicy { has_fallback, ..driver.host.settings().retry }))
+            Box::new(Ticket::new(self.model.clone(), RetryPolicy { has_fallback, ..driver.host.retry_policy() }))
         };
         let mut ticket = self.ticket.take().unwrap_or_else(new_ticket);
         let admission = Box::pin(admit(driver, &mut ticket, &self.model)).await?;

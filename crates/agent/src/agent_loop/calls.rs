@@ -1,32 +1,31 @@
 //! The one path of a tool call: decide, run, finish. Each call gets exactly one result, and no side effect starts twice.
 
 use std::pin::pin;
-use std::time::Duration;
 
-use api::{DeltaKind, PendingCall, PendingKind};
+use api::{DeltaKind, PendingKind};
+use conversation::calls::{act, asked, record_start};
+use conversation::checkpoints;
+use conversation::results::{abandoned, finished, interrupted, refused};
 use futures_util::future::join_all;
-use journal::definition::access::command::likely_prefix;
-use journal::definition::access::command_of;
 use journal::hook::Hook;
 use journal::hosts::HostPattern;
 use journal::message::{ToolCall, ToolOutput};
 use journal::seen::{Expected, Proposal};
 use journal::tool::Tool;
-use journal::{OpenCall, Route, State, Step, now};
+use journal::{OpenCall, Route, State, Step};
 use runtime::{Driver, Halt, LiveOutput, Order};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use workspace::tools::{Reach, Terms};
 
-use super::checkpoints;
+use super::Host;
 use super::decide::{Decision, Target, decide, is_judged, runnable};
 use super::network::approved_hosts;
 use super::plan::set_plan;
 use super::question::ask_user;
 use super::resources::Resources;
-use super::results::{abandoned, finish, finished, in_background, interrupted, refused};
-use super::{Acted, Host};
+use super::results::finish;
 use crate::schema::{self, Schema};
 
 /// The most read-only calls of one run in flight at once.
@@ -177,24 +176,6 @@ impl Resources {
     }
 }
 
-/// A successor makes the same call again, under the same id, so the reply that holds it is stored first.
-async fn act<H: Host>(driver: &mut Driver<'_, H>, open: &OpenCall) -> Result<Vec<Step>, Halt> {
-    driver.commit().await?;
-    let call_id = open.call.id.clone();
-    let (host, state) = (driver.host, driver.state.clone());
-    // Planning a child may wait for git or an MCP server. If it starts all the same, it is stopped with this run.
-    let Some(acted) = driver.unless_stopped(None, host.act(&state, &open.call)).await? else { return Ok(Vec::new()) };
-    Ok(match acted? {
-        Acted::Done(output) => vec![finished(open, output)],
-        Acted::Read { output, child } => vec![Step::Heard(child), finished(open, output)],
-        Acted::Awaits(child) => vec![Step::Awaiting { call_id, child }],
-        Acted::Delegated { child, background: false } => vec![Step::Delegated { call_id, child, waits: true }],
-        Acted::Delegated { child, background: true } => {
-            vec![Step::Delegated { call_id, child, waits: false }, in_background(open, child)]
-        }
-    })
-}
-
 /// Checks a structured answer on another thread, since a schema with many patterns takes a second to compile.
 async fn take_answer<H: Host>(driver: &mut Driver<'_, H>, open: &OpenCall, schema: String) -> Result<Vec<Step>, Halt> {
     let args = open.call.args.clone();
@@ -213,28 +194,4 @@ async fn take_answer<H: Host>(driver: &mut Driver<'_, H>, open: &OpenCall, schem
         Ok(value) => vec![finished(open, ToolOutput::ok("Your answer has been recorded.")), Step::Structured(value)],
         Err(faults) => vec![finished(open, ToolOutput::error(faults))],
     })
-}
-
-fn asked(call: &ToolCall, kind: PendingKind, proposal: Proposal, hosts: &[HostPattern], patience: Duration) -> Step {
-    let (Proposal { patch, replaces }, hosts) =
-        (proposal, hosts.iter().map(HostPattern::to_string).collect::<Vec<_>>());
-    let prefix = command_of(&call.name, &call.args)
-        .filter(|_| kind == PendingKind::Approval && hosts.is_empty())
-        .and_then(likely_prefix);
-    let call = PendingCall {
-        call_id: call.id.clone(),
-        kind,
-        tool: call.name.clone(),
-        args: call.args.clone(),
-        patch,
-        hosts,
-        prefix,
-    };
-    Step::Asked { call: Box::new(call), until: now() + patience, replaces }
-}
-
-fn record_start<H: Host>(driver: &mut Driver<'_, H>, open: &OpenCall) {
-    if !open.started {
-        driver.record(Step::ToolStarted((&open.call).into()));
-    }
 }

@@ -1,8 +1,7 @@
 //! Which of a reply's calls is next, and whether it may run. Pure, like the choice of the next step.
 
 use api::HookDecision;
-use journal::definition::access::command::has_prefix;
-use journal::definition::access::command_of;
+use conversation::calls::is_remembered;
 use journal::hook::Hook;
 use journal::hosts::HostPattern;
 use journal::message::ToolCall;
@@ -97,11 +96,6 @@ pub(super) fn decide(state: &State, hooks: &[Hook], network: &Network, open: &Op
 pub(super) fn is_judged(state: &State, hooks: &[Hook], call: &ToolCall) -> bool {
     state.setup.definition.needs_approval(&ruled_name(state, call), &call.args)
         || applying(state, hooks, &occasion(state, call, None)).next().is_some()
-}
-
-fn is_remembered(state: &State, call: &ToolCall) -> bool {
-    let has_allowed_prefix = |command| state.allowed_prefixes.iter().any(|prefix| has_prefix(command, prefix));
-    state.allowed_tools.contains(&call.name) || command_of(&call.name, &call.args).is_some_and(has_allowed_prefix)
 }
 
 fn deny(reason: &str) -> Decision {

@@ -1,14 +1,14 @@
 //! Running hooks before a call, after it and after an answer, with their start and their verdict in the journal.
 
+use conversation::checkpoints;
+use conversation::results::reviewed;
 use journal::hook::Verdict;
 use journal::{HookStage, OpenCall, Step};
 use runtime::{Driver, Halt, LiveOutput, Order};
 
 use super::Host;
-use super::checkpoints;
 use super::decide::{applying, occasion};
 use super::resources::Resources;
-use super::results::reviewed;
 use crate::hooks::{self, Occasion};
 
 impl Resources {

@@ -1,14 +1,12 @@
-//! The hosts that a model asks for, and the journal's record of what its sandbox has done.
+//! The hosts that a model asks for.
 
 use journal::args::{Args, wrong};
 use journal::hosts::HostPattern;
 use journal::message::ToolCall;
-use journal::{OpenCall, State, Step};
-use runtime::Driver;
+use journal::{OpenCall, State};
 use serde_json::Value;
 use workspace::network::Network;
 
-use super::Host;
 use super::resources::Resources;
 
 const MAX_ASKED: usize = 10;
@@ -66,20 +64,6 @@ impl Resources {
             let of_call = call.into_iter().flat_map(approved_hosts);
             let of_jobs = self.workspace.jobs().hosts();
             proxy.set_approved(state.allowed_hosts.iter().chain(of_call).cloned().chain(of_jobs).collect());
-        }
-    }
-
-    pub(super) fn record_sandbox<H: Host>(&self, driver: &mut Driver<'_, H>) {
-        if let Some(mechanism) = self.workspace.mechanism()
-            && driver.state.status.sandbox_mechanism != Some(mechanism)
-        {
-            driver.record(Step::Sandboxed(mechanism));
-        }
-        let recorded = &driver.state.status.hosts;
-        if let Some(hosts) = self.workspace.network().proxy().map(|proxy| proxy.hosts_added_to(recorded))
-            && hosts != *recorded
-        {
-            driver.record(Step::Hosts(Box::new(hosts)));
         }
     }
 }

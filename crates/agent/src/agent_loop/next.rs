@@ -3,14 +3,13 @@
 use api::text::preview;
 use api::{HookDecision, Outcome};
 use chrono::{DateTime, Utc};
+use conversation::{Settings, gate, letters, worktree};
 use journal::hook::Hook;
 use journal::message::Finish;
-use journal::{End, GateProgress, GateStage, GateTerms, HookStage, Jobs, Letter, Sender, State, Step};
+use journal::{End, HookStage, Jobs, Letter, Sender, State, Step};
 use runtime::{Next, Update};
 
-use super::command::failure;
-use super::host::Settings;
-use super::{decide, letters};
+use super::decide;
 use crate::hooks::Occasion;
 use crate::useless::Useless;
 
@@ -30,8 +29,6 @@ const REMINDER: &str = "Your answer counts only through the StructuredOutput too
 const REPEATING: &str = "You keep making the same calls and getting the same results. Try another way, or answer with \
     what is stopping you. If you are waiting for something, use `sleep`. Otherwise this run will be ended.";
 const ANSWER_AGAIN: &str = "\nThis came while you answered. Deal with it if need be, and give your whole answer again.";
-const GATE_INTERRUPTED: &str = "The check of your work was interrupted, outcome unknown. It may have left things half \
-    done. Give your whole answer again when you are ready, and it will run anew.";
 
 #[derive(Debug)]
 pub enum Work {
@@ -128,7 +125,7 @@ pub(super) fn next(
             tell(Sender::WrapUp, wrap_up_notice(turns_left))
         }
         _ if progress.sync.as_ref().is_some_and(|sync| sync.notices == 0) => Next::Work(Work::Sync),
-        _ if state.checkpoints.is_folder_new => tell(Sender::Folder, new_folder_notice(state)),
+        _ if state.checkpoints.is_folder_new => tell(Sender::Folder, worktree::new_folder_notice(state)),
         _ if let Some(notice) = jobs_notice(&state.jobs) => tell(Sender::Jobs, notice),
         _ => Next::Work(Work::AskModel),
     }
@@ -155,47 +152,15 @@ fn hook_error(what: &str, reason: &str) -> Next<Work> {
 }
 
 fn pass_gate(state: &State, turns_left: u32) -> Next<Work> {
-    let GateProgress { terms, stage, repairs_used, .. } = &state.progress.gate;
-    let Some(GateTerms { commands, repairs }) = terms else { return Next::End(End::plain(Outcome::Completed)) };
-    let may_repair = repairs_used < repairs && turns_left > 0;
-    match stage {
-        GateStage::Due | GateStage::DueAgain => Next::Work(Work::RunGate(commands.clone())),
-        GateStage::Started if may_repair => tell(Sender::Gate, GATE_INTERRUPTED),
-        GateStage::Started => {
-            let command = preview(&commands.join(" && "), 200);
-            let message = format!("the gate {command:?} was interrupted, and its outcome is unknown");
-            Next::End(End::error("gate_interrupted", message))
-        }
-        GateStage::Ended(verdict) => match &verdict.failed {
-            None => Next::End(End::plain(Outcome::Completed)),
-            Some(command) if may_repair => tell(Sender::Gate, gate_failure_notice(command, &verdict.output)),
-            Some(command) => {
-                Next::End(End::error("gate_failed", format!("the gate {}", failure(command, &verdict.output))))
-            }
-        },
+    match gate::next(state, turns_left) {
+        gate::Due::Run(commands) => Next::Work(Work::RunGate(commands)),
+        gate::Due::Repair(notice) => tell(Sender::Gate, notice),
+        gate::Due::End(end) => Next::End(end),
     }
-}
-
-fn gate_failure_notice(command: &str, output: &str) -> String {
-    format!(
-        "Your work must pass a check, and it does not yet. Fix the cause, not the check, and then give your whole answer \
-         again.\n\n$ {}\n{output}",
-        preview(command, 2000)
-    )
 }
 
 fn tell(source: Sender, text: impl Into<String>) -> Next<Work> {
     Next::Work(Work::Apply(Update { taken: Vec::new(), steps: vec![Step::Told { source, text: text.into() }] }))
-}
-
-fn new_folder_notice(state: &State) -> String {
-    format!(
-        "The server has made your working folder anew, at {}. It has your changes and the commits on your branch. It \
-         lacks the files that git ignores, uncommitted files over 32 MiB, your other branches, stashes and staging, and \
-         whatever an interrupted call had done.{}",
-        state.setup.source.folder(&state.head).display(),
-        if state.setup.prepare.is_empty() { "" } else { " The project's setup command has run again." }
-    )
 }
 
 fn jobs_notice(Jobs { killed, ended, .. }: &Jobs) -> Option<String> {

@@ -2,12 +2,11 @@
 
 use api::text::one_line;
 use api::{PlanItem, PlanStatus};
+use conversation::results::finished;
 use journal::args::{Args, wrong};
 use journal::message::ToolOutput;
 use journal::{OpenCall, Step};
 use serde_json::Value;
-
-use super::results::finished;
 
 /// The plan is part of the run's status, which is stored and sent again at each turn.
 const MAX_ITEMS: usize = 50;

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use api::{Object, PendingCall, PendingKind};
+use conversation::results::finished;
 use journal::args::{Args, wrong};
 use journal::message::ToolOutput;
 use journal::{OpenCall, State, Step, now};
 use serde_json::Value;
-
-use super::results::finished;
 
 const MAX_QUESTION_BYTES: usize = 8000;
 const MAX_OPTIONS: usize = 10;

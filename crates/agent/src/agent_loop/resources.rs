@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use conversation::worktree;
 use journal::End;
 use models::{Model, Session, Ticket};
 use runtime::{Driver, Halt, LiveOutput};
@@ -21,8 +22,6 @@ pub(super) struct Resources {
     pub mcp: mcp::Session,
     /// Children may have changed its files since its latest checkpoint.
     pub children_wrote: bool,
-    /// The turn whose files it has published.
-    pub published_turn: Option<u32>,
     /// The output of the current turn's tools.
     pub tool_output: LiveOutput,
     /// The latest turn whose files it has looked up instructions for.
@@ -42,24 +41,19 @@ impl Resources {
         };
         workspace.jobs().number_after(driver.state.jobs.latest_id);
         let children_wrote = driver.state.may_have_children && driver.state.status.turns > 0;
-        let resources = Self {
+        let prepared = Box::pin(worktree::prepare(driver, workspace)).await?;
+        let with_workspace = |workspace| Self {
             model,
             session: None,
             ticket: None,
             workspace,
             mcp,
             children_wrote,
-            published_turn: None,
             tool_output: LiveOutput::new(0),
             instructed_turn: 0,
             plain_folders: BTreeSet::new(),
         };
-        // The worktree of a run above it is open already, unless it started from a URL and has come to a new disk.
-        let source = &driver.state.setup.source;
-        match source.own_worktree().is_some() || source.clone_id().is_some() {
-            true => Box::pin(resources.with_worktree(driver)).await,
-            false => Ok(Ok(Some(resources))),
-        }
+        Ok(prepared.map(|workspace| workspace.map(with_workspace)))
     }
 
     /// Ends every process that the run has started.

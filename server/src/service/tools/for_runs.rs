@@ -1,9 +1,9 @@
 //! The tools with which an agent runs others. They call the same functions as the API, with the run as the caller,
 //! and reach only its own children.
 
-use agent::agent_loop::Acted;
 use api::operations::Clearance;
 use api::{Code, Phase, Result, Run, RunId};
+use conversation::Acted;
 use journal::message::{ToolCall, ToolOutput};
 use journal::{Child, State};
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use api::{Limits, Outcome, PendingKind, RunId, SandboxMode, Seconds};
+use conversation::{Acted, Settings};
 use journal::fixture::head;
 use journal::hook::Hook;
 use journal::message::{Message, ToolCall, ToolOutput};
@@ -23,7 +24,7 @@ use workspace::sandbox::Sandbox;
 use workspace::tools::{Workspace, WorkspaceOptions};
 use workspace::worktree::{Git, Written};
 
-use crate::agent_loop::{self, Acted, Equipment, Settings};
+use crate::agent_loop::{self, Equipment};
 use crate::definition::parse_inline;
 use crate::{hooks, mcp};
 
@@ -243,24 +244,17 @@ impl runtime::Host for World {
 }
 
 impl agent_loop::Host for World {
-    fn settings(&self) -> Settings {
-        let hour = Duration::from_secs(3600);
-        Settings {
-            model_idle: hour,
-            retry: RetryPolicy { attempts: Some(3), base: Duration::ZERO, patience: hour, has_fallback: false },
-            approval_timeout: hour,
-            park_after: hour,
-            partial_after: hour,
-            straggler_after: hour,
+    fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy {
+            attempts: Some(3),
+            base: Duration::ZERO,
+            patience: Duration::from_secs(3600),
+            has_fallback: false,
         }
     }
 
     fn hooks(&self) -> &[Hook] {
         &self.hooks
-    }
-
-    fn git(&self) -> Option<(&Git, Lease)> {
-        None
     }
 
     async fn equip(&self, _: &State) -> Result<Equipment, End> {
@@ -285,6 +279,27 @@ impl agent_loop::Host for World {
 
     fn model(&self, _: &str) -> Option<Model> {
         Some(self.model.clone())
+    }
+}
+
+impl conversation::Host for World {
+    fn settings(&self) -> Settings {
+        let hour = Duration::from_secs(3600);
+        Settings {
+            model_idle: hour,
+            approval_timeout: hour,
+            park_after: hour,
+            partial_after: hour,
+            straggler_after: hour,
+        }
+    }
+
+    fn git(&self) -> Option<(&Git, Lease)> {
+        None
+    }
+
+    async fn workspace(&self, state: &State) -> Result<Workspace, End> {
+        agent_loop::Host::equip(self, state).await.map(|equipment| equipment.workspace)
     }
 
     async fn act(&self, _: &State, call: &ToolCall) -> Result<Acted, Halt> {

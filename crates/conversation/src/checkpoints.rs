@@ -5,7 +5,7 @@
 
 use std::io;
 
-use journal::Step;
+use journal::{End, Step};
 use runtime::{Driver, Halt, Order};
 use workspace::checkpoints::Taken;
 use workspace::tools::{Reach, Workspace};
@@ -17,7 +17,7 @@ use super::{Host, worktree};
 const MAX_WARNINGS: usize = 100;
 
 /// Records the files as they are. After a stop or the deadline it records nothing, and the work must not start.
-pub(super) async fn open<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace, reach: Reach) -> Result<(), Halt> {
+pub async fn open<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace, reach: Reach) -> Result<(), Halt> {
     let path = match reach {
         Reach::Nothing => return Ok(()),
         Reach::File(path) => Some(path),
@@ -33,7 +33,7 @@ pub(super) async fn open<H: Host>(driver: &mut Driver<'_, H>, workspace: &Worksp
 }
 
 /// Closes the checkpoint that is open, if one is.
-pub(super) async fn close<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Result<(), Halt> {
+pub async fn close<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Result<(), Halt> {
     let Some(open) = driver.state.checkpoints.open.clone() else { return Ok(()) };
     let (grace, closing) =
         (GracePeriod::default(), workspace.close_checkpoint(open, driver.state.checkpoints.written.clone()));
@@ -48,12 +48,12 @@ pub(super) async fn close<H: Host>(driver: &mut Driver<'_, H>, workspace: &Works
 }
 
 /// Closes the checkpoint that an earlier owner left open, for a run that ends before it does any more work.
-pub(super) async fn close_abandoned<H: Host>(driver: &mut Driver<'_, H>) -> Result<(), Halt> {
+pub(crate) async fn close_abandoned<H: Host>(driver: &mut Driver<'_, H>) -> Result<(), Halt> {
     if driver.state.checkpoints.open.is_none() {
         return Ok(());
     }
     let is_at_this_site = driver.host.git().is_some();
-    if is_at_this_site && let Ok(mut equipment) = driver.host.equip(&driver.state).await {
+    if is_at_this_site && let Ok(mut workspace) = driver.host.workspace(&driver.state).await {
         if driver.state.head.repo.is_some() {
             let grace = GracePeriod::default();
             let opening = worktree::open(driver.host, &driver.state, &grace);
@@ -61,12 +61,19 @@ pub(super) async fn close_abandoned<H: Host>(driver: &mut Driver<'_, H>) -> Resu
                 drop_unreached(driver);
                 return Ok(());
             };
-            equipment.workspace.set_worktree(opened);
+            workspace.set_worktree(opened);
         }
-        return close(driver, &equipment.workspace).await;
+        return close(driver, &workspace).await;
     }
     drop_unreached(driver);
     Ok(())
+}
+
+/// The end of a run from a URL whose files cannot be stored. To go on would tell the model of changes that a lost disk
+/// could take back.
+pub fn end_if_unstored(workspace: &Workspace) -> Option<End> {
+    let fault = workspace.why_not_archived()?;
+    Some(End::error("files_not_stored", format!("its files cannot be stored: {fault}")))
 }
 
 fn drop_unreached<H: Host>(driver: &mut Driver<'_, H>) {

@@ -13,7 +13,7 @@ use super::host::Settings;
 use super::results::{abandoned, finished, in_background};
 
 /// Ends the wait of an open call, if a letter or the time does.
-pub(super) fn settle_a_call(state: &State, inbox: &[Letter], now: DateTime<Utc>) -> Option<Update> {
+pub fn settle_a_call(state: &State, inbox: &[Letter], now: DateTime<Utc>) -> Option<Update> {
     let steers = inbox.iter().filter_map(|letter| match letter.mail {
         Mail::Steer { interrupt, .. } => Some(interrupt),
         _ => None,
@@ -33,7 +33,7 @@ pub(super) fn settle_a_call(state: &State, inbox: &[Letter], now: DateTime<Utc>)
 }
 
 /// Gives an open call the letter that it waits for, if that has come.
-pub(super) fn answer_a_call(state: &State, inbox: &[Letter]) -> Option<Update> {
+pub fn answer_a_call(state: &State, inbox: &[Letter]) -> Option<Update> {
     let answer = |open: &OpenCall, letter: &Letter| {
         let steps = match (open.waits, &letter.mail) {
             (Some(Wait::Client { .. }), Mail::Answer { call_id, verdict }) if *call_id == open.call.id => {
@@ -77,7 +77,7 @@ fn timed_out(open: &OpenCall) -> ToolOutput {
 }
 
 /// The next letters that are due between two turns. Otherwise, when those that are held back will be.
-pub(super) fn deliver(
+pub fn deliver(
     state: &State,
     inbox: &[Letter],
     settings: &Settings,

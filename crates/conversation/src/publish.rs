@@ -1,19 +1,31 @@
 //! Publishing a run that is about to complete, as its spawn asked.
 
 use futures_util::TryStreamExt;
-use journal::{End, Gate, Step};
+use journal::{End, Gate, State, Step};
 use runtime::{Driver, Halt, Order};
+use workspace::tools::Workspace;
 use workspace::worktree::GracePeriod;
 
-use super::resources::Resources;
 use super::{Host, worktree};
 
 const FAILED: &str = "publish_failed";
 
-impl Resources {
+/// Knows the turn whose files it has published.
+#[derive(Default)]
+pub struct Publisher(Option<u32>);
+
+impl Publisher {
+    pub fn is_due(&self, state: &State) -> bool {
+        state.setup.publish.is_some() && self.0 != Some(state.status.lifetime_turns)
+    }
+
     /// Returns the end that a failure calls for. Whatever cuts it short, it is simply begun again.
-    pub(super) async fn publish<H: Host>(&mut self, driver: &mut Driver<'_, H>) -> Result<Option<End>, Halt> {
-        self.workspace.close().await;
+    pub async fn publish<H: Host>(
+        &mut self,
+        driver: &mut Driver<'_, H>,
+        workspace: &Workspace,
+    ) -> Result<Option<End>, Halt> {
+        workspace.close().await;
         if driver.state.may_have_children {
             driver.stop_descendants().await?;
         }
@@ -36,7 +48,7 @@ impl Resources {
                 None => return Ok(None),
             }
         }
-        self.published_turn = Some(driver.state.status.lifetime_turns);
+        self.0 = Some(driver.state.status.lifetime_turns);
         Ok(None)
     }
 }

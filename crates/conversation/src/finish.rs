@@ -1,15 +1,29 @@
-//! The end of an agent's invocation: its answer, its conversation and its files.
+//! The end of an invocation: its answer, its conversation and its files.
 
 use api::Outcome;
 use chrono::{DateTime, Utc};
-use journal::{End, Step};
+use journal::{End, State, Step};
 use runtime::{Driver, Halt};
 use workspace::worktree::GracePeriod;
 
 use super::results::abandoned;
-use super::{Host, letters, worktree};
+use super::{Host, checkpoints, letters, worktree};
 
-pub(super) fn conclusion<H: Host>(driver: &Driver<'_, H>, end: End) -> End {
+/// Records what is left to say and saves the files. Returns the end to store, and whether the run has a worktree of which
+/// all is saved.
+pub async fn conclude<H: Host>(driver: &mut Driver<'_, H>, end: End) -> Result<(End, bool), Halt> {
+    let end = conclusion(driver, end);
+    close_conversation(driver, end.outcome);
+    Box::pin(checkpoints::close_abandoned(driver)).await?;
+    Ok((end, Box::pin(save_files(driver)).await?))
+}
+
+/// An answer with no call left open stands only while the inbox is empty.
+pub fn yields_to_mail(state: &State, end: &End) -> bool {
+    end.outcome == Outcome::Completed && state.open_calls.is_empty()
+}
+
+fn conclusion<H: Host>(driver: &Driver<'_, H>, end: End) -> End {
     let (progress, completed) = (&driver.state.progress, end.outcome == Outcome::Completed);
     End {
         result: progress.answer.clone(),
@@ -20,7 +34,7 @@ pub(super) fn conclusion<H: Host>(driver: &Driver<'_, H>, end: End) -> End {
 }
 
 /// Gives every call a result, and moves what is left in the inbox into the history, where a resume finds it.
-pub(super) fn close_conversation<H: Host>(driver: &mut Driver<'_, H>, outcome: Outcome) {
+pub fn close_conversation<H: Host>(driver: &mut Driver<'_, H>, outcome: Outcome) {
     while let Some(answer) = letters::answer_a_call(&driver.state, &driver.inbox) {
         driver.apply(answer);
     }
@@ -35,7 +49,7 @@ pub(super) fn close_conversation<H: Host>(driver: &mut Driver<'_, H>, outcome: O
 }
 
 /// Returns whether the run has a worktree, and all of it is saved.
-pub(super) async fn save_files<H: Host>(driver: &mut Driver<'_, H>) -> Result<bool, Halt> {
+async fn save_files<H: Host>(driver: &mut Driver<'_, H>) -> Result<bool, Halt> {
     let (setup, grace) = (driver.state.setup.clone(), &GracePeriod::default());
     if let Some(folder) = setup.definition.session_dir.as_ref().filter(|_| driver.state.status.started_at.is_some()) {
         driver.commit().await?;

@@ -3,75 +3,88 @@
 use api::{Outcome, SandboxMode};
 use journal::{End, State, Step};
 use runtime::{Driver, Halt, Order};
+use workspace::tools::Workspace;
 use workspace::worktree::{GracePeriod, Plan, Saved, Worktree, Written};
 
 use super::Host;
-use super::command::{Steers, failure};
-use super::resources::Resources;
+use super::command::{self, Steers, failure};
 
-impl Resources {
-    /// Opens the worktree, and runs its setup if the folder is new. `None` when something interrupts that.
-    pub(super) async fn with_worktree<H: Host>(
-        mut self,
-        driver: &mut Driver<'_, H>,
-    ) -> Result<Result<Option<Self>, End>, Halt> {
-        take_up(driver);
-        let opening = open(driver.host, &driver.state, &GracePeriod::default());
-        let mut worktree = match driver.unless_stopped(Some(Order::Leave), opening).await? {
-            None => return Ok(Ok(None)),
-            Some(Ok(worktree)) => worktree,
-            // Git was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-            Some(Err(_)) if !self.workspace.has_lease() => return driver.commit().await.map(|()| Ok(None)),
-            Some(Err(fault))
-                if driver.state.head.repo.is_some() || std::path::Path::new(&driver.state.head.cwd).exists() =>
-            {
-                return Ok(Err(End::error("worktree_failed", fault)));
-            }
-            Some(Err(fault)) => return Ok(Err(End::because(Outcome::Lost, format!("its workspace is gone: {fault}")))),
-        };
-        let setup = driver.state.setup.clone();
-        let is_own = setup.source.own_worktree().is_some();
-        if let Some(folder) = worktree.folder_id().filter(|id| driver.state.checkpoints.folder != Some(*id)) {
-            driver.record(Step::FolderEntered(folder));
+/// Opens the worktree of a new `workspace`, and runs its setup if the folder is new. `None` when something interrupts that.
+pub async fn prepare<H: Host>(
+    driver: &mut Driver<'_, H>,
+    mut workspace: Workspace,
+) -> Result<Result<Option<Workspace>, End>, Halt> {
+    // The worktree of a run above it is open already, unless it started from a URL and has come to a new disk.
+    let source = &driver.state.setup.source;
+    if source.own_worktree().is_none() && source.clone_id().is_none() {
+        return Ok(Ok(Some(workspace)));
+    }
+    take_up(driver);
+    let opening = open(driver.host, &driver.state, &GracePeriod::default());
+    let mut worktree = match driver.unless_stopped(Some(Order::Leave), opening).await? {
+        None => return Ok(Ok(None)),
+        Some(Ok(worktree)) => worktree,
+        // Git was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
+        Some(Err(_)) if !workspace.has_lease() => return driver.commit().await.map(|()| Ok(None)),
+        Some(Err(fault))
+            if driver.state.head.repo.is_some() || std::path::Path::new(&driver.state.head.cwd).exists() =>
+        {
+            return Ok(Err(End::error("worktree_failed", fault)));
         }
-        // Several runs may come to a new folder at once. One that may only read leaves its setup to the others.
-        let sets_up = is_own || setup.sandbox != SandboxMode::ReadOnly;
-        let mut _turn = None;
-        if sets_up && worktree.needs_setup() && worktree.folder_id().is_some() {
-            match driver.unless_stopped(Some(Order::Leave), worktree.turn_to_set_up()).await? {
+        Some(Err(fault)) => return Ok(Err(End::because(Outcome::Lost, format!("its workspace is gone: {fault}")))),
+    };
+    let setup = driver.state.setup.clone();
+    let is_own = setup.source.own_worktree().is_some();
+    if let Some(folder) = worktree.folder_id().filter(|id| driver.state.checkpoints.folder != Some(*id)) {
+        driver.record(Step::FolderEntered(folder));
+    }
+    // Several runs may come to a new folder at once. One that may only read leaves its setup to the others.
+    let sets_up = is_own || setup.sandbox != SandboxMode::ReadOnly;
+    let mut _turn = None;
+    if sets_up && worktree.needs_setup() && worktree.folder_id().is_some() {
+        match driver.unless_stopped(Some(Order::Leave), worktree.turn_to_set_up()).await? {
+            None => return Ok(Ok(None)),
+            Some(Err(fault)) => return Ok(Err(End::error("worktree_failed", fault))),
+            Some(Ok(turn)) => _turn = Some(turn),
+        }
+    }
+    if sets_up && worktree.needs_setup() {
+        // A command that was cut off might trip over what it has done already. Before a turn, nothing else is there.
+        if is_own && !setup.prepare.is_empty() && driver.state.status.turns == 0 {
+            let head = head_sha(&driver.state);
+            match driver.unless_stopped(Some(Order::Leave), worktree.renew(head.as_deref())).await? {
                 None => return Ok(Ok(None)),
                 Some(Err(fault)) => return Ok(Err(End::error("worktree_failed", fault))),
-                Some(Ok(turn)) => _turn = Some(turn),
+                Some(Ok(())) => {}
             }
         }
-        if sets_up && worktree.needs_setup() {
-            // A command that was cut off might trip over what it has done already. Before a turn, nothing else is there.
-            if is_own && !setup.prepare.is_empty() && driver.state.status.turns == 0 {
-                let head = head_sha(&driver.state);
-                match driver.unless_stopped(Some(Order::Leave), worktree.renew(head.as_deref())).await? {
-                    None => return Ok(Ok(None)),
-                    Some(Err(fault)) => return Ok(Err(End::error("worktree_failed", fault))),
-                    Some(Ok(())) => {}
+        for command in &setup.prepare {
+            let failure = match command::run(driver, &workspace, command, Steers::Wait).await? {
+                Some(output) if !output.is_error => continue,
+                Some(output) => {
+                    Err(End::error("setup_failed", format!("the setup command {}", failure(command, &output.text))))
                 }
-            }
-            for command in &setup.prepare {
-                let failure = match self.run_command(driver, command, Steers::Wait).await? {
-                    Some(output) if !output.is_error => continue,
-                    Some(output) => {
-                        Err(End::error("setup_failed", format!("the setup command {}", failure(command, &output.text))))
-                    }
-                    None => Ok(None),
-                };
-                self.close().await;
-                return Ok(failure);
-            }
-            if let Err(fault) = worktree.mark_set_up().await {
-                return Ok(Err(End::error("worktree_failed", fault)));
-            }
+                None => Ok(None),
+            };
+            workspace.close().await;
+            return Ok(failure);
         }
-        self.workspace.set_worktree(worktree);
-        Ok(Ok(Some(self)))
+        if let Err(fault) = worktree.mark_set_up().await {
+            return Ok(Err(End::error("worktree_failed", fault)));
+        }
     }
+    workspace.set_worktree(worktree);
+    Ok(Ok(Some(workspace)))
+}
+
+pub fn new_folder_notice(state: &State) -> String {
+    format!(
+        "The server has made your working folder anew, at {}. It has your changes and the commits on your branch. It \
+         lacks the files that git ignores, uncommitted files over 32 MiB, your other branches, stashes and staging, and \
+         whatever an interrupted call had done.{}",
+        state.setup.source.folder(&state.head).display(),
+        if state.setup.prepare.is_empty() { "" } else { " The project's setup command has run again." }
+    )
 }
 
 /// Commits the worktree's changes to its branch. Returns whether all of them are saved.
@@ -120,7 +133,7 @@ pub async fn save<H: Host>(driver: &mut Driver<'_, H>, grace: &GracePeriod) -> R
 }
 
 /// What the run and those in its folder have written with their tools.
-pub(super) fn written<'h, H: Host>(
+pub(crate) fn written<'h, H: Host>(
     host: &'h H,
     state: &State,
 ) -> impl Future<Output = Result<Written, String>> + use<'h, H> {
@@ -156,7 +169,7 @@ fn take_up<H: Host>(driver: &mut Driver<'_, H>) {
 }
 
 /// The future borrows nothing, so the driver can read mail and commit while it runs.
-pub(super) fn open<H: Host>(
+pub(crate) fn open<H: Host>(
     host: &H,
     state: &State,
     grace: &GracePeriod,
@@ -183,7 +196,7 @@ fn head_sha(state: &State) -> Option<String> {
 }
 
 /// Records a change to what clients see of the worktree, if it is one.
-pub(super) fn update<H: Host>(driver: &mut Driver<'_, H>, change: impl FnOnce(&mut api::Worktree)) {
+pub(crate) fn update<H: Host>(driver: &mut Driver<'_, H>, change: impl FnOnce(&mut api::Worktree)) {
     let Some(mut shown) = driver.state.status.worktree.clone() else { return };
     change(&mut shown);
     if Some(&shown) != driver.state.status.worktree.as_ref() {
