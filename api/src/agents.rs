@@ -22,6 +22,10 @@ pub struct Agent {
     pub color: Option<String>,
     /// As written in the file.
     pub model: Option<String>,
+    /// It is left out when the file names none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub runner: Option<String>,
     /// The names that the model is offered.
     pub tools: Vec<String>,
     pub source: AgentSource,

@@ -14,6 +14,7 @@ words! {
         Providers = "providers",
         Model = "model",
         Agents = "agents",
+        Runners = "runners",
         Git = "git",
     }
 }

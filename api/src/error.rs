@@ -58,6 +58,9 @@ codes! {
     UnknownAgent = "unknown_agent", 422, "Unknown agent";
     InvalidAgent = "invalid_agent", 422, "The agent file cannot be understood";
     UnknownModel = "unknown_model", 422, "Unknown model";
+    UnknownRunner = "unknown_runner", 422, "Unknown runner";
+    RunnerUnavailable = "runner_unavailable", 422, "The runner is not ready";
+    UnsupportedByRunner = "unsupported_by_runner", 422, "The runner cannot do this";
     NoModel = "no_model", 422, "No model is configured";
     InvalidCwd = "invalid_cwd", 422, "Invalid working folder";
     NotARepository = "not_a_repository", 422, "A worktree needs a git repository with a commit";

@@ -234,6 +234,8 @@ operations! {
     DeleteAgent: "agents.delete", Delete "/agents/{name}", Member, AgentRef => 200 DeletedAgent;
     /// Lists the known models of the configured providers, the default first.
     ListModels: "models.list", Get "/models", Viewer, Paging => 200 Page<Model>;
+    /// Lists the programs that can drive a run, and how to install those that are missing.
+    ListRunners: "runners.list", Get "/runners", Viewer, Paging => 200 Page<Runner>;
     /// Sums tokens and cost.
     GetUsage: "usage.get", Get "/usage", Viewer, UsageQuery => 200 Page<UsageRow>;
 

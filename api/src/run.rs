@@ -164,6 +164,10 @@ pub struct RunHead {
     pub owner: String,
     pub scope: String,
     pub agent: String,
+    /// The program that drives it. It is left out for the server's own loop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub runner: Option<String>,
     pub display_name: String,
     pub color: Option<String>,
     /// Reaches a top-level run within its scope.

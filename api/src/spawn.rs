@@ -68,6 +68,10 @@ pub struct Spawn {
     pub agent: Option<String>,
     /// An agent file's text, in place of `agent`.
     pub definition: Option<String>,
+    /// The program that drives the run, such as `claude` or `codex`. Default: the server's own loop. The agent file
+    /// outranks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
     /// Default: the start of the prompt.
     pub description: Option<String>,
     /// An alias to reach the run by. It is numbered when it is taken.

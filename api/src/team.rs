@@ -186,6 +186,9 @@ pub struct NewMember {
     pub persona: Option<String>,
     /// Default: `general-purpose`.
     pub agent: Option<String>,
+    /// The program that drives it. Default: the server's own loop. The agent file outranks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
     /// Default: the leader's. The agent file outranks it.
     pub model: Option<String>,
     /// Also spelled `reasoning_effort`.

@@ -1,8 +1,8 @@
 //! The checks of a set-up that are the same whether or not its server runs.
 
 use agent::definition::Listing;
-use api::CheckTopic::{Agents, Database, Git, Sandbox};
-use api::{Check, SandboxMechanism, SandboxMode};
+use api::CheckTopic::{Agents, Database, Git, Runners, Sandbox};
+use api::{Check, Runner, SandboxMechanism, SandboxMode};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];
 const MAX_FILES_NAMED: usize = 20;
@@ -52,6 +52,15 @@ pub fn agents(Listing { agents, problems }: &Listing) -> Vec<Check> {
     }
     checks.insert(0, Agents.ok(format!("{} can be used in this folder", agents.len())));
     checks
+}
+
+/// Nobody needs them all, so one that is not ready is no cause for a warning.
+pub fn runners(runners: &[Runner]) -> Vec<Check> {
+    let check = |runner: &Runner| match runner.problem.as_ref().zip(runner.fix.as_ref()) {
+        None => Runners.ok(format!("{} is ready", runner.name)),
+        Some((problem, fix)) => Runners.ok(format!("{} is not ready: {problem}. {fix}", runner.name)),
+    };
+    runners.iter().map(check).collect()
 }
 
 pub async fn git() -> Check {

@@ -110,6 +110,9 @@ export type Code =
   | 'unknown_agent'
   | 'invalid_agent'
   | 'unknown_model'
+  | 'unknown_runner'
+  | 'runner_unavailable'
+  | 'unsupported_by_runner'
   | 'no_model'
   | 'invalid_cwd'
   | 'not_a_repository'
@@ -246,7 +249,8 @@ export type MarkdownKind =
   | 'span'
   | 'br'
   | 'hr';
-export type CheckTopic = 'server' | 'settings' | 'database' | 'sandbox' | 'providers' | 'model' | 'agents' | 'git';
+export type CheckTopic =
+  'server' | 'settings' | 'database' | 'sandbox' | 'providers' | 'model' | 'agents' | 'runners' | 'git';
 /**
  * Runs work in spite of a `warning`.
  */
@@ -1449,6 +1453,34 @@ export interface Methods {
     result: ModelPage;
   };
   /**
+   * Lists the programs that can drive a run, and how to install those that are missing. Least role: `viewer`.
+   */
+  'runners.list': {
+    params: {
+      /**
+       * Items per page. Default: 50. At most 500.
+       */
+      limit?: number;
+      /**
+       * The `next_cursor` of the page before.
+       */
+      cursor?: string;
+      /**
+       * A namespace of the token's owner, such as one project in an editor. Default: `default`.
+       */
+      scope?: string;
+      /**
+       * Reach every scope.
+       */
+      all?: boolean;
+      /**
+       * The owner to act for. Only an admin may name another than its own.
+       */
+      owner?: string;
+    };
+    result: RunnerPage;
+  };
+  /**
    * Sums tokens and cost. Least role: `viewer`.
    */
   'usage.get': {
@@ -1804,6 +1836,11 @@ export interface RunsSpawnRequest {
    */
   definition?: string | null;
   /**
+   * The program that drives the run, such as `claude` or `codex`. Default: the server's own loop. The agent file
+   * outranks it.
+   */
+  runner?: string | null;
+  /**
    * Default: the start of the prompt.
    */
   description?: string | null;
@@ -2061,6 +2098,10 @@ export interface RunResult {
   owner: string;
   scope: string;
   agent: string;
+  /**
+   * The program that drives it. It is left out for the server's own loop.
+   */
+  runner?: string;
   display_name: string;
   color: string | null;
   /**
@@ -2397,6 +2438,10 @@ export interface Run {
   owner: string;
   scope: string;
   agent: string;
+  /**
+   * The program that drives it. It is left out for the server's own loop.
+   */
+  runner?: string;
   display_name: string;
   color: string | null;
   /**
@@ -2562,6 +2607,11 @@ export interface Spawn {
    * An agent file's text, in place of `agent`.
    */
   definition?: string | null;
+  /**
+   * The program that drives the run, such as `claude` or `codex`. Default: the server's own loop. The agent file
+   * outranks it.
+   */
+  runner?: string | null;
   /**
    * Default: the start of the prompt.
    */
@@ -3785,6 +3835,10 @@ export interface TeamsSpawnRequest {
    */
   agent?: string | null;
   /**
+   * The program that drives it. Default: the server's own loop. The agent file outranks it.
+   */
+  runner?: string | null;
+  /**
    * Default: the leader's. The agent file outranks it.
    */
   model?: string | null;
@@ -4612,6 +4666,10 @@ export interface Agent {
    */
   model: string | null;
   /**
+   * It is left out when the file names none.
+   */
+  runner?: string;
+  /**
    * The names that the model is offered.
    */
   tools: string[];
@@ -4635,6 +4693,10 @@ export interface AgentDetail {
    * As written in the file.
    */
   model: string | null;
+  /**
+   * It is left out when the file names none.
+   */
+  runner?: string;
   /**
    * The names that the model is offered.
    */
@@ -4715,6 +4777,48 @@ export interface Price {
    * Default: the price of `input`.
    */
   cache_write: number | null;
+}
+/**
+ * One page of a list.
+ */
+export interface RunnerPage {
+  items: Runner[];
+  /**
+   * Pass it as `cursor` to get the next page. `null` on the last.
+   */
+  next_cursor: string | null;
+  minItems?: 0;
+}
+/**
+ * A program that speaks the Agent Client Protocol, as the answering node finds it.
+ */
+export interface Runner {
+  name: string;
+  /**
+   * It is installed, and has a way to reach a model.
+   */
+  ready: boolean;
+  /**
+   * Why it is not ready.
+   */
+  problem: string | null;
+  /**
+   * What would make it ready.
+   */
+  fix: string | null;
+  command: string;
+  /**
+   * The `api` of each provider whose models it can use through the server's gateway.
+   */
+  protocols: string[];
+  /**
+   * With any other model, it uses its own sign-in.
+   */
+  own_sign_in: boolean;
+  /**
+   * What one of its runs counts for against `limits.max_runner_memory_mib`.
+   */
+  memory_mib: number;
 }
 /**
  * One page of a list.

@@ -25,6 +25,7 @@ export const READS = [
   'agents.list',
   'agents.get',
   'models.list',
+  'runners.list',
   'usage.get',
   'schedules.list',
   'schedules.preview',

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use journal::{End, Step};
+use journal::{Digest, End, OpenCheckpoint, Step, now};
 use runtime::{Driver, Halt, Order};
 use workspace::checkpoints::Taken;
 use workspace::tools::{Reach, Workspace};
@@ -34,7 +34,20 @@ pub async fn open<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace, re
 
 /// Closes the checkpoint that is open, if one is.
 pub async fn close<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Result<(), Halt> {
-    let Some(open) = driver.state.checkpoints.open.clone() else { return Ok(()) };
+    close_at_tree(driver, workspace).await.map(drop)
+}
+
+/// Closes the open checkpoint and opens the next on the same tree, for work that goes on meanwhile.
+pub async fn renew<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Result<(), Halt> {
+    let since = now();
+    if let Some(before) = close_at_tree(driver, workspace).await? {
+        driver.record(Step::CheckpointOpened(OpenCheckpoint { before, since, path: None }));
+    }
+    Ok(())
+}
+
+async fn close_at_tree<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Result<Option<Digest>, Halt> {
+    let Some(open) = driver.state.checkpoints.open.clone() else { return Ok(None) };
     let (grace, closing) =
         (GracePeriod::default(), workspace.close_checkpoint(open, driver.state.checkpoints.written.clone()));
     let closing = Box::pin(grace.limit("a checkpoint", async { Ok(closing.await) }));
@@ -43,8 +56,9 @@ pub async fn close<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -
     let taken = driver.with_grace(&grace, closing).await?.map_err(io::Error::other).flatten();
     driver.holds_steps_back = false;
     let closed = with_warnings(driver, taken);
+    let after = closed.as_ref().map(|checkpoint| checkpoint.after);
     driver.record(closed.map_or(Step::CheckpointDropped, |checkpoint| Step::Checkpointed(Box::new(checkpoint))));
-    Ok(())
+    Ok(after)
 }
 
 /// Closes the checkpoint that an earlier owner left open, for a run that ends before it does any more work.

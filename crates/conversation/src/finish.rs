@@ -9,6 +9,16 @@ use workspace::worktree::GracePeriod;
 use super::results::abandoned;
 use super::{Host, checkpoints, letters, worktree};
 
+pub const REMINDER: &str = "Your answer counts only through the StructuredOutput tool. Call it now.";
+
+pub fn without_structure() -> End {
+    End::error("structured_output_missing", "the agent ended without calling StructuredOutput")
+}
+
+pub fn at_turn_limit(state: &State) -> End {
+    End::because(Outcome::TurnLimit, format!("it reached its limit of {} turns", state.status.limits.max_turns))
+}
+
 /// Records what is left to say and saves the files. Returns the end to store, and whether the run has a worktree of which
 /// all is saved.
 pub async fn conclude<H: Host>(driver: &mut Driver<'_, H>, end: End) -> Result<(End, bool), Halt> {

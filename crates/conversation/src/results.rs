@@ -5,6 +5,7 @@ use journal::hook::Verdict;
 use journal::message::ToolOutput;
 use journal::seen::Shown;
 use journal::{Child, OpenCall, Step, Wait};
+use serde_json::Value;
 use workspace::tools::output::with_note;
 
 /// An output as its `PostToolUse` hooks let the model see it.
@@ -61,6 +62,14 @@ pub fn interrupted(open: &OpenCall, cause: &str, so_far: ToolOutput) -> Step {
         so_far.text
     );
     Step::ToolAbandoned(open.call.result(ToolOutput::error(text.trim_end())))
+}
+
+/// What came of checking a structured answer against its schema.
+pub fn answered(open: &OpenCall, checked: Result<Value, String>) -> Vec<Step> {
+    match checked {
+        Ok(value) => vec![finished(open, ToolOutput::ok("Your answer has been recorded.")), Step::Structured(value)],
+        Err(faults) => vec![finished(open, ToolOutput::error(faults))],
+    }
 }
 
 pub fn in_background(open: &OpenCall, child: Child) -> Step {

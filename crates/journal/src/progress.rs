@@ -30,7 +30,7 @@ pub struct Progress {
     pub fallback_models: Vec<String>,
     /// Those that it has fallen back from.
     pub abandoned_models: Vec<String>,
-    /// Its time does not count meanwhile.
+    /// Or for room for its runner. Its time does not count meanwhile.
     pub awaits_provider: bool,
     /// Compactions, made or skipped, since the latest reply.
     pub compactions: u32,
@@ -75,7 +75,7 @@ impl Progress {
             self.approvals_below.extend(is_pending.then_some(run));
         }
         self.awaits_provider = match step {
-            Step::AwaitsProvider(awaits) => *awaits,
+            Step::AwaitsProvider(awaits) | Step::AwaitsRoom(awaits) => *awaits,
             _ => self.awaits_provider && status.node.is_some() && !matches!(step, Step::Recovered { .. }),
         };
         self.count_time(at, step, status);

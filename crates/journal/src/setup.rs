@@ -28,6 +28,9 @@ pub struct Setup {
     /// Its model has no known price, so its cost is unknown from the start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unpriced: bool,
+    /// Its runner reaches a model by itself, and not through the gateway.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own_sign_in: bool,
     /// A run above it limits cost, so no run below it may have a model without a price.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub under_cost_limit: bool,
@@ -88,6 +91,7 @@ impl Setup {
             routes: BTreeMap::new(),
             context_window: u64::MAX,
             unpriced: false,
+            own_sign_in: false,
             under_cost_limit: false,
             sandbox,
             remotes: Vec::new(),

@@ -47,6 +47,8 @@ pub struct State {
     pub jobs: Jobs,
     pub checkpoints: Checkpoints,
     pub compaction_asked: Option<CompactionReason>,
+    /// The id under which its runner's program has the history, unless that has been rewound since.
+    pub session: Option<String>,
     /// The tokens that the provider counted for the start of the history, and how many messages that was.
     counted: Option<(u64, usize)>,
     incidents: Incidents,
@@ -163,6 +165,7 @@ impl State {
             jobs: Jobs::default(),
             checkpoints: Checkpoints::default(),
             compaction_asked: None,
+            session: None,
             counted: None,
             incidents: Incidents::default(),
             workflow_state: None,
@@ -298,6 +301,9 @@ impl State {
                 }
             }
             Step::Replied(reply) => self.apply_reply(reply),
+            Step::Called { text, call } => self.add_to_reply(text, call),
+            Step::Metered { usage, is_aside: false } => self.count_context(usage),
+            Step::Session(id) => self.session = Some(id.clone()),
             Step::ToolFinished(result) | Step::ToolAbandoned(result) => self.apply_result(result),
             Step::CompactionAsked(reason) => self.compaction_asked = Some(*reason),
             Step::CompactionSkipped => self.compaction_asked = None,
@@ -362,7 +368,23 @@ impl State {
     fn apply_reply(&mut self, reply: &Reply) {
         self.open_calls = reply.calls.iter().map(OpenCall::new).collect();
         self.push(Message::Assistant(reply.clone()));
-        self.counted = Some((reply.usage.context(), self.history.len()));
+        // The gateway's count of a runner's reply is a step of its own.
+        if self.head.runner.is_none() || self.setup.own_sign_in {
+            self.count_context(&reply.usage);
+        }
+    }
+
+    fn add_to_reply(&mut self, text: &str, call: &ToolCall) {
+        self.open_calls.push(OpenCall::new(call));
+        let latest = Arc::make_mut(&mut self.history).iter_mut().rfind(|it| matches!(it, Message::Assistant(_)));
+        if let Some(Message::Assistant(reply)) = latest {
+            reply.text.push_str(text);
+            reply.calls.push(call.clone());
+        }
+    }
+
+    fn count_context(&mut self, usage: &Usage) {
+        self.counted = Some((usage.context(), self.history.len()));
         self.measure_context();
     }
 
@@ -400,7 +422,7 @@ impl State {
 
     fn apply_rewinding(&mut self, Rewinding { history, instructions, seen, .. }: &Rewinding) {
         (self.history, self.instructions, self.seen) = (history.clone(), instructions.clone(), seen.clone());
-        self.compaction_asked = None;
+        (self.compaction_asked, self.session) = (None, None);
         self.note_rewrite();
     }
 

@@ -123,7 +123,8 @@ pub(super) fn advance(status: &mut RunStatus, step: &Step, at: DateTime<Utc>) {
             status.activity = Some(one_line(&format!("retrying: {error}"), ACTIVITY_CHARS));
         }
         Step::AwaitsProvider(true) => status.activity = Some("waiting for the provider".into()),
-        Step::AwaitsProvider(false) => status.activity = Some(THINKING.into()),
+        Step::AwaitsRoom(true) => status.activity = Some("waiting for memory (limits.max_runner_memory_mib)".into()),
+        Step::AwaitsProvider(false) | Step::AwaitsRoom(false) => status.activity = Some(THINKING.into()),
         Step::ToolStarted(call) => {
             status.tool_uses += 1;
             status.activity = Some(describe(&call.tool, &call.args));

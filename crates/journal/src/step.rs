@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{Attachments, Gate, GateTerms, Jobs, Setup, WorkflowChange};
 use crate::hook;
-use crate::message::{Message, Reply, ToolResult};
+use crate::message::{Message, Reply, ToolCall, ToolResult};
 use crate::{Checkpoint, Digest, OpenCheckpoint, Resolution, Rewinding};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +77,21 @@ pub enum Step {
     WindowLearned(u64),
     /// It has moved on to a fallback model.
     ModelChanged(Box<ModelSwitch>),
+
+    /// It has begun or ceased to wait until its node has memory for its runner.
+    AwaitsRoom(bool),
+    /// Its runner's program keeps the conversation under this id from now on.
+    Session(String),
+    /// A model call that the program has made through the gateway. An aside, such as for a title, offers no tools.
+    Metered {
+        usage: Usage,
+        is_aside: bool,
+    },
+    /// The program has made another call while those of its latest reply were open, and so added to that reply.
+    Called {
+        text: String,
+        call: ToolCall,
+    },
 
     ToolStarted(Call),
     ToolFinished(ToolResult),
@@ -214,14 +229,16 @@ impl Step {
     pub(super) fn only_updates(&self) -> bool {
         use Step::*;
         matches!(self, Resolved(_) | Moved { .. } | Evicted | Woke { .. } | Parked | Waiting | Health(_) | Warned(_))
-            || matches!(self, Planned(_) | Published(_) | ModelChanged(_))
+            || matches!(self, Planned(_) | Published(_) | ModelChanged(_) | AwaitsRoom(_))
             || matches!(self, Asked { .. } | Answered { .. } | Worktree(_) | Rewound(_) | AwaitsProvider(_))
     }
 
     /// What the step cost, if it called the model.
     pub fn usage(&self) -> Option<Usage> {
         match self {
-            Self::Replied(Reply { usage, .. }) | Self::Wasted { usage, .. } => Some(*usage),
+            Self::Replied(Reply { usage, .. }) | Self::Wasted { usage, .. } | Self::Metered { usage, .. } => {
+                Some(*usage)
+            }
             Self::Compacted(compaction) => Some(compaction.usage),
             _ => None,
         }
@@ -303,6 +320,8 @@ pub enum Sender {
     Folder,
     /// Those of a subfolder.
     Instructions,
+    /// The notice that its runner's program was interrupted, and has been started again.
+    Restart,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -112,6 +112,9 @@ impl Record {
             Step::Replied(reply) | Step::Inherited(Message::Assistant(reply)) => {
                 Some(TranscriptItem { calls: calls_of(reply), ..item(Speaker::Assistant, &reply.text, self.turn) })
             }
+            Step::Called { text, call } => {
+                Some(TranscriptItem { calls: vec![call.into()], ..item(Speaker::Assistant, text, self.turn) })
+            }
             Step::ToolFinished(result) | Step::ToolAbandoned(result) | Step::Inherited(Message::Tool(result)) => {
                 Some(TranscriptItem {
                     call_id: Some(result.call_id.clone()),

@@ -117,6 +117,11 @@ impl Catalog {
         }
     }
 
+    /// Those that its providers speak.
+    pub fn protocols(&self) -> Vec<&'static str> {
+        self.providers.iter().map(|provider| provider.protocol.as_str()).collect()
+    }
+
     pub fn has_providers(&self) -> bool {
         !self.providers.is_empty()
     }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{Count, or_zero};
+use super::prices::Terms;
+use super::resolved::Model;
 
 /// No call costs this much, and sums of lesser amounts stay finite.
 const MAX_BILL_USD: f64 = 1e6;
@@ -35,6 +37,16 @@ impl Meter {
         let guessed_output = output.max(tokens_in(self.output_bytes));
         let estimated = (guessed_input, guessed_output) != (input, output);
         Usage { estimated, ..Usage::tokens(guessed_input, guessed_output, cache_read, cache_write) }
+    }
+
+    /// [`Self::usage`] with its cost. Where the provider does not say how long cache writes last, the request does.
+    pub fn priced(&self, model: &Model, input_estimate: u64, asked_for_long_cache: bool) -> Usage {
+        let usage = self.usage(input_estimate);
+        let billed = self.billed.filter(|_| model.is_billed()).inspect(|cost| model.note_bill(*cost, &usage));
+        let as_asked = if asked_for_long_cache { usage.cache_write } else { 0 };
+        let long_writes = self.long_writes.unwrap_or(as_asked).min(usage.cache_write);
+        let terms = Terms { tier: self.tier.as_deref(), long_writes };
+        Usage { cost_usd: billed.or_else(|| model.cost_on(&usage, terms)), ..usage }
     }
 
     pub fn served_at(&mut self, tier: Option<&str>) {

@@ -114,9 +114,12 @@ impl Provider {
         self.slots.clone()?.acquire_owned().await.ok()
     }
 
-    pub async fn post(&self, body: Bytes) -> Result<Response, Failure> {
-        let request =
-            || Ok(self.client()?.post(self.endpoint.clone()).headers(self.headers.clone()).body(body.clone()));
+    /// Its own headers outrank `more`.
+    pub async fn post(&self, body: Bytes, more: &HeaderMap) -> Result<Response, Failure> {
+        let request = || {
+            let request = self.client()?.post(self.endpoint.clone());
+            Ok(request.headers(more.clone()).headers(self.headers.clone()).body(body.clone()))
+        };
         let response = self.send(request).await?;
         self.has_answered.store(true, Relaxed);
         self.has_served.fetch_or(response.status().is_success(), Relaxed);
@@ -135,7 +138,7 @@ impl Provider {
 
     /// The path of its `base_url`.
     pub fn base_path(&self) -> &str {
-        self.endpoint.path().trim_end_matches(route(self.protocol))
+        self.endpoint.path().trim_end_matches(self.protocol.route())
     }
 
     /// A request that is no model call. It is a `POST` if it has a `body`.
@@ -189,10 +192,14 @@ impl Provider {
 
     /// Makes a failure fit to show: it names the provider, and is short and free of credentials.
     pub fn present(&self, failure: Failure) -> Failure {
+        let message = self.redact(failure.message);
+        Failure { message: format!("{}: {}", self.name, api::text::one_line(&message, MAX_MESSAGE_CHARS)), ..failure }
+    }
+
+    pub fn redact(&self, text: String) -> String {
         let changing = self.changing_key.as_ref().map(ChangingKey::secrets).unwrap_or_default();
         let secrets = self.secrets.iter().chain(changing.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
-        let message = secrets.fold(failure.message, |text, secret| text.replace(secret, "[redacted]"));
-        Failure { message: format!("{}: {}", self.name, api::text::one_line(&message, MAX_MESSAGE_CHARS)), ..failure }
+        secrets.fold(text, |text, secret| text.replace(secret, "[redacted]"))
     }
 
     fn client(&self) -> Result<&Client, Failure> {
@@ -212,17 +219,9 @@ impl Provider {
 fn endpoint(config: &ProviderConfig) -> Result<Url, String> {
     let url = Url::parse(config.base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.ok_or("its base_url must be an http or https address, such as http://127.0.0.1:8080/v1")?;
-    let route = route(config.api);
+    let route = config.api.route();
     url.set_path(&format!("{}{route}", url.path().trim_end_matches('/').trim_end_matches(route)));
     Ok(url)
-}
-
-fn route(protocol: Protocol) -> &'static str {
-    match protocol {
-        Protocol::Chat => "/chat/completions",
-        Protocol::Responses => "/responses",
-        Protocol::Messages => "/messages",
-    }
 }
 
 fn headers(config: &ProviderConfig, key: Option<HeaderMap>) -> Result<HeaderMap, String> {

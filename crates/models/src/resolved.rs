@@ -138,8 +138,12 @@ impl Model {
     }
 
     /// The id that the provider knows it by.
-    pub(super) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.0.id[self.0.provider.name.len() + 1..]
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.provider().protocol
     }
 
     pub(super) fn provider(&self) -> &Provider {

@@ -1,18 +1,19 @@
 //! One conversation with one model.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use api::{Thinking, Usage};
 use journal::estimate::{estimate_tokens, tokens_in};
 use journal::message::{Message, Reply, ToolSpec};
+use reqwest::header::HeaderMap;
 
 use super::config::Protocol;
 use super::draft::{Decoder, Draft, OnDelta};
 use super::encoder::{Encoder, SessionOptions};
 use super::failure::Failure;
 use super::meter::Meter;
-use super::prices::Terms;
 use super::remedy::Remedy;
 use super::renames::Renames;
 use super::request::Request;
@@ -22,6 +23,8 @@ use super::vendor::Quirk;
 use super::window::WindowGuard;
 use super::{chat, messages, responses};
 use crate::schema;
+
+static NO_HEADERS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
 
 /// It keeps each message's encoding, so the history may only grow from call to call.
 pub struct Session {
@@ -85,7 +88,7 @@ impl Session {
         let expected = self.window.before(&self.model, self.preamble_tokens, history)?;
         let body = self.request.body(&self.model, history);
         let mut watchdog = Watchdog::new(self.idle);
-        let mut response = watchdog.guard(provider.post(body)).await??;
+        let mut response = watchdog.guard(provider.post(body, &NO_HEADERS)).await??;
         if !response.status().is_success() {
             return Err(Box::pin(read_error(&mut response)).await);
         }
@@ -108,13 +111,7 @@ impl Session {
 
     fn settle(&mut self) -> Usage {
         let Some((meter, input_estimate)) = self.unsettled.take() else { return Usage::default() };
-        let usage = meter.usage(input_estimate);
-        let billed =
-            meter.billed.filter(|_| self.model.is_billed()).inspect(|cost| self.model.note_bill(*cost, &usage));
-        let as_asked = if self.request.asks_for_long_cache() { usage.cache_write } else { 0 };
-        let long_writes = meter.long_writes.unwrap_or(as_asked).min(usage.cache_write);
-        let terms = Terms { tier: meter.tier.as_deref(), long_writes };
-        Usage { cost_usd: billed.or_else(|| self.model.cost_on(&usage, terms)), ..usage }
+        meter.priced(&self.model, input_estimate, self.request.asks_for_long_cache())
     }
 }
 

@@ -14,8 +14,8 @@ use super::sse::{Event, Splitter};
 /// Each token comes in a few hundred bytes of wrapping.
 const MAX_STREAM_BYTES: usize = 128 << 20;
 /// Many times what any model may write at once. A reply is stored in one write, which all others wait for.
-const MAX_REPLY_BYTES: usize = 16 << 20;
-const MAX_ERROR_BYTES: usize = 64 << 10;
+pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
+pub(super) const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long to wait for usage after the stop reason, and for the body of an error.
 const EPILOGUE: Duration = Duration::from_secs(5);
 /// How long the end of the body is worth waiting for, to keep the connection.
@@ -71,14 +71,24 @@ impl<'a> Reader<'a> {
                 let _ = timeout(DRAIN, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
                 break None;
             }
-            if std::mem::take(&mut self.draft.has_advanced) {
-                watchdog.note_progress();
-            }
-            if self.draft.outcome.is_some() {
-                watchdog.shorten(EPILOGUE);
-            }
+            self.reassure(watchdog);
         };
         self.finish(broken)
+    }
+
+    /// Whether the last event has come.
+    pub fn is_over(&self) -> bool {
+        self.draft.is_over
+    }
+
+    /// Tells `watchdog` of what has been fed since the last call.
+    pub fn reassure(&mut self, watchdog: &mut Watchdog) {
+        if std::mem::take(&mut self.draft.has_advanced) {
+            watchdog.note_progress();
+        }
+        if self.draft.outcome.is_some() {
+            watchdog.shorten(EPILOGUE);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Drives one claimed run until it ends or parks. It knows no storage and no HTTP server.
 //!
 //! Taking a run up, stopping, waiting and ending are the same for every kind of run, and are here. What a run does in
-//! between is its [`Kind`]'s business. Agents, workflows and teams each have one, in a crate of their own.
+//! between is its [`Kind`]'s business. Agents, runners, workflows and teams each have one, in a crate of their own.
 
 mod driver;
 mod finish;
@@ -47,6 +47,11 @@ pub trait Kind<H: Host>: Send {
         None
     }
 
+    /// Returns when something other than mail gives work to a run that waits on its node. Cancel-safe.
+    fn stirred(&mut self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
+
     /// An estimate of the model call that a crashed owner had in flight, going by the journal that it left.
     fn cut_off_call(&mut self, _: &Driver<'_, H>) -> Option<Usage> {
         None
@@ -85,6 +90,16 @@ pub enum Next<W> {
     /// For mail, at the longest until then.
     Wait(Option<DateTime<Utc>>),
     End(End),
+}
+
+impl<W> Next<W> {
+    pub fn map<V>(self, wrap: impl FnOnce(W) -> V) -> Next<V> {
+        match self {
+            Self::Work(work) => Next::Work(wrap(work)),
+            Self::Wait(until) => Next::Wait(until),
+            Self::End(end) => Next::End(end),
+        }
+    }
 }
 
 /// What has come for a run while it had no driver.
@@ -129,7 +144,7 @@ pub async fn drive<H: Host, K: Kind<H>>(
                 park_at = now() + delay;
             }
             if now() < park_at {
-                Box::pin(wait_on_node(driver, until.map_or(park_at, |until| until.min(park_at)))).await?;
+                Box::pin(wait_on_node(driver, &mut kind, until.map_or(park_at, |until| until.min(park_at)))).await?;
                 continue;
             }
         }
@@ -205,14 +220,21 @@ fn record_claim<H: Host>(driver: &mut Driver<'_, H>) {
 }
 
 /// Waits a moment for mail, an order, the deadline or `until`, without letting go of the run.
-async fn wait_on_node<H: Host>(driver: &mut Driver<'_, H>, until: DateTime<Utc>) -> Result<(), Halt> {
+async fn wait_on_node<H: Host>(
+    driver: &mut Driver<'_, H>,
+    kind: &mut impl Kind<H>,
+    until: DateTime<Utc>,
+) -> Result<(), Halt> {
     if !driver.is_stored() {
         // The receipt may bring mail, so the caller looks again before it waits.
         return driver.commit().await;
     }
     let wake_at = driver.deadline().map_or(until, |deadline| deadline.min(until));
     let timeout = (wake_at - now()).to_std().unwrap_or_default().min(STAY_RECHECK);
-    tokio::time::timeout(timeout, driver.signals.changed()).await.unwrap_or(Ok(())).map_err(|_| Halt::Fenced)
+    tokio::select! {
+        changed = tokio::time::timeout(timeout, driver.signals.changed()) => changed.unwrap_or(Ok(())).map_err(|_| Halt::Fenced),
+        () = kind.stirred() => Ok(()),
+    }
 }
 
 /// Lets go of the run, as waiting or as ready. Returns false when new mail prevents that.

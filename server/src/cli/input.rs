@@ -85,6 +85,9 @@ pub struct Worker {
     /// The agent; `subagentd agents` lists them [default: general-purpose]
     #[arg(long, short)]
     pub agent: Option<String>,
+    /// The program that drives it, such as claude or codex; `subagentd doctor` lists them [default: the server's own loop]
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<String>,
     /// provider/id, an alias, or a part of an id
     #[arg(long, short)]
     pub model: Option<String>,

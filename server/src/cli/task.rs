@@ -83,8 +83,9 @@ impl Proposal {
 
 impl Task {
     /// The flags that mean nothing without a prompt.
-    pub const FLAGS: [&str; 21] = [
+    pub const FLAGS: [&str; 22] = [
         "agent",
+        "runner",
         "model",
         "thinking",
         "fallback_model",
@@ -123,6 +124,7 @@ impl Task {
             fallback_models: self.fallback_model,
             isolation: self.worker.isolation(),
             agent: self.worker.agent,
+            runner: self.worker.runner,
             model: self.worker.model,
             thinking: self.worker.thinking,
             gate: self.gate.gate,

@@ -41,6 +41,12 @@ impl Config {
                 return Err(Fault { key, problem: NOT_A_VARIABLE.into() });
             }
         }
+        for (name, runner) in &self.runners {
+            let is_plain =
+                (1..=64).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c));
+            require(is_plain, "runners", format!("{name:?} is not 1 to 64 of A-Z, a-z, 0-9, _ and -"))?;
+            runner.check().or_else(|(key, problem)| require(false, &format!("runners.{name}.{key}"), problem))?;
+        }
         // One parcel may hold all of it, and a backup writes that out at twice the size, within Postgres's 1 GiB.
         let is_storable = (1..=500).contains(&self.checkpoints.max_stored_mib);
         require(is_storable, "checkpoints.max_stored_mib", "it must be from 1 to 500")?;
@@ -55,6 +61,7 @@ impl Config {
             ("limits.max_duration_s", Some(seconds(limits.max_duration_s))),
             ("limits.queue_timeout_s", Some(seconds(limits.queue_timeout_s))),
             ("limits.max_running", Some(limits.max_running.into())),
+            ("limits.max_runner_memory_mib", Some(limits.max_runner_memory_mib.into())),
             ("limits.max_depth", Some(limits.max_depth.into())),
             ("limits.max_children", Some(limits.max_children.into())),
             ("limits.model_idle_s", Some(seconds(limits.model_idle_s))),

@@ -133,10 +133,13 @@ fn trim(value: &mut Value) {
     }
 }
 
-fn decode(table: Table) -> Result<Config, Fault> {
+fn decode(mut table: Table) -> Result<Config, Fault> {
     // Serde would hand a list's items to the table's keys in order.
     if let Some(name) = TABLES.into_iter().find(|name| table.get(*name).is_some_and(Value::is_array)) {
         return Err(Fault { key: vec![name.into()], problem: "invalid type: list, expected a table".into() });
+    }
+    if let Some(Value::Table(runners)) = table.get_mut("runners") {
+        *runners = runner::with_presets(std::mem::take(runners));
     }
     let mut table = Value::Table(table);
     trim(&mut table);
@@ -170,7 +173,8 @@ impl Fault {
 
     /// Under these tables, a string in the wrong place is likely to be a credential.
     fn discreet_problem(&self) -> String {
-        let is_sensitive = self.key.first().is_some_and(|table| ["providers", "mcp", "secrets"].contains(&&**table));
+        let is_sensitive =
+            self.key.first().is_some_and(|table| ["providers", "mcp", "runners", "secrets"].contains(&&**table));
         match self.problem.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
             Some((_, expected)) if is_sensitive => format!("invalid type: string, expected {expected}"),
             _ => self.problem.clone(),

@@ -37,11 +37,12 @@ const PLAIN_KEYS: [&str; 8] = [
     "cors_origins",
     "log_format",
 ];
-const TABLES: [&str; 17] = [
+const TABLES: [&str; 18] = [
     "providers",
     "models",
     "aliases",
     "mcp",
+    "runners",
     "secrets",
     "remotes",
     "webhooks",
@@ -75,6 +76,8 @@ pub struct Config {
     pub models: BTreeMap<String, ModelConfig>,
     pub aliases: BTreeMap<String, String>,
     pub mcp: BTreeMap<String, agent::mcp::ServerConfig>,
+    /// The presets too.
+    pub runners: BTreeMap<String, runner::Settings>,
     pub secrets: BTreeMap<String, Secret>,
     pub remotes: BTreeMap<String, Remote>,
     pub webhooks: BTreeMap<String, Webhook>,
@@ -98,6 +101,12 @@ impl Config {
         let keys = self.providers.values().filter_map(|provider| provider.api_key_file.as_ref());
         let secret_files = secrets.filter_map(Secret::file).chain(keys).cloned().collect();
         workspace::sandbox::Settings { secret_files, ..self.sandbox.clone() }
+    }
+
+    /// Its runners, as this machine has them. It blocks.
+    pub fn find_runners(&self, catalog: Option<&Catalog>) -> Vec<api::Runner> {
+        let served = catalog.map(Catalog::protocols).unwrap_or_default();
+        self.runners.iter().map(|(name, runner)| runner.to_api(name, &served)).collect()
     }
 
     /// With the providers of this process's environment, if it has no table of them.
@@ -130,6 +139,7 @@ impl Default for Config {
             models: BTreeMap::new(),
             aliases: BTreeMap::new(),
             mcp: BTreeMap::new(),
+            runners: runner::presets(),
             secrets: BTreeMap::new(),
             remotes: BTreeMap::new(),
             webhooks: BTreeMap::new(),
@@ -191,6 +201,8 @@ tables! {
         max_foreground: u32 = 0,
         /// Per node.
         max_running: u32 = 10_000,
+        /// Per node: what the programs of all its runners may count for.
+        max_runner_memory_mib: u32 = workspace::resources::quarters_of_memory_mib(2).get(),
         max_depth: u32 = 2,
         /// Running at once under one parent.
         max_children: u32 = 16,

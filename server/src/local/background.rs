@@ -36,7 +36,7 @@ no model provider is set up. Choose one way, then run this again.
 
 /// Fails, with the ways to set one up, unless a server started from this environment would have a model provider.
 pub fn check_provider(home: &Home, config: &Config) -> Result<()> {
-    if !config.catalog(home)?.has_providers() {
+    if !config.catalog(home)?.has_providers() && !config.runners.values().any(|runner| runner.own_sign_in) {
         bail!(NO_PROVIDER);
     }
     Ok(())

@@ -29,8 +29,10 @@ pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
             (Settings.failed(format!("{error:#}"), fix), Config::default())
         }
     };
+    let catalog = config.catalog(home);
+    let runners = checkup::runners(&config.find_runners(catalog.as_ref().ok()));
     let providers = async {
-        match config.catalog(home) {
+        match catalog {
             Ok(catalog) => catalog.examine().await,
             Err(fault) => {
                 vec![Providers.failed(fault.to_string(), "Correct it in config.toml, or in the provider's variables")]
@@ -41,7 +43,7 @@ pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
     let (sandbox, user_home) = (Sandbox::new(config.sandbox_settings(), home.path()), std::env::home_dir());
     let library = Library::new(home.path(), user_home.as_deref(), sandbox, config.mcp.keys().cloned().collect());
     let agents = checkup::agents(&library.list(cwd));
-    [vec![settings, database, checkup::sandbox(&config.sandbox)], providers, agents, vec![git]].concat()
+    [vec![settings, database, checkup::sandbox(&config.sandbox)], providers, agents, runners, vec![git]].concat()
 }
 
 /// Tries a model as a server would that was started now.

@@ -207,7 +207,7 @@ dispatch! {
     agents: ListAgents, GetAgent, PutAgent, DeleteAgent, ListModels;
     changes: GetDiff, RewindRun;
     checkouts: LocateCheckout, CreateUpload;
-    checks: ListChecks, TryModel;
+    checks: ListChecks, TryModel, ListRunners;
     compactor: CompactRun;
     control: SteerRun, StopRun, ApproveCall, AnswerCall;
     launcher: ForkRun, ResumeRun, SyncRun, SpawnRun, SpawnBatch;

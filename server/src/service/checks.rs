@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use api::operations::{ListChecks, TryModel};
-use api::{Check, CheckQuery, CheckTopic, ModelTrial, Page, Result};
+use api::operations::{ListChecks, ListRunners, TryModel};
+use api::{Check, CheckQuery, CheckTopic, ModelTrial, Page, Paging, Result, Runner};
 use models::Catalog;
 
 use super::agents::Agents;
+use super::paging::page_of;
 use super::{Caller, Handle};
+use crate::blocking::blocking_with;
 use crate::checkup;
 use crate::config::Config;
 use crate::store::Store;
@@ -41,12 +43,27 @@ impl Handle<ListChecks> for Checks {
                 "Start Postgres, or check DATABASE_URL and that its disk has room; the server's log has the cause",
             ),
         };
-        Ok(Page::whole([vec![database, checkup::sandbox(&self.config.sandbox)], providers, agents, vec![git]].concat()))
+        let runners = checkup::runners(&self.runners().await);
+        Ok(Page::whole(
+            [vec![database, checkup::sandbox(&self.config.sandbox)], providers, agents, runners, vec![git]].concat(),
+        ))
     }
 }
 
 impl Handle<TryModel> for Checks {
     async fn handle(&self, _: &Caller, ModelTrial { model }: ModelTrial) -> Result<Page<Check>> {
         Ok(Page::whole(self.catalog.try_model(&model).await))
+    }
+}
+
+impl Handle<ListRunners> for Checks {
+    async fn handle(&self, _: &Caller, paging: Paging) -> Result<Page<Runner>> {
+        page_of(self.runners().await, paging, |runner| runner.name.clone())
+    }
+}
+
+impl Checks {
+    async fn runners(&self) -> Vec<Runner> {
+        blocking_with(self, |checks| checks.config.find_runners(Some(&checks.catalog))).await
     }
 }

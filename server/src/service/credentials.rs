@@ -13,6 +13,9 @@ use crate::config::Config;
 /// Refuses a run whose secrets or MCP servers the caller may not use.
 pub(super) fn require_shared(config: &Config, principal: &Principal, setup: &Setup) -> Result<()> {
     require_shared_secrets(config, principal, &setup.secrets)?;
+    if let Some(name) = setup.definition.runner.as_ref().filter(|_| setup.own_sign_in) {
+        require_shared_sign_in(config, principal, name)?;
+    }
     if let Some(terms) = &setup.publish {
         super::remotes::find(config, principal, &Url::parse(&terms.url).map_err(invalid)?)?;
     }
@@ -29,6 +32,12 @@ pub(super) fn require_shared(config: &Config, principal: &Principal, setup: &Set
     let may_get_any = setup.source.unfetched().is_some_and(|it| it.origin.by_admin && it.admitted.is_some());
     let unshared = || config.mcp.iter().find(|(_, server)| may_get_any && !server.shared).map(|(name, _)| name);
     refuse_private(principal, "MCP server", private.or_else(unshared))
+}
+
+/// A run can read its runner's sign-in, and spends what is the operator's.
+pub(super) fn require_shared_sign_in(config: &Config, principal: &Principal, runner: &String) -> Result<()> {
+    let is_shared = config.runners.get(runner).is_some_and(|it| it.shared);
+    refuse_private(principal, "sign-in of the runner", Some(runner).filter(|_| !is_shared))
 }
 
 pub(super) fn require_shared_secrets(config: &Config, principal: &Principal, names: &[String]) -> Result<()> {

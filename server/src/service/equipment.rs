@@ -78,6 +78,9 @@ impl Provisioner {
             grants.readable.extend(of_worktree.readable);
             grants.writable.extend(of_worktree.writable);
         }
+        let runner = head.runner.as_ref().and_then(|name| self.config.runners.get(name));
+        grants.readable.extend(runner.into_iter().flat_map(runner::Settings::installation));
+        let signed_in = runner.filter(|runner| setup.own_sign_in && runner.own_sign_in);
         let (owner, cwd) = (head.owner.clone(), project);
         let run = Run {
             id: head.id,
@@ -85,14 +88,22 @@ impl Provisioner {
             cwd,
             is_kept_to_cwd: setup.is_kept_to_cwd,
             remotes: setup.remote_folders.clone(),
+            sign_in_files: signed_in.map(|runner| runner.sign_in_files.clone()).unwrap_or_default(),
         };
         let policy = self.sandbox.policy_of_run(run, mode, &setup.source.folder(head), grants);
         let policy = policy.with_hosts(RunHosts {
             narrowing: setup.definition.network.clone(),
-            remotes: setup.remotes.clone(),
-            may_ask: !setup.definition.never_asks,
+            remotes: setup
+                .remotes
+                .iter()
+                .chain(signed_in.into_iter().flat_map(|it| &it.sign_in_hosts))
+                .cloned()
+                .collect(),
+            may_ask: !setup.definition.never_asks && head.runner.is_none(),
+            needs_gateway: head.runner.is_some(),
         });
-        let has_unasked_commands = !setup.prepare.is_empty() || !setup.definition.hooks.is_empty();
+        let has_unasked_commands =
+            !setup.prepare.is_empty() || !setup.definition.hooks.is_empty() || head.runner.is_some();
         let is_approved = setup.definition.always_asks("bash") && !has_unasked_commands;
         if is_approved && workspace::sandbox::available().is_err() { policy.with_approved_commands() } else { policy }
     }

@@ -1,28 +1,33 @@
 //! What the agent loop is given for one claim.
 
+use std::io;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agent::agent_loop::{self, Agent, Equipment};
-use api::{Code, Outcome, Phase, Run, RunHead, RunId, RunKind, RunResult, RunStatus};
+use api::{Code, Outcome, Phase, Run, RunHead, RunId, RunKind, RunResult, RunStatus, Usage};
 use conversation::{Acted, Settings};
 use futures_util::{FutureExt, Stream};
 use journal::hook::Hook;
 use journal::message::ToolCall;
 use journal::{Child, ChildReport, End, Letter, LetterId, Record, State, Step};
 use models::{Model, RetryPolicy};
+use runner::{Events, Gateway, Room, Runner};
 use runtime::{Backlog, Commit, Delta, Halt, Host, Kind, Receipt, Release, Signal};
 use team::Team;
 use tokio::sync::watch;
 use uuid::Uuid;
 use workflow::{Call, Workflow};
 use workspace::process::Lease;
+use workspace::sandbox::Removal;
 use workspace::tools::Workspace;
 use workspace::worktree::{Git, Written};
 
+use super::gateway;
 use super::node::Node;
 use super::repository::{self, InRepository};
+use super::undecided::Undecided;
 use crate::blocking::blocking_with;
 use crate::config::Config;
 use crate::service::App;
@@ -113,10 +118,17 @@ impl<'a> Claimed<'a> {
     }
 
     async fn drive(&self, state: Box<State>) -> Result<(), Halt> {
+        let backlog = self.backlog;
         match state.head.kind {
             RunKind::Workflow => Box::pin(self.drive_as(state, Workflow::default())).await,
             RunKind::Team => Box::pin(self.drive_as(state, Team)).await,
-            RunKind::Agent => self.drive_as(state, Agent::default()).await,
+            RunKind::Agent if self.head.repo.is_some() => {
+                Box::pin(runtime::drive(self, state, backlog, InRepository::new(Undecided::default()))).await
+            }
+            RunKind::Agent if self.head.runner.is_some() => {
+                Box::pin(runtime::drive(self, state, backlog, Runner::default())).await
+            }
+            RunKind::Agent => runtime::drive(self, state, backlog, Agent::default()).await,
         }
     }
 
@@ -159,7 +171,7 @@ impl Host for Claimed<'_> {
         }
         // Once the end is stored, the run may be resumed and use them again.
         if !goes_on && commit.status.phase == Phase::Terminal {
-            Box::pin(self.app().retention.remove_sandbox_folders(self.head.id)).await;
+            Box::pin(self.app().retention.remove_sandbox_folders(self.head.id, Removal::AtEnd)).await;
         }
         // The batch that releases a run counts its place as free, so that must not be counted here too.
         let waits_here = goes_on && commit.status.phase == Phase::Waiting;
@@ -213,6 +225,32 @@ impl agent_loop::Host for Claimed<'_> {
 
     fn model(&self, id: &str) -> Option<Model> {
         self.app().provisioner.model(id)
+    }
+}
+
+impl runner::Host for Claimed<'_> {
+    fn runner(&self, name: &str) -> Option<&runner::Settings> {
+        self.app().config.runners.get(name)
+    }
+
+    fn room(&self) -> &Room {
+        &self.node.runners
+    }
+
+    async fn open_gateway(&self, state: &State, events: Events) -> io::Result<Gateway> {
+        let id = &state.head.model;
+        let unknown = || io::Error::other(format!("this node does not have its model {id}"));
+        let model =
+            (!state.setup.own_sign_in).then(|| self.app().provisioner.model(id).ok_or_else(unknown)).transpose()?;
+        gateway::open(model, self.app().config.limits.model_idle_s.0, state.setup.clone(), events).await
+    }
+
+    async fn check_answer(&self, schema: String, args: api::Object) -> Result<serde_json::Value, String> {
+        agent::schema::answer(schema, args).await
+    }
+
+    fn cost(&self, state: &State, usage: &Usage) -> Option<f64> {
+        self.app().provisioner.model(&state.head.model)?.cost(usage, None)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use api::Usage;
 use journal::Step;
+use journal::message::Reply;
 use metrics::{counter, gauge};
 
 use crate::store::Entry;
@@ -18,9 +19,11 @@ pub(super) fn entry(Entry { head, records, .. }: &Entry) {
                 counter!("subagentd_recoveries_total").increment(1);
                 tracing::warn!(run_id = %head.id, "recovered");
             }
-            Step::Replied(reply) => {
+            // The gateway has counted the call behind a runner's reply.
+            Step::Replied(reply) if head.runner.is_some() && !reply.usage.estimated => {}
+            Step::Replied(Reply { usage: used, .. }) | Step::Metered { usage: used, .. } => {
                 counter!("subagentd_model_calls_total", "result" => "replied").increment(1);
-                usage(&reply.usage);
+                usage(used);
             }
             Step::Wasted { usage: wasted, .. } => {
                 counter!("subagentd_model_calls_total", "result" => "wasted").increment(1);

@@ -1,12 +1,14 @@
 //! Drives the runs that this node has claimed, keeps its lease, and hands them back when it drains.
 
 mod chores;
+mod gateway;
 mod host;
 mod measure;
 mod node;
 mod repository;
 mod schedules;
 mod tasks;
+mod undecided;
 mod webhooks;
 
 use std::sync::Arc;

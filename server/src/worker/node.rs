@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use api::RunId;
+use runner::Room;
 use runtime::{Order, Signal};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
@@ -18,6 +19,8 @@ pub(super) struct Node {
     pub id: Uuid,
     pub app: App,
     pub lease: Lease,
+    /// The memory for runners.
+    pub runners: Room,
     claims: Mutex<Claims>,
 }
 
@@ -38,7 +41,8 @@ pub(super) struct Held {
 
 impl Node {
     pub fn new(app: App, id: Uuid) -> Self {
-        Self { id, app, lease: Lease::new(), claims: Mutex::default() }
+        let runners = Room::new(app.config.limits.max_runner_memory_mib);
+        Self { id, app, lease: Lease::new(), runners, claims: Mutex::default() }
     }
 
     pub fn claims(&self) -> MutexGuard<'_, Claims> {

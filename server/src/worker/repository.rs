@@ -44,11 +44,7 @@ impl<H: Host, K: Kind<H>> Kind<H> for InRepository<K> {
         if is_unfetched(&driver.state) {
             return Next::Work(Work::Resolve);
         }
-        match self.kind.next(driver) {
-            Next::Work(work) => Next::Work(Work::OfKind(work)),
-            Next::Wait(until) => Next::Wait(until),
-            Next::End(end) => Next::End(end),
-        }
+        self.kind.next(driver).map(Work::OfKind)
     }
 
     async fn work(&mut self, driver: &mut Driver<'_, H>, work: Self::Work) -> Result<Option<End>, Halt> {
@@ -98,6 +94,10 @@ impl<H: Host, K: Kind<H>> Kind<H> for InRepository<K> {
 
     fn park_after(&self, host: &H) -> Option<Duration> {
         self.kind.park_after(host)
+    }
+
+    async fn stirred(&mut self) {
+        self.kind.stirred().await;
     }
 
     async fn close(&mut self, driver: &mut Driver<'_, H>) {

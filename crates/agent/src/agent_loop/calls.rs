@@ -5,7 +5,7 @@ use std::pin::pin;
 use api::{DeltaKind, PendingKind};
 use conversation::calls::{act, asked, record_start};
 use conversation::checkpoints;
-use conversation::results::{abandoned, finished, interrupted, refused};
+use conversation::results::{abandoned, answered, finished, interrupted, refused};
 use futures_util::future::join_all;
 use journal::hook::Hook;
 use journal::hosts::HostPattern;
@@ -14,7 +14,6 @@ use journal::seen::{Expected, Proposal};
 use journal::tool::Tool;
 use journal::{OpenCall, Route, State, Step};
 use runtime::{Driver, Halt, LiveOutput, Order};
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use workspace::tools::{Reach, Terms};
@@ -26,7 +25,7 @@ use super::plan::set_plan;
 use super::question::ask_user;
 use super::resources::Resources;
 use super::results::finish;
-use crate::schema::{self, Schema};
+use crate::schema;
 
 /// The most read-only calls of one run in flight at once.
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -176,22 +175,8 @@ impl Resources {
     }
 }
 
-/// Checks a structured answer on another thread, since a schema with many patterns takes a second to compile.
 async fn take_answer<H: Host>(driver: &mut Driver<'_, H>, open: &OpenCall, schema: String) -> Result<Vec<Step>, Halt> {
-    let args = open.call.args.clone();
-    let check = tokio::task::spawn_blocking(move || {
-        let schema: Value = serde_json::from_str(&schema).map_err(|error| error.to_string())?;
-        let value = schema::tool_value(&schema, &args);
-        match Schema::compile(&schema)?.check(&value) {
-            Ok(()) => Ok(value),
-            Err(faults) => Err(format!("This does not fit the schema. Fix it and call again:\n{faults}")),
-        }
-    });
-    let Ok(checked) = driver.interruptible(&LiveOutput::new(0), Order::Leave, check).await? else {
-        return Ok(Vec::new());
-    };
-    Ok(match checked.unwrap_or_else(|error| Err(error.to_string())) {
-        Ok(value) => vec![finished(open, ToolOutput::ok("Your answer has been recorded.")), Step::Structured(value)],
-        Err(faults) => vec![finished(open, ToolOutput::error(faults))],
-    })
+    let check = schema::answer(schema, open.call.args.clone());
+    let checked = driver.interruptible(&LiveOutput::new(0), Order::Leave, check).await?;
+    Ok(checked.map(|checked| answered(open, checked)).unwrap_or_default())
 }

@@ -3,6 +3,7 @@
 use api::text::preview;
 use api::{HookDecision, Outcome};
 use chrono::{DateTime, Utc};
+use conversation::finish::{REMINDER, at_turn_limit, without_structure};
 use conversation::{Settings, gate, letters, worktree};
 use journal::hook::Hook;
 use journal::message::Finish;
@@ -25,7 +26,6 @@ const REPEATS_TO_END: u32 = 20;
 
 const CONTINUE: &str =
     "Your reply was cut off at the output limit. Go on from exactly where it stopped, without repeating it.";
-const REMINDER: &str = "Your answer counts only through the StructuredOutput tool. Call it now.";
 const REPEATING: &str = "You keep making the same calls and getting the same results. Try another way, or answer with \
     what is stopping you. If you are waiting for something, use `sleep`. Otherwise this run will be ended.";
 const ANSWER_AGAIN: &str = "\nThis came while you answered. Deal with it if need be, and give your whole answer again.";
@@ -55,12 +55,7 @@ pub(super) fn next(
 ) -> Next<Work> {
     let (status, progress) = (&state.status, &state.progress);
     let turns_left = status.limits.max_turns.saturating_sub(status.turns);
-    let turn_limit = || {
-        Next::End(End::because(
-            Outcome::TurnLimit,
-            format!("it reached its limit of {} turns", status.limits.max_turns),
-        ))
-    };
+    let turn_limit = || Next::End(at_turn_limit(state));
 
     if let Some(reason) = &progress.ended_by_hook {
         return hook_error("a hook ended the run", reason);
@@ -96,9 +91,7 @@ pub(super) fn next(
         _ if let Some(notice) = late_jobs_notice().filter(|_| turns_left > 0 && spent.is_none()) => {
             tell(Sender::Jobs, notice)
         }
-        _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => {
-            Next::End(End::error("structured_output_missing", "the agent ended without calling StructuredOutput"))
-        }
+        _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => Next::End(without_structure()),
         _ if is_done && lacks_structure => tell(Sender::Reminder, REMINDER),
         _ if is_done => match useless() {
             None => complete(state, hooks, turns_left),

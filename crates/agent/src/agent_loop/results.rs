@@ -12,7 +12,7 @@ use workspace::tools::note_on_unknown_args;
 use super::decide::{applying, builtin, occasion};
 
 /// Arguments that the server's tools read, though their schemas leave them out.
-const UNLISTED: [&str; 3] = ["agent", "queue_timeout_s", "reasoning_effort"];
+const UNLISTED: [&str; 4] = ["agent", "queue_timeout_s", "reasoning_effort", "runner"];
 
 /// Every result of a run that goes on passes here, whether a tool, the client or a child gave it. One that has
 /// `PostToolUse` hooks is held back for them.

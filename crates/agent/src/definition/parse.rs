@@ -19,8 +19,8 @@ const MAX_WARNINGS: usize = 50;
 /// But for `plan` and `dontAsk`, they say when Claude Code prompts, which the sandbox and `ask_tools` decide here.
 const PERMISSION_MODES: [&str; 9] =
     ["plan", "default", "manual", "acceptEdits", "auto", "dontAsk", "bypassPermissions", "delegate", "ignore"];
-const RUNS_ELSEWHERE: &str = "this server cannot hand an agent to another program or machine; remove the key to run it \
-    here, with this server's tools and sandbox";
+const RUNS_ELSEWHERE: &str = "a file cannot choose a command or a machine to run in; remove the key, or name one of \
+    the server's runners, as in `runner: claude`";
 
 /// A file that has a header but cannot be understood.
 pub struct Broken {
@@ -141,7 +141,9 @@ impl<'a> Reader<'a> {
             Key::DisableModelInvocation => agent.hidden_from_models = value.flag()?,
             Key::ToolTimeoutMs if value.amount()?.is_some() => restrictions.tool_timeout(),
             Key::ToolBudget if !is_off => restrictions.tool_budget(value)?,
-            Key::Runner if value.get("type").unwrap_or(value).text() == Ok("pi") => {}
+            // To the `pi-subagents` package, this map names the loop that runs any other agent.
+            Key::Runner if value.get("type").is_some_and(|kind| kind.text() == Ok("pi")) => {}
+            Key::Runner if let Ok(runner) = value.text() => agent.runner = Some(name(runner)?.to_owned()),
             Key::Runner | Key::Launcher => return Err(RUNS_ELSEWHERE.to_owned()),
             Key::InheritProjectContext => self.want_instructions(value.flag()?),
             Key::OmitClaudeMd => self.want_instructions(!value.flag()?),

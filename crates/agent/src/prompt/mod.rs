@@ -101,6 +101,22 @@ pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> Sy
     prompt
 }
 
+/// What a runner's program is told besides its own prompt. It finds the project's instructions and skills by itself.
+pub fn for_runner(definition: &Definition, surroundings: &Surroundings) -> SystemPrompt {
+    let mut prompt = SystemPrompt::default();
+    prompt.add(&definition.body);
+    if surroundings.worktree.is_some() {
+        prompt.add(&environment::place(definition, &Surroundings { wording: Wording::Brief, ..*surroundings }, None));
+    }
+    memory::add(&mut prompt, definition, surroundings);
+    if matches!(definition.skills, Skills::Preloaded(_)) {
+        let repository = Repository::containing(surroundings.cwd);
+        skills::add(&mut prompt, definition, surroundings, &project_folders(surroundings.cwd, repository.as_ref()));
+    }
+    prompt.warnings.truncate(MAX_WARNINGS);
+    prompt
+}
+
 /// On macOS and Windows `skill.md` is `SKILL.md`, so people check it in under either name.
 fn file_in_any_case(policy: &Policy, folder: &Path, name: &str) -> Option<PathBuf> {
     const MAX_ENTRIES: usize = 100;

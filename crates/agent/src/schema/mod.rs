@@ -104,6 +104,20 @@ pub fn tool_value(schema: &Value, args: &Object) -> Value {
     args.get(WRAPPER).filter(|_| needs_wrapper(schema)).cloned().unwrap_or_else(|| args.clone().into())
 }
 
+/// The answer that a call gives, or what to tell the model. It is checked on another thread, since a schema with many
+/// patterns takes a second to compile.
+pub async fn answer(schema: String, args: Object) -> Result<Value, String> {
+    let check = tokio::task::spawn_blocking(move || {
+        let schema: Value = serde_json::from_str(&schema).map_err(|error| error.to_string())?;
+        let value = tool_value(&schema, &args);
+        match Schema::compile(&schema)?.check(&value) {
+            Ok(()) => Ok(value),
+            Err(faults) => Err(format!("This does not fit the schema. Fix it and call again:\n{faults}")),
+        }
+    });
+    check.await.unwrap_or_else(|error| Err(error.to_string()))
+}
+
 fn needs_wrapper(schema: &Value) -> bool {
     schema["type"] != "object" || CHOICES.iter().any(|key| schema.get(key).is_some())
 }

@@ -70,6 +70,9 @@ pub struct Definition {
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Vec<Hook>,
 
+    /// The program that drives it, in place of the server's own loop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
     /// As written, so it may be `inherit` or a model that is not available here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -221,6 +224,7 @@ impl Definition {
             hidden_from_models: false,
             folders: None,
             hooks: Vec::new(),
+            runner: None,
             model: None,
             fallback_models: None,
             thinking: None,
@@ -263,6 +267,7 @@ impl Definition {
             description: self.description.clone(),
             color: self.color.clone(),
             model: self.model.clone(),
+            runner: self.runner.clone(),
             tools: own.chain(self.nests().then_some("Agent")).map(str::to_owned).collect(),
             source: self.source,
             path: self.path.as_ref().map(|path| path.display().to_string()),

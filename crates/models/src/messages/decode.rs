@@ -52,7 +52,7 @@ struct Ending {
 }
 
 #[derive(Default, Deserialize)]
-struct Counts {
+pub(crate) struct Counts {
     input_tokens: Option<Count>,
     output_tokens: Option<Count>,
     cache_read_input_tokens: Option<Count>,
@@ -196,7 +196,7 @@ struct CacheWrites {
 
 impl Counts {
     /// Each count is a total, and one that is missing stays as it was.
-    fn record(self, meter: &mut Meter) {
+    pub fn record(self, meter: &mut Meter) {
         let latest = |count: Option<Count>, before| count.map_or(before, |count| count.0);
         let before = meter.reported;
         meter.reported = Usage::tokens(

@@ -3,5 +3,5 @@
 mod decode;
 mod encode;
 
-pub(super) use decode::StreamDecoder;
+pub(super) use decode::{Counts, StreamDecoder};
 pub(super) use encode::RequestEncoder;

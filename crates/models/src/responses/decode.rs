@@ -96,7 +96,9 @@ impl Decoder for StreamDecoder {
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 show(Some(DeltaKind::Thinking))?
             }
-            "response.function_call_arguments.delta" | "response.refusal.delta" => show(None)?,
+            "response.function_call_arguments.delta"
+            | "response.custom_tool_call_input.delta"
+            | "response.refusal.delta" => show(None)?,
             "response.output_item.added" => draft.has_advanced = true,
             "response.output_item.done" => event.item.map_or(Ok(()), |item| self.item(item, draft))?,
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {

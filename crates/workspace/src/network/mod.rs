@@ -36,12 +36,12 @@ pub enum Network {
 
 impl Network {
     /// For a run that has a sandbox.
-    pub(crate) fn new(rules: &Arc<Rules>, hosts: RunHosts) -> Self {
+    pub(crate) fn new(rules: &Arc<Rules>, mut hosts: RunHosts) -> Self {
+        hosts.narrowing.closed |= rules.network == Some(false);
         match rules.network {
-            _ if hosts.narrowing.closed => Self::Closed,
-            Some(false) => Self::Closed,
+            _ if hosts.narrowing.closed && !hosts.needs_gateway => Self::Closed,
             Some(true) if hosts.narrowing.is_empty() => Self::Open,
-            Some(true) | None => Self::Proxied(Proxy::new(rules.clone(), hosts)),
+            _ => Self::Proxied(Proxy::new(rules.clone(), hosts)),
         }
     }
 

@@ -32,6 +32,7 @@ struct Inner {
 #[derive(Default)]
 struct Record {
     approved: Vec<HostPattern>,
+    gateway: Option<Endpoint>,
     untold: Vec<Refusal>,
     /// There were more refusals than `untold` holds.
     has_overflowed: bool,
@@ -93,6 +94,15 @@ impl Proxy {
         self.record().approved = hosts;
     }
 
+    /// The port of this machine at which the server answers the run's program. No rule closes it, and no list shows it.
+    pub fn set_gateway(&self, port: Option<u16>) {
+        self.record().gateway = port.map(|port| Endpoint { host: Host::Address(Ipv4Addr::LOCALHOST.into()), port });
+    }
+
+    fn is_gateway(&self, endpoint: &Endpoint) -> bool {
+        self.record().gateway.as_ref() == Some(endpoint)
+    }
+
     /// The server's setting of that name.
     pub fn allow_hosts(&self) -> &[HostPattern] {
         &self.0.rules.allowed
@@ -122,12 +132,15 @@ impl Proxy {
     }
 
     fn judge(&self, endpoint: &Endpoint) -> Result<Zone, Reason> {
-        let Some(hosts) = &self.0.hosts else { return Ok(Zone::Reserved) };
+        let Some(hosts) = self.0.hosts.as_ref().filter(|_| !self.is_gateway(endpoint)) else {
+            return Ok(Zone::Reserved);
+        };
         self.0.rules.judge(hosts, &self.record().approved, endpoint)
     }
 
     fn noted<T>(&self, endpoint: &Endpoint, result: Result<T, Failure>) -> Result<T, Failure> {
         match &result {
+            Ok(_) if self.is_gateway(endpoint) => {}
             Ok(_) => visits::note_reached(&mut self.record().visited, endpoint),
             Err(Failure::Refused(refusal)) => self.note_refusal(refusal),
             Err(Failure::Unreachable(..)) => {}

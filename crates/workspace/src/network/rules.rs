@@ -29,6 +29,8 @@ pub struct RunHosts {
     pub remotes: Vec<HostPattern>,
     /// Whether its model has a way to ask for more.
     pub may_ask: bool,
+    /// Its runner must reach the gateway, even where the network is off.
+    pub needs_gateway: bool,
 }
 
 impl Rules {

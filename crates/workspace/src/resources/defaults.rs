@@ -10,9 +10,13 @@ use crate::procfs::{self, number_in};
 
 /// Three quarters of what the server may use.
 pub fn default_memory_mib() -> NonZeroU32 {
+    quarters_of_memory_mib(3)
+}
+
+pub fn quarters_of_memory_mib(quarters: u64) -> NonZeroU32 {
     let of_cgroups = ceilings("", "memory.max").chain(ceilings("memory", "memory.limit_in_bytes"));
     let available = of_cgroups.chain(procfs::total_memory()).min();
-    setting(available.map_or(u64::MAX, |bytes| bytes / MIB * 3 / 4))
+    setting(available.map_or(u64::MAX, |bytes| bytes / MIB * quarters / 4))
 }
 
 /// Enough for a compiler with many threads on each core, but at most half of what the server may have.

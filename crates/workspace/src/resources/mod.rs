@@ -15,6 +15,7 @@ use std::path::PathBuf;
 pub(crate) use census::IdleMark;
 pub(crate) use cgroup::Cgroup;
 pub use cgroup::claim_cgroup;
+pub use defaults::quarters_of_memory_mib;
 pub(crate) use defaults::{default_memory_mib, default_processes};
 use serde::{Deserialize, Serialize};
 pub(crate) use watcher::Watcher;

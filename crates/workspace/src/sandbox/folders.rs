@@ -1,4 +1,5 @@
 //! The temporary folder and the home that a run has to itself. They outlast a park, and go when the run ends.
+//! A runner's home is kept for longer, since its session is there.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -16,6 +17,15 @@ use super::survey::entries;
 
 /// Far longer than the server waits for one of its own commands.
 const SCRATCH_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+const KEPT: &str = "kept";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    /// It leaves a home that is kept.
+    AtEnd,
+    ForGood,
+}
 
 pub struct RunFolders {
     /// In the server's home. It is made first and removed last, so that it stands for all the rest after a crash.
@@ -60,11 +70,20 @@ impl RunFolders {
         make_private(&self.temporary)
     }
 
-    pub fn remove(&self) -> io::Result<()> {
+    /// Has the home outlast the end of the run.
+    pub fn keep_home(&self) -> io::Result<()> {
+        fs::write(self.record.join(KEPT), "")
+    }
+
+    pub fn remove(&self, removal: Removal) -> io::Result<()> {
         if is_ours(&self.temporary) {
             paths::remove_tree(&self.temporary)?;
         }
-        paths::remove_tree(&self.record)
+        if removal == Removal::AtEnd && self.record.join(KEPT).exists() {
+            Ok(())
+        } else {
+            paths::remove_tree(&self.record)
+        }
     }
 }
 

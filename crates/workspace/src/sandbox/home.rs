@@ -26,6 +26,23 @@ pub struct Home {
     hold: Mutex<Option<File>>,
 }
 
+/// The folders of a run whose home outlasts its end.
+pub struct KeptHome {
+    pub home: PathBuf,
+    pub temporary: PathBuf,
+}
+
+impl KeptHome {
+    /// Writes a file below the home, and never through a symlink, which could lead to the user's own settings.
+    pub fn write(&self, place: &Path, text: &str) -> io::Result<()> {
+        let top = self.home.join(place.iter().next().unwrap_or_default());
+        if top.is_symlink() {
+            std::fs::remove_file(top)?;
+        }
+        Destination::exactly(self.home.join(place)).replace_or_make(text.as_bytes(), 0o600)
+    }
+}
+
 impl Home {
     pub fn of(run: &Run, mode: SandboxMode, places: &Places) -> Self {
         let (folders, caches) = (RunFolders::of(places, run.id), Caches::of(places, &run.owner, mode));

@@ -31,8 +31,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 use api::{RunId, SandboxMode};
 use environment::Environment;
 pub use files::{Destination, Entry, Kind};
+pub use folders::Removal;
 use folders::{RunFolders, Scratch};
 pub(crate) use git::GitFolders;
+pub use home::KeptHome;
 use journal::hosts::HostPattern;
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use kernel::forbid_calls;
@@ -175,8 +177,8 @@ impl Sandbox {
         RunFolders::all(&self.0.places)
     }
 
-    pub fn remove_folders(&self, run: RunId) -> io::Result<()> {
-        RunFolders::of(&self.0.places, run).remove()
+    pub fn remove_folders(&self, run: RunId, removal: Removal) -> io::Result<()> {
+        RunFolders::of(&self.0.places, run).remove(removal)
     }
 
     /// Looks at the machine anew, and removes caches that are too large and what killed servers have left. It is slow.

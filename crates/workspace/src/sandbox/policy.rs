@@ -10,7 +10,7 @@ use journal::path::without_dots;
 use rustix::fs::{Mode, OFlags};
 
 use super::folders::Scratch;
-use super::home::Home;
+use super::home::{Home, KeptHome};
 use super::places::real;
 use super::reach::{Grants, Reach, Request, Run};
 use super::rules::{Access, Confinement, NetworkMode};
@@ -259,6 +259,14 @@ impl Policy {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Makes the run's own folders, in any mode, and has its home kept. It blocks.
+    pub fn keep_home(&self) -> io::Result<KeptHome> {
+        let Own::OfRun(own) = self.own() else { return Err(io::Error::other("only a run has a home")) };
+        own.prepare(&self.inner.common.places, self.reach())?;
+        own.folders.keep_home()?;
+        Ok(KeptHome { home: own.folders.home.clone(), temporary: own.folders.temporary.clone() })
     }
 
     /// Makes a new file in the temporary folder, whose path is the same for commands and for the file tools.

@@ -36,6 +36,8 @@ pub struct Run {
     pub is_kept_to_cwd: bool,
     /// The git folders on this machine from which it may fetch.
     pub remotes: Vec<PathBuf>,
+    /// The user's files with which its runner signs in, each from `~`. They are open although they are credentials.
+    pub sign_in_files: Vec<PathBuf>,
 }
 
 /// A policy's rules, and the survey that they rest on.
@@ -90,6 +92,7 @@ impl Request<'_> {
         let is_exposed = |path: &&PathBuf| rules.may_read(path) && **path != places.server_home;
         let hidden: Vec<_> = places.hidden.iter().chain(&survey.hidden).chain(&closed).filter(is_exposed).collect();
         rules.hidden.extend(hidden.into_iter().chain([&places.server_home]).cloned());
+        self.open_sign_in(&mut rules);
         for paths in [&mut rules.hidden, &mut rules.readable, &mut rules.writable] {
             paths.sort();
             paths.dedup();
@@ -135,6 +138,15 @@ impl Request<'_> {
                 rules.readable.push(remote.clone());
                 rules.hidden.push(remote.join("config"));
             }
+        }
+    }
+
+    /// A program renews its sign-in, so it may write these in any mode.
+    fn open_sign_in(&self, rules: &mut Rules) {
+        let files = self.run.iter().flat_map(|run| &run.sign_in_files).filter_map(|file| self.places.at_home(file));
+        for file in files.map(|file| real(&file)).filter(|file| file.is_file()) {
+            rules.hidden.retain(|hidden| *hidden != file);
+            rules.writable.push(file);
         }
     }
 

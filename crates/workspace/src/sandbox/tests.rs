@@ -19,6 +19,7 @@ impl Machine {
         fs::create_dir(disk.path("user")).unwrap();
         let variables = [("HOME".to_owned(), disk.path("user").display().to_string())].into();
         let run = Run {
+            sign_in_files: Vec::new(),
             id: RunId::generate(),
             owner: "ops".into(),
             cwd: disk.path("repo"),
@@ -67,7 +68,7 @@ impl Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        self.sandbox().remove_folders(self.run.id).unwrap();
+        self.sandbox().remove_folders(self.run.id, crate::sandbox::Removal::AtEnd).unwrap();
     }
 }
 
@@ -194,7 +195,7 @@ fn a_home_leads_to_what_is_open_and_holds_copies_of_the_settings() {
 fn caches_are_shared_only_by_one_owners_runs_of_one_mode() {
     let mut machine = Machine::new();
     let first = machine.environment()["CARGO_HOME"].clone();
-    machine.sandbox().remove_folders(machine.run.id).unwrap();
+    machine.sandbox().remove_folders(machine.run.id, crate::sandbox::Removal::AtEnd).unwrap();
     machine.run.id = RunId::generate();
     assert_eq!(machine.environment()["CARGO_HOME"], first);
     assert!(machine.policy().may_write(first.as_ref()));
@@ -240,7 +241,7 @@ fn folders_are_made_for_the_first_command_and_last_until_they_are_removed() {
     machine.environment();
     assert!(files.iter().all(|file| file.exists()));
     assert_eq!(sandbox.runs_with_folders(), [run]);
-    sandbox.remove_folders(run).unwrap();
+    sandbox.remove_folders(run, crate::sandbox::Removal::AtEnd).unwrap();
     assert!(files.iter().all(|file| !file.parent().unwrap().exists()) && !sandbox.has_folders(run));
 }
 

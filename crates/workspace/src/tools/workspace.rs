@@ -19,7 +19,7 @@ use super::mask::Mask;
 use super::read::Reading;
 use super::{Jobs, Result, Terms, bash, grep, job, list, notes, output, saved, web_fetch};
 use crate::checkpoints::{self, Recorder, Tracker};
-use crate::process::{Command, Lease, SharedSandbox};
+use crate::process::{Child, Command, Lease, SharedSandbox};
 use crate::sandbox::Policy;
 use crate::worktree::Worktree;
 
@@ -121,6 +121,16 @@ impl Workspace {
             output.stderr = notes::append(&self.context, errors, true).await.into_bytes();
         }
         Ok(output)
+    }
+
+    /// Starts a program that lives until it is dropped or the workspace is closed, as the model's commands are started.
+    pub async fn spawn(&self, command: Command) -> io::Result<Child> {
+        self.context.spawn(command).await
+    }
+
+    /// The `errors` of such a program, with what the sandbox has refused it or done to it.
+    pub async fn explain(&self, errors: String) -> String {
+        self.mask(notes::append(&self.context, errors, true).await)
     }
 
     pub fn jobs(&self) -> &Jobs {

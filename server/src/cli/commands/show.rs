@@ -42,6 +42,7 @@ fn describe(run: &Run) -> Text {
     text.field("Folder", &head.cwd);
     if head.kind == RunKind::Agent {
         text.field("Agent", format!("{} on {}", head.agent, head.model));
+        text.field("Runner", head.runner.as_deref().unwrap_or_default());
         text.field("Turns", format!("{} of {}", status.turns, status.limits.max_turns));
         text.field("Tool calls", status.tool_uses.to_string());
         text.field("Context", status.context_percent.map(|full| format!("{full:.0}% full")).unwrap_or_default());

@@ -58,6 +58,9 @@ impl Planner {
         for tool in spawn.ask_tools.iter().flatten() {
             Arc::make_mut(&mut definition).ask_tools.push(tool.clone());
         }
+        if definition.runner.is_none() && spawn.runner.is_some() {
+            Arc::make_mut(&mut definition).runner.clone_from(&spawn.runner);
+        }
         if spawn.isolated == Some(true) {
             Arc::make_mut(&mut definition).isolated = true;
         }
@@ -156,7 +159,11 @@ impl Planner {
         let for_network = (!file.network.is_empty()).then_some(SandboxMode::Workspace);
         let modes = [file.sandbox, for_network, asked, parent.map(|parent| parent.setup.sandbox)];
         let mode = modes.into_iter().flatten().fold(self.config.sandbox.mode, Ord::max);
-        if mode != SandboxMode::Off && file.tools.contains(&Tool::Bash) && !file.always_asks("bash") {
+        if mode != SandboxMode::Off
+            && file.runner.is_none()
+            && file.tools.contains(&Tool::Bash)
+            && !file.always_asks("bash")
+        {
             workspace::sandbox::available().map_err(|cause| {
                 Code::SandboxUnavailable.because(format!(
                     "{cause}; pass `ask_tools: [\"bash\"]` to approve each command, or set `sandbox.mode = \"off\"`"

@@ -32,7 +32,8 @@ impl Planner {
             self.fallback(name, payer)
                 .map_err(|error| Error { detail: format!("`fallback_models`: {}", error.detail), ..error })?;
         }
-        let inherited = parent.map(|parent| &parent.progress.fallback_models[..]);
+        let inherited =
+            parent.filter(|parent| parent.head.runner.is_none()).map(|parent| &parent.progress.fallback_models[..]);
         let names = file.fallback_models.as_deref().or(asked).or(inherited).unwrap_or(&self.config.fallback_models);
         Ok(self.usable_fallbacks(names, payer, warnings))
     }

@@ -2,6 +2,7 @@
 
 use api::{Code, Fork, Result, RunHead, RunId};
 use journal::{Invocation, Setup, Source, State};
+use models::Model;
 use workspace::worktree::Plan;
 
 use super::Planner;
@@ -26,14 +27,22 @@ impl Planner {
         require_fetched(&source.setup)?;
         require_resumable(definition)?;
         require_usable(&self.config, principal, &source.setup)?;
-        let model = self.catalog.resolve(fork.model.as_deref().unwrap_or(&source.head.model))?;
         let limits = choose_limits(&self.config.limits, definition, &Asked::from(source.status.limits), None)?;
-        require_price(&self.config.limits, principal, limits.max_cost_usd.is_some(), &model)?;
+        let model = match (&source.head.runner, fork.model.as_deref()) {
+            (Some(runner), asked) => {
+                self.next_runners_model((principal, runner), (&source.head, &source.setup), (asked, &limits))?
+            }
+            (None, asked) => Some(self.catalog.resolve(asked.unwrap_or(&source.head.model))?),
+        };
+        let model = model.as_ref();
+        model.map_or(Ok(()), |model| {
+            require_price(&self.config.limits, principal, limits.max_cost_usd.is_some(), model)
+        })?;
 
         let id = RunId::generate();
         let mut setup = Setup {
-            context_window: model.context_window(),
-            unpriced: !model.has_price(),
+            context_window: model.map_or(source.context_window, Model::context_window),
+            unpriced: !model.is_some_and(Model::has_price),
             under_cost_limit: false,
             ..self.setup_of_fork(source, id)?
         };
@@ -46,9 +55,9 @@ impl Planner {
             metadata,
             site,
             description: describe(&fork.prompt),
-            model: model.id().into(),
-            thinking: thinking.and_then(|level| model.thinking(level)),
-            service_tier: service_tier.and_then(|tier| model.service_tier(tier)),
+            model: model.map_or(source.head.model.as_str(), Model::id).into(),
+            thinking: thinking.and_then(|level| model?.thinking(level)),
+            service_tier: service_tier.and_then(|tier| model?.service_tier(tier)),
             ..self.new_head(principal, id, definition, cwd.as_ref())
         };
         let gate = source.progress.gate.terms.clone();

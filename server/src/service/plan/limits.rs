@@ -78,7 +78,8 @@ pub(super) fn choose_limits(
         Some(earlier) => (asked.max_tokens.or(Some(earlier.max_tokens)), asked.max_cost_usd.or(earlier.max_cost_usd)),
     };
     let max_turns = at_most(server.max_turns, least(file.max_turns, asked.max_turns));
-    let wrap_up_turns = asked.wrap_up_turns.or(file.wrap_up_turns).unwrap_or(server.wrap_up_turns);
+    let usual_wrap_up = if file.runner.is_some() { 0 } else { server.wrap_up_turns };
+    let wrap_up_turns = asked.wrap_up_turns.or(file.wrap_up_turns).unwrap_or(usual_wrap_up);
     Ok(Limits {
         max_turns,
         wrap_up_turns: wrap_up_turns.min(max_turns - 1),
@@ -89,6 +90,12 @@ pub(super) fn choose_limits(
     })
 }
 
+/// The name of the limit on cost that applies, if one does.
+pub(super) fn cost_limit(server: &config::Limits, principal: &Principal, limits_cost: bool) -> Option<&'static str> {
+    let daily = server.max_cost_usd_per_day.or(principal.token.as_ref().and_then(|it| it.max_cost_usd_per_day));
+    limits_cost.then_some("max_cost_usd").or(daily.map(|_| "max_cost_usd_per_day"))
+}
+
 /// A limit on cost that could never act is refused, not ignored.
 pub(super) fn require_price(
     server: &config::Limits,
@@ -96,9 +103,7 @@ pub(super) fn require_price(
     limits_cost: bool,
     model: &Model,
 ) -> Result<()> {
-    let daily = server.max_cost_usd_per_day.or(principal.token.as_ref().and_then(|it| it.max_cost_usd_per_day));
-    let limit = limits_cost.then_some("max_cost_usd").or(daily.map(|_| "max_cost_usd_per_day"));
-    match limit {
+    match cost_limit(server, principal, limits_cost) {
         Some(limit) if !model.has_price() => Err(Code::UnknownModel.because(format!(
             "`{limit}` applies, but the price of {0} is not known; set `price` under [models.{0:?}] in config.toml",
             model.id()

@@ -16,6 +16,7 @@ mod publish;
 mod repository;
 mod resolution;
 mod resume;
+mod runners;
 mod spawn_tools;
 mod toolbox;
 mod workflow;

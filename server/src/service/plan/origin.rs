@@ -39,6 +39,7 @@ pub(in crate::service) enum Origin {
 /// What a teammate takes over from a hosted leader, which is its sibling and not its parent.
 #[derive(Serialize, Deserialize)]
 pub(in crate::service) struct Leader {
+    /// Empty when its runner has its own sign-in.
     pub model: String,
     pub definition: Arc<Definition>,
 }
@@ -55,9 +56,10 @@ impl Origin {
     /// The model that a new run inherits, if there is one.
     pub(super) fn model<'a>(&'a self, parent: Option<&'a State>) -> Option<&'a str> {
         match self {
-            Self::Team { leader: Some(leader), .. } => Some(&leader.model),
-            _ => parent.map(|parent| parent.head.model.as_str()).filter(|model| !model.is_empty()),
+            Self::Team { leader: Some(leader), .. } => Some(leader.model.as_str()),
+            _ => parent.filter(|parent| !parent.setup.own_sign_in).map(|parent| parent.head.model.as_str()),
         }
+        .filter(|model| !model.is_empty())
     }
 
     /// Puts a new run under its parent, if it has one. Returns whether it works in the background.

@@ -94,6 +94,7 @@ impl Planner {
             _ => return self.resolve(admitted, parent, None),
         };
         require_texts(spawn.files.as_deref().unwrap_or_default())?;
+        spawn.runner.iter().try_for_each(|name| self.installed_runner(name).map(drop))?;
         for name in spawn.fallback_models.iter().flatten() {
             self.catalog.resolve(name)?;
         }
@@ -113,6 +114,7 @@ impl Planner {
             alias: spawn.name.as_deref().and_then(handle_from),
             description: description_of(spawn),
             metadata: spawn.metadata.clone(),
+            runner: spawn.runner.clone(),
             notify: webhook_named(&self.config, spawn.notify.as_deref())?,
             model: model.map(|model| model.id().into()).unwrap_or_default(),
             ..self.new_head(principal, admitted.id, &definition, Path::new(""))

@@ -10,6 +10,7 @@ use api::{Requested, Result, RunHead, RunId, RunKind, Spawn};
 use journal::definition::{Definition, PromptMode};
 use journal::tool::Tool;
 use journal::{Attachments, Invocation, Setup, Source, State, now};
+use models::Model;
 use tokio::runtime::Handle;
 use workspace::status::git_status;
 use workspace::tools::Wording;
@@ -23,6 +24,7 @@ use super::limits::{choose_limits, require_price};
 use super::origin::Origin;
 use super::parameters::handle_from;
 use super::repository::placed_in;
+use super::runners::{ASSUMED_WINDOW, own_model};
 use crate::service::caller::Principal;
 use crate::service::credentials::require_values;
 use crate::service::toolkit::team::offer_team_tools;
@@ -54,14 +56,31 @@ impl Planner {
             (definition.body, definition.prompt_mode) = (persona.clone(), PromptMode::Replace);
         }
         let mut notes = Notes { warnings: definition.warnings.clone(), requested: Requested::default() };
-        let (model, thinking, service_tier) =
-            self.choose_model(&definition, &spawn, origin.model(parent), &mut notes)?;
+        let (model, thinking, service_tier) = match &definition.runner {
+            Some(runner) => {
+                let (payer, asked) = ((principal, runner), (&*definition, &spawn));
+                (self.choose_runners_model(payer, asked, origin.model(parent), &mut notes)?, None, None)
+            }
+            None => {
+                let (model, thinking, tier) =
+                    self.choose_model(&definition, &spawn, origin.model(parent), &mut notes)?;
+                (Some(model), thinking, tier)
+            }
+        };
+        if let Some(runner) =
+            definition.runner.as_ref().filter(|it| spawn.runner.as_ref().is_some_and(|asked| asked != *it))
+        {
+            notes.warnings.push(format!("the agent has `runner: {runner}`, which outranks the call's"));
+        }
         let limits = choose_limits(&self.config.limits, &definition, &limits, None)?;
 
         let limits_cost = under_cost_limit || limits.max_cost_usd.is_some();
-        require_price(&self.config.limits, principal, limits_cost, &model)?;
+        model.iter().try_for_each(|model| require_price(&self.config.limits, principal, limits_cost, model))?;
         let lists = (&*definition, spawn.fallback_models.as_deref(), parent_agent);
-        let fallback_models = self.choose_fallbacks(lists, (principal, limits_cost), &mut notes.warnings)?;
+        let fallback_models = match definition.runner {
+            Some(_) => Vec::new(),
+            None => self.choose_fallbacks(lists, (principal, limits_cost), &mut notes.warnings)?,
+        };
 
         let own_worktree = match fetched {
             Some(plan) => Some(plan.0),
@@ -80,12 +99,16 @@ impl Planner {
             remote_folders: remotes.folders,
             env: spawn.env.take().unwrap_or_default(),
             secrets: spawn.secrets.take().unwrap_or_default(),
-            context_window: model.context_window(),
-            unpriced: !model.has_price(),
+            context_window: model.as_ref().map_or(ASSUMED_WINDOW, Model::context_window),
+            unpriced: !model.as_ref().is_some_and(Model::has_price),
+            own_sign_in: model.is_none(),
             under_cost_limit,
             is_kept_to_cwd: principal.is_kept_to(&cwd),
             ..Setup::new(definition.clone(), self.choose_sandbox(&definition, spawn.sandbox, parent)?)
         };
+        if let Some(runner) = &definition.runner {
+            self.require_able((principal, runner), (&setup, &spawn), &limits, &mut notes.warnings)?;
+        }
         setup.set_author(principal.token.as_ref().and_then(|token| token.author.as_ref()));
         require_values(&self.config, &setup.secrets)?;
         setup.publish = self.choose_publishing(principal, &spawn, &setup.source)?;
@@ -105,7 +128,9 @@ impl Planner {
             description: description_of(&spawn),
             metadata: spawn.metadata,
             notify: webhook_named(&self.config, spawn.notify.as_deref())?,
-            model: model.id().into(),
+            model: model
+                .as_ref()
+                .map_or_else(|| own_model(definition.runner.as_deref().unwrap_or_default()), |it| it.id().into()),
             thinking,
             service_tier,
             requested: notes.requested,
@@ -122,14 +147,17 @@ impl Planner {
         self.write_prompt(
             &mut setup,
             &head,
-            parent_agent.map(|it| ParentPrompt::OfRun(&it.setup.system)).or(of_client),
+            parent_agent
+                .filter(|it| it.head.runner.is_none())
+                .map(|it| ParentPrompt::OfRun(&it.setup.system))
+                .or(of_client),
         );
 
         let mut attached =
             Attachments { files: spawn.files.unwrap_or_default(), images: spawn.images.unwrap_or_default() };
         if !attached.is_empty() {
             attached = self.attach_at_spawn(principal, (&head, &setup), attached)?;
-            setup.warnings.extend(unseen_images(&model, &attached.images));
+            setup.warnings.extend(model.and_then(|model| unseen_images(&model, &attached.images)));
         }
         let Attachments { files, images } = attached;
         let invocation = Invocation {
@@ -151,6 +179,7 @@ impl Planner {
             owner: principal.owner.clone(),
             scope: principal.scope.clone(),
             agent: definition.name.clone(),
+            runner: definition.runner.clone(),
             display_name: definition.display_name.as_ref().unwrap_or(&definition.name).clone(),
             color: definition.color.clone(),
             handle: Some(handle_of(definition)),
@@ -190,7 +219,8 @@ impl Planner {
         };
         // The prompt's files are read from the checkout, even for a run that has a worktree.
         let in_checkout = setup.definition.clone().in_folders(cwd.into(), self.user_home.as_deref());
-        let system = prompt::system_prompt(&in_checkout, &surroundings);
+        let write = if head.runner.is_some() { prompt::for_runner } else { prompt::system_prompt };
+        let system = write(&in_checkout, &surroundings);
         setup.system = system.text;
         setup.warnings.extend(system.warnings);
         if setup.definition.tools.contains(&Tool::Bash) {

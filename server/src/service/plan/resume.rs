@@ -6,6 +6,7 @@ use journal::{Attachments, Invocation, State, Step};
 
 use super::limits::{asked, choose_limits, require_price};
 use super::repository::require_fetched;
+use super::runners::refuse;
 use super::{Planner, attachments};
 use crate::blocking::blocking_with;
 use crate::service::caller::Principal;
@@ -57,23 +58,34 @@ impl Planner {
         invocation: Invocation,
     ) -> Result<(Invocation, Vec<String>)> {
         require_usable(&self.config, principal, setup)?;
-        let model =
-            self.catalog.resolve(resume.model.as_deref().filter(|it| names_a_model(it)).unwrap_or(&head.model))?;
+        let asked = resume.model.as_deref().filter(|it| names_a_model(it));
+        let model = match &head.runner {
+            Some(runner) => {
+                let keys = [
+                    (resume.thinking.is_some(), "`thinking`"),
+                    (invocation.limits.wrap_up_turns > 0, "`wrap_up_turns`"),
+                ];
+                refuse(runner, keys.into_iter().filter(|(is_set, _)| *is_set).map(|(_, key)| key.into()).collect())?;
+                self.next_runners_model((principal, runner), (head, setup), (asked, &invocation.limits))?
+            }
+            None => Some(self.catalog.resolve(asked.unwrap_or(&head.model))?),
+        };
         let limits_cost = setup.under_cost_limit || invocation.limits.max_cost_usd.is_some();
-        require_price(&self.config.limits, principal, limits_cost, &model)?;
+        model.iter().try_for_each(|model| require_price(&self.config.limits, principal, limits_cost, model))?;
         let mut warnings = Vec::new();
         let fallback_models = self.usable_fallbacks(&progress.fallback_models, (principal, limits_cost), &mut warnings);
 
+        let thinking = resume.thinking.or(head.thinking);
         let switch =
-            model.switch(ModelChangeReason::Resume, &head.model, resume.thinking.or(head.thinking), head.service_tier);
+            model.as_ref().map(|it| it.switch(ModelChangeReason::Resume, &head.model, thinking, head.service_tier));
         let mut changed = RunHead::clone(head);
-        changed.follow(&switch.change);
-        let switch = (changed != **head).then(|| Box::new(switch));
+        switch.iter().for_each(|switch| changed.follow(&switch.change));
+        let switch = switch.filter(|_| changed != **head).map(Box::new);
 
         let asked = Attachments { files: resume.files.unwrap_or_default(), images: resume.images.unwrap_or_default() };
         attachments::check(&asked.files, &asked.images)?;
         let Attachments { files, images } = self.attach(principal, (&changed, setup), asked)?;
-        warnings.extend(attachments::unseen_images(&model, &images));
+        warnings.extend(model.and_then(|model| attachments::unseen_images(&model, &images)));
         Ok((Invocation { files, images, switch, fallback_models, ..invocation }, warnings))
     }
 }

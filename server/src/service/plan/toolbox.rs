@@ -38,7 +38,9 @@ impl Planner {
         }
 
         let (definition, wording) = (setup.definition.clone(), Wording::for_window(setup.context_window));
-        setup.tools = definition.tools.iter().map(|tool| spec(*tool, wording)).collect();
+        // A runner's program brings its own.
+        setup.tools =
+            definition.tools.iter().filter(|_| definition.runner.is_none()).map(|tool| spec(*tool, wording)).collect();
         let mut routed = Vec::new();
         if definition.nests() && definition.may_nest_at(depth) && depth < self.config.limits.max_depth {
             let agents = self.library.list(cwd).agents;
@@ -55,7 +57,9 @@ impl Planner {
             .iter()
             .filter(|(name, it)| (it.shared || is_trusted) && definition.mcp_server_allowed(name));
         let servers: Vec<_> = servers.map(|(name, _)| name.clone()).collect();
-        if !servers.is_empty() {
+        if !servers.is_empty() && definition.runner.is_some() {
+            warnings.push(format!("a runner does not get the tools of the MCP servers {}", servers.join(", ")));
+        } else if !servers.is_empty() {
             let (tools, faults) = Handle::current().block_on(self.mcp.tools(&servers));
             warnings.extend(faults);
             let allowed = tools.into_iter().filter(|it| definition.mcp_tool_allowed(&it.server, &it.tool));

@@ -26,6 +26,11 @@ impl Handle<CompactRun> for Compactor {
     async fn handle(&self, caller: &Caller, RunRef { run }: RunRef) -> Result<Run> {
         let mut stored = self.access.find_run(caller, &run).await?;
         require_agent(&stored.run.head)?;
+        if let Some(runner) = &stored.run.head.runner {
+            return Err(
+                Code::UnsupportedByRunner.because(format!("the runner {runner} compacts its history by itself"))
+            );
+        }
         loop {
             let done = match stored.run.status.phase {
                 Phase::Terminal => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use api::operations::{EvictRun, ListTombstones};
 use api::{Code, Evict, Page, Paging, Phase, Result, Run, RunId, Tombstone};
 use journal::{Step, now};
-use workspace::sandbox::Sandbox;
+use workspace::sandbox::{Removal, Sandbox};
 
 use super::Worktrees;
 use crate::blocking::blocking_with;
@@ -79,17 +79,22 @@ impl Retention {
     }
 
     /// Removes the temporary folder and the home of a run whose commands have ended.
-    pub async fn remove_sandbox_folders(&self, run: RunId) {
+    pub async fn remove_sandbox_folders(&self, run: RunId, removal: Removal) {
         if self.sandbox.has_folders(run) {
-            or_warn(blocking_with(&self.sandbox, move |sandbox| sandbox.remove_folders(run)).await);
+            or_warn(blocking_with(&self.sandbox, move |sandbox| sandbox.remove_folders(run, removal)).await);
         }
     }
 
     /// Removes the folders of runs that ended without this node, and the caches that have grown too large.
     pub async fn sweep_sandboxes(&self) -> Result<()> {
         for run in blocking_with(&self.sandbox, Sandbox::runs_with_folders).await {
-            if self.store.run(run).await?.is_none_or(|stored| stored.run.status.phase == Phase::Terminal) {
-                self.remove_sandbox_folders(run).await;
+            let is_old = |ended_at| ended_at < now() - self.config.retention.evict_after_s.0;
+            match self.store.run(run).await?.map(|stored| stored.run.status) {
+                Some(status) if status.phase != Phase::Terminal => {}
+                Some(status) if !status.evicted && !status.ended_at.is_some_and(is_old) => {
+                    self.remove_sandbox_folders(run, Removal::AtEnd).await;
+                }
+                _ => self.remove_sandbox_folders(run, Removal::ForGood).await,
             }
         }
         or_warn(blocking_with(&self.sandbox, Sandbox::tidy).await);
@@ -122,7 +127,11 @@ impl Retention {
         for StoredRun { run, .. } in &isolated {
             self.worktrees.tidy(run.head.id).await?;
         }
+        let tree = self.store.tree(&stored.run.head).await?;
         let purged = self.store.purge_run(stored.run.head.id, stored.epoch).await?;
+        for StoredRun { run, .. } in tree.iter().filter(|_| matches!(purged, Stored::Done(()))) {
+            self.remove_sandbox_folders(run.head.id, Removal::ForGood).await;
+        }
         for StoredRun { run, .. } in &isolated {
             self.worktrees.tidy(run.head.id).await?;
         }

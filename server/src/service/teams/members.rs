@@ -114,6 +114,7 @@ impl Teams {
         let mut spawn = Spawn {
             description: Some(describe(&format!("{}: {}", asked.name.trim(), asked.task))),
             agent: asked.agent.clone(),
+            runner: asked.runner.clone(),
             model: asked.model.clone().filter(|model| names_a_model(model)),
             thinking: asked.thinking.as_deref().map(effort).transpose()?,
             isolation: asked.isolation,
@@ -123,7 +124,8 @@ impl Teams {
         let setup = self.store.setup(leader.run.head.id).await?;
         spawn.sandbox = Some(setup.sandbox);
         (spawn.env, spawn.secrets) = (Some(setup.env.clone()), Some(setup.secrets.clone()));
-        Ok((spawn, Some(Leader { model: leader.run.head.model, definition: setup.definition.clone() })))
+        let model = if setup.own_sign_in { String::new() } else { leader.run.head.model };
+        Ok((spawn, Some(Leader { model, definition: setup.definition.clone() })))
     }
 }
 

@@ -17,6 +17,7 @@ const OF_RESUME: &[&str] =
 const OF_SPAWN: &[&str] = &[
     "subagent_type",
     "agent",
+    "runner",
     "description",
     "inherit_context",
     "isolation",

@@ -90,6 +90,7 @@ impl TeamTool {
                 "role": text("A few words for the roster"),
                 "persona": text("A system prompt in place of the agent's"),
                 "agent": text("Default: general-purpose"),
+                "runner": text("A program that drives it, such as claude"),
                 "model": text("Default: yours"),
                 "thinking": { "enum": Thinking::ALL, "type": "string" },
                 "isolation": { "enum": Isolation::ALL, "type": "string" },

@@ -133,6 +133,7 @@ pub fn new_run(parent: Option<&StoredRun>, background: bool) -> NewInvocation {
         owner: "ann".into(),
         scope: "default".into(),
         agent: "tester".into(),
+        runner: None,
         display_name: "tester".into(),
         color: None,
         handle: None,

@@ -57,7 +57,10 @@ impl Spans {
             Step::Recovered { node } => self.note("recovered", at, KeyValue::new("subagentd.node", node.to_string())),
             Step::Asked { call, .. } => self.note("asked", at, text("gen_ai.tool.call.id", &call.call_id)),
             Step::Answered { call_id, .. } => self.note("answered", at, text("gen_ai.tool.call.id", call_id)),
+            // The gateway has counted the call behind a runner's reply.
+            Step::Replied(reply) if head.runner.is_some() && !reply.usage.estimated => {}
             Step::Replied(reply) => spans.push(self.reply(head, reply, at)),
+            Step::Metered { usage, .. } => spans.push(self.model_call(head, *usage, at)),
             Step::Compacted(compaction) => {
                 let mut span = self.model_call(head, compaction.usage, at);
                 span.attributes.push(KeyValue::new("subagentd.compaction", true));

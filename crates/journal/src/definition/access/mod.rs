@@ -101,9 +101,18 @@ impl Definition {
         self.ask_tools.iter().any(|entry| Self::names_tool(entry, tool))
     }
 
-    fn verdict(&self, tool: &str, args: &Object) -> Verdict {
+    pub fn verdict(&self, tool: &str, args: &Object) -> Verdict {
+        self.with_asking(tool, self.verdict_of_rules(&tool.to_lowercase(), args))
+    }
+
+    /// The strictest verdict that a call of a built-in tool can get.
+    pub fn at_worst(&self, tool: Tool) -> Verdict {
+        self.with_asking(tool.name(), self.strictest(|rules| rules.at_worst(tool.name())))
+    }
+
+    fn with_asking(&self, tool: &str, of_rules: Verdict) -> Verdict {
         let asked = if self.is_in_ask_tools(tool) { Verdict::Ask } else { Verdict::Allow };
-        match self.verdict_of_rules(&tool.to_lowercase(), args).max(asked) {
+        match of_rules.max(asked) {
             Verdict::Ask if self.never_asks => Verdict::Deny,
             verdict => verdict,
         }

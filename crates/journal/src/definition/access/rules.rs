@@ -159,7 +159,7 @@ impl Rules {
     }
 
     /// The strictest verdict that a call of `tool` can get.
-    fn at_worst(&self, tool: &str) -> Verdict {
+    pub(super) fn at_worst(&self, tool: &str) -> Verdict {
         self.patterned(tool).fold(self.verdict(tool, &[]), Verdict::max)
     }
 

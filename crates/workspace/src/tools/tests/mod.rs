@@ -88,6 +88,7 @@ impl Machine {
         let variables = variables.map(|(name, value)| (name.to_owned(), value)).into();
         let sandbox = Sandbox::with_variables(self.settings.clone(), &self.server_home, variables);
         let run = Run {
+            sign_in_files: Vec::new(),
             id: self.run,
             owner: "ops".into(),
             cwd: self.root.clone(),
@@ -121,7 +122,9 @@ struct Cleanup(PathBuf, api::RunId);
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        Sandbox::with_variables(Settings::default(), &self.0, [].into()).remove_folders(self.1).ok();
+        Sandbox::with_variables(Settings::default(), &self.0, [].into())
+            .remove_folders(self.1, crate::sandbox::Removal::AtEnd)
+            .ok();
     }
 }
 

@@ -40,6 +40,7 @@ impl Spawn {
             role: self.role,
             isolation: self.worker.isolation(),
             agent: self.worker.agent,
+            runner: self.worker.runner,
             model: self.worker.model,
             thinking: self.worker.thinking.map(|level| level.to_string()),
             ..NewMember::default()

@@ -1,0 +1,239 @@
+//! The runner as a kind of run: [`next`] chooses from the journal, and this carries the choice out.
+
+use std::time::Duration;
+
+use api::{Outcome, Usage};
+use conversation::finish::{close_conversation, conclude, yields_to_mail};
+use conversation::publish::Publisher;
+use conversation::results::abandoned;
+use conversation::{checkpoints, gate, sandbox, sync, worktree};
+use journal::message::{Message, ToolCall};
+use journal::{End, Sender, State, Step, now};
+use runtime::{Driver, Halt, Kind, Next, Order};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+use workspace::tools::Workspace;
+
+use crate::exchange::{Exchange, Progress, shut_down};
+use crate::next::{Activity, Work, next};
+use crate::program::Program;
+use crate::prompt::RESTARTED;
+use crate::{Host, routed};
+
+#[derive(Default)]
+pub struct Runner {
+    /// Opened only once it is needed.
+    workspace: Option<Workspace>,
+    stage: Stage,
+    /// Calls that were approved after their program had been ended. Each may be made once without asking.
+    approved: Vec<ToolCall>,
+    publisher: Publisher,
+    /// The run has a worktree, and all of it is saved.
+    is_saved: bool,
+}
+
+/// What its program is doing.
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Off,
+    Idle(Box<Program>),
+    Answering(Box<Exchange>),
+}
+
+impl<H: Host> Kind<H> for Runner {
+    type Work = Work;
+
+    fn next(&mut self, driver: &Driver<'_, H>) -> Next<Work> {
+        let activity = match &self.stage {
+            Stage::Off | Stage::Idle(_) => Activity::Idle,
+            Stage::Answering(exchange) if exchange.is_resting => Activity::Resting,
+            Stage::Answering(_) => Activity::Answering,
+        };
+        let (state, settings) = (&driver.state, driver.host.settings());
+        match next(state, &driver.inbox, (activity, driver.spent.as_deref()), &settings, now()) {
+            Next::End(End { outcome: Outcome::Completed, .. }) if self.publisher.is_due(state) => {
+                Next::Work(Work::Publish)
+            }
+            next => next,
+        }
+    }
+
+    async fn work(&mut self, driver: &mut Driver<'_, H>, work: Work) -> Result<Option<End>, Halt> {
+        if let Stage::Answering(exchange) = &mut self.stage {
+            exchange.is_resting = false;
+        }
+        let end = Box::pin(self.carry_out(driver, work)).await?;
+        let Some(workspace) = &self.workspace else { return Ok(end) };
+        sandbox::record(driver, workspace);
+        if matches!(self.stage, Stage::Off) {
+            checkpoints::close(driver, workspace).await?;
+        }
+        Ok(checkpoints::end_if_unstored(workspace).or(end))
+    }
+
+    /// A program that only waits gives its memory to one that could work, which may be its own child's.
+    fn park_after(&self, host: &H) -> Option<Duration> {
+        (matches!(self.stage, Stage::Answering(_)) && !host.room().is_wanted()).then(|| host.settings().park_after)
+    }
+
+    async fn stirred(&mut self) {
+        match &mut self.stage {
+            Stage::Answering(exchange) => exchange.stirred().await,
+            Stage::Off | Stage::Idle(_) => std::future::pending().await,
+        }
+    }
+
+    fn cut_off_call(&mut self, driver: &Driver<'_, H>) -> Option<Usage> {
+        let state = &driver.state;
+        let was_thinking = state.progress.is_at_work() && state.session.is_some() && !state.setup.own_sign_in;
+        (was_thinking && matches!(self.next(driver), Next::Work(Work::Prompt))).then(|| {
+            let usage = Usage { estimated: true, ..Usage::tokens(state.context_tokens(), 0, 0, 0) };
+            Usage { cost_usd: driver.host.cost(state, &usage).or(state.status.usage.cost_usd.and(Some(0.0))), ..usage }
+        })
+    }
+
+    async fn close(&mut self, driver: &mut Driver<'_, H>) {
+        // Whatever halts it here halts the commit that follows too.
+        Box::pin(self.end_program(driver)).await.ok();
+    }
+
+    fn may_have_children(&self, state: &State) -> bool {
+        state.may_have_children
+    }
+
+    fn yields_to_mail(&self, state: &State, end: &End) -> bool {
+        yields_to_mail(state, end)
+    }
+
+    async fn conclude(&mut self, driver: &mut Driver<'_, H>, end: End) -> Result<End, Halt> {
+        let (end, is_saved) = conclude(driver, end).await?;
+        self.is_saved = is_saved;
+        Ok(end)
+    }
+
+    fn take_last_mail(&mut self, driver: &mut Driver<'_, H>, outcome: Outcome) {
+        close_conversation(driver, outcome);
+    }
+
+    async fn clean_up(&mut self, driver: &mut Driver<'_, H>) {
+        if self.is_saved {
+            Box::pin(worktree::close(driver.host, &driver.state)).await;
+        }
+    }
+}
+
+impl Runner {
+    async fn carry_out<H: Host>(&mut self, driver: &mut Driver<'_, H>, work: Work) -> Result<Option<End>, Halt> {
+        // These need the files to stand still.
+        if matches!(work, Work::RunGate(_) | Work::Sync | Work::Publish) && !matches!(self.stage, Stage::Off) {
+            return self.end_program(driver).await.map(|()| None);
+        }
+        match (work, &mut self.workspace) {
+            (Work::Apply(update), _) => driver.apply(update),
+            (Work::Serve, _) => routed::advance(driver).await?,
+            (Work::AbandonCalls, _) => self.abandon_calls(driver),
+            (_, None) => match open_workspace(driver).await? {
+                Ok(workspace) => self.workspace = workspace,
+                Err(end) => return Ok(Some(end)),
+            },
+            (Work::RunGate(commands), Some(workspace)) => gate::run(driver, workspace, &commands).await?,
+            (Work::Sync, Some(workspace)) => return sync::advance(driver, workspace).await,
+            (Work::Publish, Some(workspace)) => return self.publisher.publish(driver, workspace).await,
+            (Work::Prompt | Work::Listen, Some(workspace)) => {
+                let progress = match std::mem::take(&mut self.stage) {
+                    Stage::Off => start(driver, workspace).await?,
+                    Stage::Idle(program) => Exchange::begin(driver, workspace, program).await?,
+                    Stage::Answering(exchange) => exchange.advance(driver, workspace, &mut self.approved).await?,
+                };
+                match progress {
+                    Progress::Answering(exchange) => self.stage = Stage::Answering(exchange),
+                    Progress::Idle(program) => self.stage = Stage::Idle(program),
+                    Progress::Over(end) => return Ok(end),
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn abandon_calls<H: Host>(&mut self, driver: &mut Driver<'_, H>) {
+        while let Some(open) = driver.state.open_calls.iter().find(|open| open.waits.is_none()) {
+            let is_approved = open.approved && !open.started;
+            self.approved.extend(is_approved.then(|| open.call.clone()));
+            let cause = if is_approved {
+                "it was approved only after you were interrupted, so make it again"
+            } else {
+                "you were interrupted"
+            };
+            let steps = abandoned(open, cause);
+            driver.record_all(steps);
+        }
+    }
+
+    /// Ends its whole tree, and records what that has changed.
+    async fn end_program<H: Host>(&mut self, driver: &mut Driver<'_, H>) -> Result<(), Halt> {
+        let Some(workspace) = &self.workspace else { return Ok(()) };
+        match std::mem::take(&mut self.stage) {
+            Stage::Off => workspace.close().await,
+            Stage::Idle(program) => shut_down(driver, workspace, program).await,
+            Stage::Answering(exchange) => exchange.break_off(driver, workspace).await,
+        }
+        sandbox::record(driver, workspace);
+        checkpoints::close(driver, workspace).await
+    }
+}
+
+/// `None` when something interrupts it.
+async fn open_workspace<H: Host>(driver: &mut Driver<'_, H>) -> Result<Result<Option<Workspace>, End>, Halt> {
+    let (host, state) = (driver.host, driver.state.clone());
+    match driver.unless_stopped(None, host.workspace(&state)).await? {
+        Some(Ok(workspace)) => worktree::prepare(driver, workspace).await,
+        Some(Err(end)) => Ok(Err(end)),
+        None => Ok(Ok(None)),
+    }
+}
+
+async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Result<Progress, Halt> {
+    let (host, name) = (driver.host, driver.state.head.runner.clone().unwrap_or_default());
+    let Some(settings) = host.runner(&name) else {
+        let message = format!("this node has no runner {name}; add [runners.{name}] to its config.toml");
+        return Ok(Progress::Over(Some(End::error("unknown_runner", message))));
+    };
+    let room = match await_room(driver, settings.memory_mib).await? {
+        Ok(room) => room,
+        Err(end) => return Ok(Progress::Over(end)),
+    };
+    let state = driver.state.clone();
+    let started = driver.unless_stopped(Some(Order::Yield), Program::start(host, &state, workspace, (settings, room)));
+    let end = match started.await? {
+        Some(Ok(program)) => {
+            let has_news = matches!(state.history.last(), Some(Message::User { .. }));
+            if !has_news || (state.progress.recoveries > 0 && state.session.is_some()) {
+                driver.record(Step::Told { source: Sender::Restart, text: RESTARTED.into() });
+            }
+            return Ok(Progress::Idle(Box::new(program)));
+        }
+        // It was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
+        Some(Err(_)) if !workspace.has_lease() => driver.commit().await.map(|()| None)?,
+        failed => failed.and_then(Result::err),
+    };
+    workspace.close().await;
+    Ok(Progress::Over(end))
+}
+
+/// The error is the end that too long a wait calls for, or `None` when something interrupts the wait.
+async fn await_room<H: Host>(
+    driver: &mut Driver<'_, H>,
+    mib: u32,
+) -> Result<Result<OwnedSemaphorePermit, Option<End>>, Halt> {
+    let (room, limit) = (driver.host.room(), driver.state.status.limits.queue_timeout_s);
+    if let Some(taken) = room.try_take(mib) {
+        return Ok(Ok(taken));
+    }
+    driver.record(Step::AwaitsRoom(true));
+    let taken = driver.unless_stopped(Some(Order::Yield), timeout(limit.0, room.take(mib))).await?;
+    driver.record(Step::AwaitsRoom(false));
+    let too_long =
+        || End::because(Outcome::QueueTimeout, format!("its node had no memory for its runner within {limit}"));
+    Ok(taken.ok_or(None).and_then(|taken| taken.map_err(|_| Some(too_long()))))
+}

@@ -1,0 +1,45 @@
+//! The calls that a program makes of the server's tools. They take the same steps as the agent loop's.
+
+use api::PendingKind;
+use conversation::calls::{act, asked, is_remembered, record_start};
+use conversation::results::{answered, refused};
+use journal::seen::Proposal;
+use journal::{OpenCall, Route, State};
+use runtime::{Driver, Halt};
+
+use crate::Host;
+
+/// The first of them that can be taken further.
+pub fn runnable(state: &State) -> Option<&OpenCall> {
+    state.open_calls.iter().find(|open| open.waits.is_none() && state.setup.routes.contains_key(&open.call.name))
+}
+
+pub async fn advance<H: Host>(driver: &mut Driver<'_, H>) -> Result<(), Halt> {
+    let Some(open) = runnable(&driver.state).cloned() else { return Ok(()) };
+    let (host, setup, call) = (driver.host, driver.state.setup.clone(), &open.call);
+    let needs_approval = setup.definition.needs_approval(&call.name, &call.args) && !is_remembered(&driver.state, call);
+    let steps = match &setup.routes[&call.name] {
+        _ if setup.definition.denies(&call.name, &call.args) => refused(&open, FORBIDDEN.into()),
+        _ if needs_approval && !open.approved => {
+            vec![asked(call, PendingKind::Approval, Proposal::default(), &[], host.settings().approval_timeout)]
+        }
+        Route::Server => {
+            record_start(driver, &open);
+            act(driver, &open).await?
+        }
+        Route::Client { timeout } => {
+            record_start(driver, &open);
+            vec![asked(call, PendingKind::Client, Proposal::default(), &[], timeout.0)]
+        }
+        Route::Output { schema } => {
+            record_start(driver, &open);
+            let checked = driver.unless_stopped(None, host.check_answer(schema.clone(), call.args.clone())).await?;
+            checked.map(|checked| answered(&open, checked)).unwrap_or_default()
+        }
+        Route::Mcp { .. } => unreachable!("a runner is offered no tool of an MCP server"),
+    };
+    driver.record_all(steps);
+    Ok(())
+}
+
+pub const FORBIDDEN: &str = "This call was not run: your agent's definition forbids it.";

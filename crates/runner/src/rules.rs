@@ -1,0 +1,66 @@
+//! What the run's rules say of a call that its program is about to make.
+
+use api::{Object, SandboxMode};
+use conversation::calls::is_remembered;
+use journal::State;
+use journal::definition::access::names::Selector;
+use journal::definition::access::rules::Verdict;
+use journal::message::ToolCall;
+use journal::tool::Tool;
+
+use crate::report::Report;
+
+/// The tools that an agent is denied by not having them. The others act on nothing.
+pub const GUARDED: [Tool; 8] =
+    [Tool::Bash, Tool::Read, Tool::Write, Tool::Edit, Tool::Grep, Tool::Find, Tool::Ls, Tool::WebFetch];
+
+/// Whether the sandbox keeps `tool` from doing harm, whatever the program does.
+pub fn is_left_to_sandbox(tool: Tool, sandbox: SandboxMode) -> bool {
+    sandbox == SandboxMode::ReadOnly && matches!(tool, Tool::Write | Tool::Edit)
+}
+
+/// The strictest verdict on anything that the call may be, given the client's earlier answers.
+pub fn verdict(state: &State, report: &Report, call: &ToolCall) -> Verdict {
+    let verdict = match report.tools() {
+        [] => on_foreign_tool(state, report, call),
+        tools => {
+            let on_each_path = report.paths().iter().map(|path| with_path(&call.args, path));
+            let readings: Vec<_> = on_each_path.chain([call.args.clone()]).collect();
+            let verdicts = tools.iter().flat_map(|tool| readings.iter().map(|args| on_tool(state, *tool, args)));
+            verdicts.max().unwrap_or(Verdict::Allow)
+        }
+    };
+    if verdict == Verdict::Ask && is_remembered(state, call) { Verdict::Allow } else { verdict }
+}
+
+/// Whether the program breaks the run's rules by making the call without asking.
+pub fn must_ask(state: &State, report: &Report, call: &ToolCall) -> bool {
+    let is_guarded = |tool: &Tool| GUARDED.contains(tool) && !is_left_to_sandbox(*tool, state.setup.sandbox);
+    report.tools().iter().any(is_guarded) && verdict(state, report, call) != Verdict::Allow
+}
+
+fn on_tool(state: &State, tool: Tool, args: &Object) -> Verdict {
+    let agent = &state.setup.definition;
+    if GUARDED.contains(&tool) && !agent.tools.contains(&tool) {
+        Verdict::Deny
+    } else {
+        agent.verdict(tool.name(), args)
+    }
+}
+
+/// A tool that is not known here may do whatever a command can.
+fn on_foreign_tool(state: &State, report: &Report, call: &ToolCall) -> Verdict {
+    let (agent, name) = (&state.setup.definition, Selector::parse(report.name()));
+    let as_command = match agent.tools.contains(&Tool::Bash) {
+        _ if report.only_thinks() => Verdict::Allow,
+        true => agent.at_worst(Tool::Bash).min(if agent.never_asks { Verdict::Deny } else { Verdict::Ask }),
+        false => Verdict::Deny,
+    };
+    if name.is_mcp() && agent.isolated { Verdict::Deny } else { agent.verdict(&name.tool, &call.args).max(as_command) }
+}
+
+fn with_path(args: &Object, path: &str) -> Object {
+    let mut args = args.clone();
+    args.insert("path".into(), path.into());
+    args
+}
