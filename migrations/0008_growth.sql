@@ -1,5 +1,8 @@
 -- What keeps the cost of a read or a small write apart from the size of a run or a team.
 
+-- A batch that is being committed ends first, and cannot deadlock with the statements below.
+SELECT pg_advisory_xact_lock(hashtext('subagentd'), 'runs'::regclass::integer);
+
 -- A restore of an older backup leaves these tables behind. Another program's tables of these names stay.
 DO $$ BEGIN
     IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('document_parts') AND attname = 'added_in') THEN
@@ -11,7 +14,7 @@ END $$;
 CREATE TABLE run_snapshots (
     run_id uuid PRIMARY KEY,
     position bigint NOT NULL,
-    -- Of the subagentd that wrote it. No other reads it.
+    -- The build of subagentd that wrote it. No other reads it.
     version text NOT NULL,
     state bytea NOT NULL
 );
@@ -36,6 +39,9 @@ CREATE TABLE document_parts (
     body bytea NOT NULL,
     PRIMARY KEY (document_id, name)
 );
+
+-- A compressed entry of a few KB then stays in its row, not in three rows of the TOAST table.
+ALTER TABLE entries ALTER records SET STORAGE MAIN;
 
 DO $$
 BEGIN

@@ -28,12 +28,18 @@ test('a snapshot gives what the whole journal gives, and spares reading it', asy
     return model.last.body.messages;
   };
   const fromSnapshot = await forked();
-  for (const spoil of [
-    "state = 'garbled'",
-    "version = 'another', state = replace(encode(state, 'escape'), 'gist', 'junk')::bytea",
-  ]) {
+  const junk = "replace(encode(state, 'escape'), 'gist', 'junk')";
+  const spoils = [
+    "state = 'junk'",
+    `version = 'another', state = ${junk}::bytea`,
+    `state = replace(${junk}, '"open_calls"', '"unknown":1,"open_calls"')::bytea`,
+  ];
+  for (const spoil of spoils) {
     await database.sql(`UPDATE run_snapshots SET ${spoil}`);
     assert.deepEqual(await forked(), fromSnapshot);
+    await until('a new snapshot', () =>
+      database.sql("SELECT 1 FROM run_snapshots WHERE position('junk' IN state) = 0"),
+    );
   }
 
   await database.sql(`
@@ -50,4 +56,14 @@ test('a snapshot gives what the whole journal gives, and spares reading it', asy
   await server.delete(`${route}?purge=true`);
   const left = ['run_snapshots', 'run_incidents'].map((table) => `SELECT 1 FROM ${table} WHERE run_id = '${done.id}'`);
   assert.equal(await database.sql(left.join(' UNION ')), '');
+});
+
+test('compacting a run that has ended leaves a snapshot', async () => {
+  const reply = ({ toolNames, step }) =>
+    !toolNames.length ? say('The gist.') : step < 8 ? call('read', { path: 'f', offset: 1 + step }) : say('done');
+  const config = { models: { 'local/scripted': { context_window: 200_000 } } };
+  const { run, server, database } = await world(reply, { config, files: { f: `${'word '.repeat(8)}\n`.repeat(1000) } });
+  const { id } = await run();
+  await server.post(`/runs/${id}/compact`);
+  await until('a snapshot', () => database.sql("SELECT 1 FROM run_snapshots WHERE position('The gist.' IN state) > 0"));
 });

@@ -20,7 +20,7 @@ use crate::replay::forget_bound_replay;
 use crate::seen::Seen;
 use crate::{Checkpoints, Digest, Rewinding};
 
-/// Its JSON is a snapshot, which only the version that wrote it reads. It is no part of the stored format.
+/// Its JSON is a snapshot, which only the same [`State::BUILD`] may read. It is no part of the stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub head: Arc<RunHead>,
@@ -118,6 +118,9 @@ impl Wait {
 }
 
 impl State {
+    /// It changes whenever the fold, or the steps that can be read, may have.
+    pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SOURCE_DIGEST"));
+
     /// A new run that starts from the `inherited` conversation, and its first records.
     pub fn begin(head: RunHead, setup: Setup, inherited: Vec<Message>, invocation: Invocation) -> (Self, Vec<Record>) {
         let (at, setup) = (head.created_at, Arc::new(setup));

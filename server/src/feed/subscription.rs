@@ -134,6 +134,7 @@ impl Subscription {
         }
         if let Some(sent) = self.sent.take() {
             (self.cursor, self.behind) = (sent, true);
+            self.listener.note_return();
         }
         let (sent, frames) = (self.cursor, self.next_frames().await?);
         let first = frames.first().cloned();

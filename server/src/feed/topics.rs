@@ -4,7 +4,7 @@
 //! have stalled, together they keep only what has come into memory since then.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -22,6 +22,7 @@ const WIDE_BACKLOG: usize = 2048;
 const SWEEP_ENTRIES: usize = 64;
 /// All listeners are swept each time that this much has been posted, or read from the database, for any of them.
 const SWEEP_BYTES: usize = 8 << 20;
+const MAX_PATIENCE: u32 = 256;
 
 /// A run, a scope, or everything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +64,10 @@ struct Ear {
     /// It is locked while the listener waits, and `None` once it has stalled.
     postings: tokio::sync::Mutex<Option<broadcast::Receiver<Arc<Posting>>>>,
     unsent: Mutex<VecDeque<Arc<Frame>>>,
-    has_asked: AtomicBool,
+    /// Since the listener last asked for anything.
+    sweeps: AtomicU32,
+    /// How many of those its unsent frames outlast.
+    patience: AtomicU32,
 }
 
 /// Hears all that is posted to its topic from its creation on.
@@ -84,7 +88,7 @@ impl Topics {
         let mut registry = self.lock();
         let channel = registry.channels.entry(topic).or_insert_with(|| Channel::new(backlog));
         let postings = Some(channel.sender.subscribe()).into();
-        let ear = Arc::new(Ear { postings, unsent: Mutex::default(), has_asked: true.into() });
+        let ear = Arc::new(Ear { postings, unsent: Mutex::default(), sweeps: 0.into(), patience: 1.into() });
         channel.listeners.push(ear.clone());
         channel.wanting_deltas += usize::from(wants_deltas);
         if registry.closed {
@@ -171,10 +175,12 @@ impl Channel {
 
     fn sweep(&self) {
         for ear in &self.listeners {
-            if let Ok(mut postings) = ear.postings.try_lock()
-                && !ear.has_asked.swap(false, Relaxed)
-            {
+            let Ok(mut postings) = ear.postings.try_lock() else { continue };
+            let outlasted = ear.sweeps.fetch_add(1, Relaxed);
+            if outlasted > 0 {
                 *postings = None;
+            }
+            if outlasted >= ear.patience.load(Relaxed) {
                 ear.unsent().clear();
             }
         }
@@ -191,7 +197,7 @@ impl Listener {
     /// After `Lagged`, what was missed must be read from the database. Dropping the future loses nothing.
     pub async fn next(&self) -> Result<Arc<Posting>, RecvError> {
         let mut postings = self.ear.postings.lock().await;
-        self.ear.has_asked.store(true, Relaxed);
+        self.ear.sweeps.store(0, Relaxed);
         if let Some(postings) = &mut *postings {
             return postings.recv().await;
         }
@@ -202,8 +208,14 @@ impl Listener {
 
     /// The frames that its client has yet to be sent. A sweep may take them at any time.
     pub fn unsent(&self) -> MutexGuard<'_, VecDeque<Arc<Frame>>> {
-        self.ear.has_asked.store(true, Relaxed);
+        self.ear.sweeps.store(0, Relaxed);
         self.ear.unsent()
+    }
+
+    /// Notes that it has come back for frames that a sweep took. Its client is slow and not gone, so it keeps them
+    /// longer next time. Otherwise a few slow readers of large events would take them from each other for ever.
+    pub fn note_return(&self) {
+        self.ear.patience.store(MAX_PATIENCE.min(2 * self.ear.patience.load(Relaxed)), Relaxed);
     }
 
     /// Counts frames that it has read for itself towards the next sweep.
@@ -227,6 +239,7 @@ impl Drop for Listener {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::feed::posting::LiveDelta;
     use crate::store::{Logged, Position, ScopeEntry};
 
     fn entry(position: i64) -> Posting {
@@ -248,5 +261,23 @@ mod tests {
         assert!(matches!(stalled.next().await, Err(RecvError::Lagged(_))));
         topics.post(&[Some(Topic::ALL)], entry(1000));
         assert!(stalled.next().await.is_ok());
+    }
+
+    #[test]
+    fn a_listener_that_has_come_back_keeps_its_frames_through_more_sweeps() {
+        let topics = Arc::<Topics>::default();
+        let listener = topics.listen(&Selection::Scopes(Scopes::All), false);
+        let delta = runtime::Delta { kind: api::DeltaKind::Text, text: "a".into(), turn: 1, offset: 0 };
+        let delta = LiveDelta::new(&journal::fixture::head(), delta);
+        let posting = Posting::new(Content::Delta { after: Position(0), delta });
+        for expected in [1, 2, 4] {
+            listener.unsent().extend(posting.frames().iter().cloned());
+            let outlasts_a_sweep = || {
+                topics.lock().count(SWEEP_BYTES);
+                !listener.ear.unsent().is_empty()
+            };
+            assert_eq!(std::iter::repeat_with(outlasts_a_sweep).take_while(|kept| *kept).count(), expected);
+            listener.note_return();
+        }
     }
 }

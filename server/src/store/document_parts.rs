@@ -2,7 +2,7 @@
 //!
 //! A text is a part that is read only when it is asked for.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,15 +26,18 @@ impl Revision {
         parts: impl Iterator<Item = (String, impl Serialize)>,
         texts: &BTreeMap<Uuid, String>,
     ) -> Self {
-        let mut removed: HashSet<_> = version.parts.iter().collect();
-        for (name, part) in parts.filter(|(name, _)| !removed.remove(name)) {
-            self.change.added_parts.push(NewPart { name, is_text: false, body: self.blobs.add_json(&part) });
+        let mut unclaimed = version.parts.clone();
+        for (name, part) in parts {
+            if !unclaimed.remove(&name) {
+                self.change.added_parts.push(NewPart { name, is_text: false, body: self.blobs.add_json(&part) });
+            }
         }
-        let texts = texts.iter().map(|(id, text)| (id.to_string(), text));
-        for (name, text) in texts.filter(|(name, _)| !removed.remove(name)) {
-            self.change.added_parts.push(NewPart { name, is_text: true, body: self.blobs.add_json(text) });
+        for (name, text) in texts.iter().map(|(id, text)| (id.to_string(), text)) {
+            if !unclaimed.remove(&name) {
+                self.change.added_parts.push(NewPart { name, is_text: true, body: self.blobs.add_json(text) });
+            }
         }
-        self.change.removed_parts = removed.into_iter().cloned().collect();
+        self.change.removed_parts = unclaimed.into_iter().collect();
         self
     }
 }

@@ -9,6 +9,7 @@ use journal::{ChildReport, End, Mail, Record, Step, TimeCredit};
 use runtime::{Commit, Halt, Receipt};
 
 use super::op::{Addition, Blobs, Op, Release, Resolution};
+use super::replay::shortens_history;
 use super::write::{self, PendingEntry, Refusal, Write};
 use super::{Epoch, Store, Stored};
 
@@ -49,7 +50,7 @@ impl Appender {
             Mail::TimeCredit(news)
         });
         let report = self.head.parent_id.and_then(|_| ChildReport::of(&records.last()?.result(self.head())?));
-        let compacts = records.iter().any(|record| matches!(record.step, Step::Compacted(_)));
+        let shortens = shortens_history(&records);
         let write = Write::new(|blobs| Op::Append {
             addition: addition(blobs, self.head.id, self.epoch, &records, &status),
             phase: status.phase,
@@ -67,7 +68,7 @@ impl Appender {
         let receipt = self.submit(write.storing([PendingEntry::new(self.head().clone(), records)])).await?;
         if receipt.refused.is_none() {
             self.queued.store(status.phase == Phase::Queued, Relaxed);
-            if compacts {
+            if shortens {
                 self.store.snapshot_soon(self.head().clone());
             }
         }
@@ -120,8 +121,13 @@ impl Store {
             addition: addition(blobs, run.head.id, epoch, &records, &run.status),
             evicted: run.status.evicted,
         });
-        let write = write.storing([PendingEntry::new(Arc::new(run.head.clone()), records)]);
-        Ok(self.outbox.request(write).await?.accepted()?.map(drop))
+        let (head, shortens) = (Arc::new(run.head.clone()), shortens_history(&records));
+        let stored =
+            self.outbox.request(write.storing([PendingEntry::new(head.clone(), records)])).await?.accepted()?;
+        if shortens {
+            self.snapshot_soon(head);
+        }
+        Ok(stored.map(drop))
     }
 
     /// Deletes a run that has ended, and those under it, unless it has changed since it was read at `epoch`.

@@ -1,25 +1,29 @@
 //! Folding a run's journal, from its snapshot if it has one.
 //!
-//! A snapshot is made only of stored entries, which never change, so it needs neither the writer nor an epoch.
+//! A snapshot is made only of stored entries, which never change, so it needs neither the writer nor an epoch. It only
+//! saves time, so no failure to read or store one fails anything else.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use api::{RunHead, RunId, RunKind};
-use journal::{Record, State};
+use journal::estimate::{estimate_tokens, tokens_in};
+use journal::{Record, State, Step};
 
 use super::entries::Row;
 use super::op::json_bytes;
-use super::{Position, Store, purged, with_timeout};
+use super::{Position, Store, format, purged, with_timeout};
 
-/// A fold may change from one version to the next, and so may the steps that can be read.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Less of a journal than this is folded sooner than a snapshot is stored.
 const MIN_FOLDED_BYTES: usize = 64 << 10;
+/// A snapshot is read in one query, which has little time.
+const MAX_SNAPSHOT_BYTES: usize = 16 << 20;
 
+/// A journal's fold up to one of its entries.
+#[derive(Default)]
 struct Folded {
-    state: State,
-    /// Of the latest entry.
+    /// `None` before the first entry.
+    state: Option<State>,
     position: Position,
     snapshot_bytes: usize,
     /// Of the entries after the snapshot.
@@ -30,24 +34,31 @@ impl Folded {
     /// A new snapshot, if that would be less than half as much to read. So snapshots never take more writing than the
     /// journal did.
     fn better_snapshot(&self) -> Option<Vec<u8>> {
-        let may_pay = self.state.head.kind != RunKind::Workflow && self.entry_bytes > MIN_FOLDED_BYTES;
-        may_pay.then(|| json_bytes(&self.state)).filter(|json| 2 * json.len() < self.snapshot_bytes + self.entry_bytes)
+        let (state, most) =
+            (self.state.as_ref()?, MAX_SNAPSHOT_BYTES.min((self.snapshot_bytes + self.entry_bytes) / 2));
+        let may_pay = state.head.kind != RunKind::Workflow
+            && self.entry_bytes > MIN_FOLDED_BYTES
+            && estimate_tokens(&state.history) < tokens_in(most);
+        may_pay.then(|| json_bytes(state)).filter(|json| json.len() < most)
     }
+}
+
+/// Whether a snapshot after these records would spare the next fold what they have dropped.
+pub(super) fn shortens_history(records: &[Record]) -> bool {
+    records.iter().any(|record| matches!(record.step, Step::Compacted(_) | Step::Rewound(_)))
 }
 
 impl Store {
     /// The fold of a run's whole journal. It leaves a snapshot for the next time, if that is worth it.
     pub async fn replay(&self, head: Arc<RunHead>) -> api::Result<State> {
-        let folded = self.fold(head, Row::read).await?;
-        if let Some(json) = folded.better_snapshot()
-            && let Err(error) = self.store_snapshot(folded.state.head.id, folded.position, json).await
-        {
-            tracing::warn!(%error, run = %folded.state.head.id, "cannot store a snapshot");
+        let (run, folded) = (head.id, self.fold(head, Row::read).await?);
+        if let Some(json) = folded.better_snapshot() {
+            tokio::spawn(self.clone().store_snapshot(run, folded.position, json));
         }
-        Ok(folded.state)
+        folded.state.ok_or_else(|| purged(run))
     }
 
-    /// Leaves a snapshot in the background. After a compaction, it spares the next fold all that was dropped.
+    /// Leaves a snapshot in the background.
     pub(super) fn snapshot_soon(&self, head: Arc<RunHead>) {
         let store = self.clone();
         tokio::spawn(async move { store.replay(head).await.map(drop) });
@@ -55,49 +66,44 @@ impl Store {
 
     /// Folds what this version knows of a run's journal, to show the run or to stop it.
     pub async fn skim(&self, head: Arc<RunHead>) -> api::Result<State> {
-        Ok(self.fold(head, |row| Ok(row.skim())).await?.state)
+        let run = head.id;
+        self.fold(head, |row| Ok(row.skim())).await?.state.ok_or_else(|| purged(run))
     }
 
     async fn fold(&self, head: Arc<RunHead>, decode: fn(&Row) -> api::Result<Vec<Record>>) -> api::Result<Folded> {
-        let (mut position, json) = self.snapshot(head.id).await?.unwrap_or_default();
-        let mut state = serde_json::from_slice(&json).ok().map(|state| with_head(state, &head));
-        let (snapshot_bytes, mut entry_bytes) = (json.len(), 0);
-        drop(json);
-        let after = if state.is_some() { position } else { Position::default() };
-        let each = |row: &Row| {
+        let mut folded = self.snapshot(head.id).await.unwrap_or_default();
+        let scan = self.scan(head.id, folded.position, |row| {
             for record in decode(row)? {
-                if state.is_none() {
-                    state = State::before(head.clone(), &record);
+                if folded.state.is_none() {
+                    folded.state = State::before(head.clone(), &record);
                 }
-                state.as_mut().ok_or_else(|| purged(head.id))?.fold(&record);
+                folded.state.as_mut().ok_or_else(|| purged(head.id))?.fold(&record);
             }
-            (position, entry_bytes) = (row.position, entry_bytes + row.records.len());
+            folded.position = row.position;
+            folded.entry_bytes += row.records.len();
             Ok(ControlFlow::Continue(()))
-        };
-        let _ = self.scan(head.id, after, each).await?;
-        Ok(Folded { state: state.ok_or_else(|| purged(head.id))?, position, snapshot_bytes, entry_bytes })
+        });
+        let _ = scan.await?;
+        Ok(folded)
     }
 
-    async fn snapshot(&self, run: RunId) -> api::Result<Option<(Position, Vec<u8>)>> {
+    async fn snapshot(&self, run: RunId) -> Option<Folded> {
         const SNAPSHOT: &str = "SELECT position, state FROM run_snapshots WHERE run_id = $1 AND version = $2";
-        with_timeout(sqlx::query_as(SNAPSHOT).bind(run.0).bind(VERSION).fetch_optional(&self.pool)).await
+        let query = sqlx::query_as(SNAPSHOT).bind(run.0).bind(State::BUILD);
+        let (position, json): (Position, Vec<u8>) = with_timeout(query.fetch_optional(&self.pool)).await.ok()??;
+        Some(Folded { state: Some(format::read(&json).ok()?), position, snapshot_bytes: json.len(), entry_bytes: 0 })
     }
 
-    async fn store_snapshot(&self, run: RunId, position: Position, json: Vec<u8>) -> api::Result<()> {
+    async fn store_snapshot(self, run: RunId, position: Position, json: Vec<u8>) {
         // The lock on the run's row keeps a purge from missing this snapshot.
         const STORE: &str = "
             INSERT INTO run_snapshots SELECT id, $2, $3, $4 FROM runs WHERE id = $1 FOR KEY SHARE
             ON CONFLICT (run_id) DO UPDATE
             SET position = excluded.position, version = excluded.version, state = excluded.state
             WHERE run_snapshots.position <= excluded.position";
-        let query = sqlx::query(STORE).bind(run.0).bind(position).bind(VERSION).bind(json);
-        with_timeout(query.execute(&self.pool)).await.map(drop)
+        let query = sqlx::query(STORE).bind(run.0).bind(position).bind(State::BUILD).bind(json);
+        if let Err(error) = with_timeout(query.execute(&self.pool)).await {
+            tracing::warn!(%error, %run, "cannot store a snapshot");
+        }
     }
-}
-
-/// A run's names are not in its journal, so they may have changed since its snapshot.
-fn with_head(mut state: State, head: &RunHead) -> State {
-    let own = Arc::make_mut(&mut state.head);
-    (own.handle, own.alias) = (head.handle.clone(), head.alias.clone());
-    state
 }

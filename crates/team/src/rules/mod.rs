@@ -41,6 +41,9 @@ pub struct Roster {
     pub messages: VecDeque<TeamMessage>,
     /// What teammates have sent each other in the chains that can still go on.
     exchanges: Vec<Exchange>,
+    /// Its lists are stored apart. A build that would take them for empty does not know this field, and so declines it.
+    #[serde(default)]
+    in_parts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

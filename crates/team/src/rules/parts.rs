@@ -48,6 +48,7 @@ impl Roster {
     /// is empty.
     pub fn take_parts(&mut self) -> (Vec<Part>, BTreeMap<Uuid, String>) {
         let (mut parts, mut texts) = (Vec::new(), BTreeMap::new());
+        self.in_parts = true;
         let mut take_text = |message: &mut TeamMessage| {
             texts.entry(message.id).or_insert(take(&mut message.text));
         };

@@ -42,7 +42,8 @@ impl Policy {
         open_regular(&self.resolve_read(&path)?)
     }
 
-    /// [`Self::open_read`] for a real path that was just seen to be a regular file. It returns the size too.
+    /// [`Self::open_read`] for a real path that was just seen to be a regular file. It returns the size too. A pipe
+    /// that has taken its place since is opened, without waiting, before it is refused.
     pub fn open_seen(&self, real: &Path) -> io::Result<(File, u64)> {
         if self.may_read(real) { open_if_regular(real) } else { Err(denied("the sandbox hides it")) }
     }

@@ -35,25 +35,28 @@ pub fn grep(context: &Context, args: Args, cancel: &CancellationToken) -> Result
         Ok(found.wants_more)
     };
 
-    let mut skipped = Skipped::default();
+    let (mut skipped, mut is_cut) = (Skipped::default(), false);
     if start.is_dir() {
         let is_wanted = |path: &PathBuf| glob.as_ref().is_none_or(|glob| glob.matches(path));
         let mut walk = Walk::new(&context.policy, &start, cancel).map_err(cannot("search", written))?;
         let files = walk.by_ref().filter_map(|(path, kind)| (kind == Kind::File).then_some(path)).filter(is_wanted);
-        let sifted = sift(files, &matcher, limit.min(MAX_LINES), &context.policy, cancel);
-        skipped = walk.skipped;
+        let (sifted, has_stopped) = sift(files, &matcher, limit.min(MAX_LINES), &context.policy, cancel);
+        (skipped, is_cut) = (walk.skipped, has_stopped);
         skipped.linked_files.retain(is_wanted);
         for path in sifted {
             match show(&path) {
                 Ok(true) => {}
-                Ok(false) => break,
+                Ok(false) => {
+                    skipped.forget_after(&path);
+                    break;
+                }
                 Err(_) => skipped.unreadable.push(path),
             }
         }
     } else {
         show(&start).map_err(cannot("search", written))?;
     }
-    let text = found.lines.finish("No matches found.", (found.matches > limit).then_some(limit));
+    let text = found.lines.finish("No matches found.", (is_cut || found.matches > limit).then_some(limit));
     Ok(skipped.noted(text, context, found.matches == 0))
 }
 

@@ -59,19 +59,20 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Those of `files` that match or cannot be searched, in order. It stops once they have over `limit` matches.
+/// Those of `files` that match or cannot be searched, in order. It stops once they have over `limit` matches, and
+/// says whether it has.
 pub fn sift(
     files: impl Iterator<Item = PathBuf> + Send,
     matcher: &RegexMatcher,
     limit: usize,
     policy: &Policy,
     cancel: &CancellationToken,
-) -> Vec<PathBuf> {
+) -> (Vec<PathBuf>, bool) {
     let (files, kept, total) = (Mutex::new(files.enumerate()), Mutex::new(Vec::new()), AtomicUsize::new(0));
     // A batch is always finished, so no file before the latest that was taken is left out. Returns whether to go on.
     let work = |batches: usize| {
         let mut search = Search::new(matcher, SearcherBuilder::new().line_number(false), cancel);
-        (0..batches).all(|_| {
+        for _ in 0..batches {
             let batch: Vec<_> = files.lock().unwrap_or_else(PoisonError::into_inner).by_ref().take(BATCH).collect();
             let is_full = batch.len() == BATCH;
             for (place, path) in batch {
@@ -83,8 +84,11 @@ pub fn sift(
                     kept.lock().unwrap_or_else(PoisonError::into_inner).push((place, path));
                 }
             }
-            is_full && total.load(Relaxed) <= limit
-        })
+            if !is_full || total.load(Relaxed) > limit {
+                return false;
+            }
+        }
+        true
     };
     if work(BATCHES_ALONE) {
         thread::scope(|scope| {
@@ -97,7 +101,7 @@ pub fn sift(
     }
     let mut kept = kept.into_inner().unwrap_or_else(PoisonError::into_inner);
     kept.sort_unstable_by_key(|(place, _)| *place);
-    kept.into_iter().map(|(_, path)| path).collect()
+    (kept.into_iter().map(|(_, path)| path).collect(), total.into_inner() > limit)
 }
 
 /// Counts a file's matches, to one past the limit.
@@ -108,6 +112,7 @@ struct Count {
 
 impl FileSink for Count {
     fn set_binary(&mut self, is_binary: bool) {
+        // Only its first match is shown.
         if is_binary {
             self.limit = 0;
         }

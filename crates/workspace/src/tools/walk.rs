@@ -38,6 +38,13 @@ pub struct Skipped {
 }
 
 impl Skipped {
+    /// For a search that ends at `last`, so that its notes do not depend on how far the walk had run ahead.
+    pub fn forget_after(&mut self, last: &Path) {
+        for paths in [&mut self.unreadable, &mut self.linked_files, &mut self.linked_folders] {
+            paths.retain(|path| path.as_path() < last);
+        }
+    }
+
     /// Nearly every search passes over ignored files, so only one that has `found_nothing` mentions them.
     pub fn noted(self, text: String, context: &Context, found_nothing: bool) -> String {
         let named = |what: &str, paths: &[PathBuf]| {

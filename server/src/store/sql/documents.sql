@@ -19,6 +19,7 @@ BEGIN
     INSERT INTO scopes VALUES (revision.scope_id, revision.owner, revision.scope) ON CONFLICT DO NOTHING;
     IF revision.body IS NULL THEN
         DELETE FROM documents WHERE id = revision.id;
+        DELETE FROM document_parts WHERE document_id = revision.id;
     ELSE
         INSERT INTO documents VALUES (
             revision.id, revision.kind, revision.scope_id,

@@ -7,6 +7,7 @@ use api::{Code, MAX_BODY_BYTES, Result};
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
+use futures_util::FutureExt;
 use futures_util::io::{BufReader, BufWriter};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
@@ -118,12 +119,15 @@ async fn write(
     let mut pings = interval_at(Instant::now() + heartbeat, heartbeat);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let message = tokio::select! {
-            next = outgoing.recv() => if next.is_some() { next } else { return sender.close().await },
+        let message_or_ping = tokio::select! {
+            next = outgoing.recv() => match next {
+                Some(message) => Some(message),
+                None => return sender.close().await,
+            },
             _ = pings.tick() => None,
         };
         let send = async {
-            match &message {
+            match &message_or_ping {
                 Some(message) => sender.send_text((*message.text).as_ref()).await?,
                 None => sender.send_ping([].as_slice().try_into().expect("a ping may be empty")).await?,
             }
@@ -160,11 +164,17 @@ impl Outbox {
             let text = format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{params}}}"#);
             self.queue.send(Outgoing { text: Box::new(text), _place: place }).ok()
         };
-        while let Some(bytes) = subscription.peek().await.map(|frame| frame.sse().len()) {
+        while let Some((id, bytes)) = subscription.peek().await.map(|frame| (frame.id, frame.sse().len())) {
             let place = self.places.take(bytes).await?;
-            let Some(frame) = subscription.peek().await else { break };
-            notify(EVENT, frame.json(), Some(place))?;
-            subscription.pass(&frame);
+            // A sweep may have taken the frame meanwhile. A stored event is found again, and a delta is not.
+            let frame = match id {
+                Some(_) => subscription.peek().await,
+                None => subscription.peek().now_or_never().flatten(),
+            };
+            if let Some(frame) = frame.filter(|frame| frame.sse().len() <= bytes) {
+                notify(EVENT, frame.json(), Some(place))?;
+                subscription.pass(&frame);
+            }
         }
         notify(CLOSED, "{}", None)
     }
