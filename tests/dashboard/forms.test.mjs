@@ -16,11 +16,13 @@ import {
   say,
   scratch,
   script,
+  startModel,
   test,
   until,
   world,
 } from '../support/index.mjs';
 import { upstream } from '../support/remotes.mjs';
+import { ACP_AGENT } from '../support/runners.mjs';
 
 after(closeBrowser);
 
@@ -333,4 +335,30 @@ test('the composer starts a run from a URL, whose page names the repository and 
   await page.getByRole('link', { name: 'Changes' }).click();
   await sees(page, 'Discard');
   assert.equal(await page.getByRole('button', { name: /Merge/ }).count(), 0);
+});
+
+test('the forms offer the runners that are ready, and a run names its runner and marks its estimates', async () => {
+  const theirs = await startModel(script(say('Mine.')));
+  const env = { MODEL_URL: theirs.baseUrl, MODEL_KEY: 'its-own', MODEL: 'theirs' };
+  const runners = { own: { ...ACP_AGENT, env }, missing: { command: '/no/such/program' } };
+  const sandbox = { allow_hosts: [new URL(theirs.url).host] };
+  const { server, cwd } = await world(never, { config: { runners, sandbox } });
+  const page = await dashboard(server, { cwd });
+  const menu = page.getByRole('combobox', { name: 'Runner' });
+  await press(page, 'Options');
+  await menu.selectOption('own');
+  assert.ok(!(await menu.locator('option').allTextContents()).includes('missing'));
+  await sees(page, /, run by own$/);
+  await send(page, 'Go.');
+  await sees(page.locator('.reply'), 'Mine.');
+  for (const place of ['.row', '.overview']) await sees(page.locator(place), 'own');
+  await sees(page.locator('.overview'), /^≈\d/);
+
+  const { id } = await server.post('/schedules', { schedule: '3650 days', spawn: { prompt: 'Rarely.', cwd } });
+  await visit(page, `/schedules/${id}/edit`);
+  await page.getByLabel('When').waitFor();
+  await menu.selectOption('own');
+  await press(page, 'Save');
+  await sees(page, 'New schedule');
+  assertHas(await server.get(`/schedules/${id}`), { spawn: { prompt: 'Rarely.', runner: 'own' } });
 });

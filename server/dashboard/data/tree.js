@@ -10,7 +10,8 @@ import { fleet } from './fleet.js';
  * @property {Branch[]} children
  * @property {number} group The index in `GROUPS` of the most urgent run in it.
  * @property {number} tokens Of the run and all under it.
- * @property {number | null} cost Likewise, or `null` when a price is unknown.
+ * @property {boolean} isEstimated Some of those were not counted by a provider.
+ * @property {number | null} cost Of the run and all under it, or `null` when a price is unknown.
  */
 
 /** @typedef {{ branch: Branch, depth: number, isOpen: boolean }} RunRow */
@@ -37,7 +38,7 @@ const grow = memoized(() => {
   const branches = new Map();
   const counts = GROUPS.map(() => 0);
   for (const run of fleet.runs.values()) {
-    branches.set(run.id, { run, children: [], group: groupOf(run), tokens: 0, cost: 0 });
+    branches.set(run.id, { run, children: [], group: groupOf(run), tokens: 0, isEstimated: false, cost: 0 });
     if (run.kind === 'agent') counts[groupOf(run)]++;
   }
   /** @type {Branch[]} */
@@ -63,6 +64,7 @@ function total(branch) {
   const isPriced = [...costs, run.tree_usage.cost_usd].every((cost) => typeof cost === 'number');
   branch.cost = isPriced ? Math.max(sum(costs), run.tree_usage.cost_usd ?? 0) : null;
   branch.tokens = Math.max(run.usage.total + sum(children.map(({ tokens }) => tokens)), run.tree_usage.total);
+  branch.isEstimated = run.usage.estimated || run.tree_usage.estimated || children.some((child) => child.isEstimated);
   branch.group = children.reduce((group, child) => Math.min(group, child.group), branch.group);
 }
 

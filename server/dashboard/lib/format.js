@@ -18,7 +18,8 @@ const [thisYear, otherYear] = /** @type {const} */ ([undefined, 'numeric']).map(
 );
 
 /** @param {number} count */
-export const tokens = (count) => compact.format(count).replace('K', 'k');
+export const tokens = (count, isEstimated = false) =>
+  `${isEstimated ? '≈' : ''}${compact.format(count).replace('K', 'k')}`;
 
 /** @param {number | null | undefined} usd Absent when the price is unknown. */
 export function cost(usd) {

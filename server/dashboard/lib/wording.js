@@ -1,6 +1,7 @@
 // The server's messages name the API's parameters. The page's forms have labels for those.
 
 const LABELS = new Map([
+  ['ask_tools', 'Ask before commands and edits'],
   ['at_turn', 'Up to turn'],
   ['branch', 'Branch'],
   ['cwd', 'Folder'],
@@ -16,6 +17,7 @@ const LABELS = new Map([
   ['repo', 'Repository'],
   ['repo.ref', 'Ref'],
   ['repo.url', 'Repository'],
+  ['runner', 'Runner'],
   ['schedule', 'When'],
   ['timezone', 'Time zone'],
   ['title', 'Title'],

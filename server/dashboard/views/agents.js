@@ -29,7 +29,7 @@ export function agentsPage(signal) {
 }
 
 /** @type {(agent: Agent, cwd: string) => Child} */
-function agent({ name, display_name, description, source, model, tools, path, warnings }, cwd) {
+function agent({ name, display_name, description, source, runner, model, tools, path, warnings }, cwd) {
   async function showPrompt() {
     const { system_prompt } = await call('GET', `/agents/${encodeURIComponent(name)}`, { cwd });
     ask({
@@ -48,6 +48,7 @@ function agent({ name, display_name, description, source, model, tools, path, wa
       'div.card-body.stack.details',
       h('p', description),
       facts([
+        ['Runner', runner],
         ['Model', model ?? 'The default'],
         ['Tools', h('span.tags', tools.length ? tools.map((tool) => h('code.tag', tool)) : 'None')],
       ]),

@@ -4,9 +4,9 @@ import { adopt, fleet, loadOlder, purges } from '../data/fleet.js';
 import { resource } from '../data/resource.js';
 import { forest } from '../data/tree.js';
 import { h } from '../lib/dom.js';
-import { cost, relative, spelled, tokens } from '../lib/format.js';
+import { cost, relative, spelled } from '../lib/format.js';
 import { loaded, page, placeTag, table } from './parts.js';
-import { badge, elapsed, linkTo, statusOf } from './status.js';
+import { badge, elapsed, linkTo, runnerTag, statusOf, tokensOf } from './status.js';
 
 /** @import { Child, Event, Page } from '../types.js' */
 
@@ -20,6 +20,23 @@ export const loadTree = (id, signal) =>
   resource(signal, async () =>
     adopt([await get(`/runs/${encodeURIComponent(id)}`), ...(await getAll('/runs', { parent: id }))]),
   );
+
+/** @param {import('../data/tree.js').Branch} branch */
+function row(branch) {
+  const { run, children } = branch;
+  return {
+    key: run.id,
+    cells: [
+      h('a', { href: linkTo(run) }, run.description, ' ', placeTag(run)),
+      badge(statusOf(run)),
+      children.length || '',
+      tokensOf(branch),
+      cost(branch.cost),
+      elapsed(run),
+      relative(run.created_at),
+    ],
+  };
+}
 
 /** @type {(kind: 'team' | 'workflow', nothing: () => Child, tools?: () => Child) => Page} */
 export const listPage = (kind, nothing, tools) => (signal) => {
@@ -37,18 +54,7 @@ export const listPage = (kind, nothing, tools) => (signal) => {
     const rows = forest()
       .roots.filter(({ run }) => run.kind === kind && !run.evicted)
       .slice(0, MAX_ROWS)
-      .map(({ run, children, ...used }) => ({
-        key: run.id,
-        cells: [
-          h('a', { href: linkTo(run) }, run.description, ' ', placeTag(run)),
-          badge(statusOf(run)),
-          children.length || '',
-          tokens(used.tokens),
-          cost(used.cost),
-          elapsed(run),
-          relative(run.created_at),
-        ],
-      }));
+      .map(row);
     return page(
       `${spelled(kind)}s`,
       tools?.(),
@@ -72,7 +78,7 @@ export const concerning = (id) => (event) => event.run_id === id || purges(event
 export function spending(id) {
   const [branch, run] = [forest().branches.get(id), fleet.runs.get(id)];
   return [
-    ['Tokens', branch && tokens(branch.tokens)],
+    ['Tokens', branch && tokensOf(branch)],
     ['Cost', branch && cost(branch.cost)],
     ['Time', run && elapsed(run)],
   ];
@@ -86,7 +92,7 @@ export function runLine(id, mark, title, detail, hasCost = true) {
   const branch = forest().branches.get(id ?? '');
   const content = [
     mark,
-    h('span.lines', h('span', title), h('small', detail)),
+    h('span.lines', h('span', title, branch && runnerTag(branch.run)), h('small', detail)),
     branch && hasCost && h('span.number', cost(branch.cost)),
   ];
   return h('li', { key: id }, id ? h('a.line', { href: `#/runs/${id}` }, content) : h('div.line', content));

@@ -1,11 +1,11 @@
 // The choices for a new run, which the composer and a schedule share.
-import { call } from '../data/api.js';
+import { call, getAll } from '../data/api.js';
 import { resource } from '../data/resource.js';
 import { h } from '../lib/dom.js';
 import { setting } from '../lib/settings.js';
 import { checkbox, field, select, typed } from './parts.js';
 
-/** @import { AgentList, Child, Spawn } from '../types.js' */
+/** @import { AgentList, Child, Runner, Spawn } from '../types.js' */
 
 const TOOLS_THAT_CHANGE = ['bash', 'edit', 'write'];
 
@@ -16,6 +16,7 @@ export const firstChoices = () => ({
   ref: '',
   subfolder: '',
   agent: 'general-purpose',
+  runner: '',
   model: '',
   gate: '',
   worktree: false,
@@ -26,8 +27,9 @@ export const firstChoices = () => ({
 /** @typedef {ReturnType<typeof firstChoices>} Choices */
 
 /** @param {Choices} choices */
-export const spawnParams = ({ cwd, url, ref, subfolder, agent, model, gate, worktree, asks, publishes }) => ({
+export const spawnParams = ({ cwd, url, ref, subfolder, agent, runner, model, gate, worktree, asks, publishes }) => ({
   agent,
+  runner: runner || undefined,
   repo: url.trim() ? { url: url.trim(), ref: ref.trim() || undefined } : undefined,
   cwd: (url.trim() ? subfolder : cwd).trim() || undefined,
   model: model.trim() || undefined,
@@ -38,12 +40,13 @@ export const spawnParams = ({ cwd, url, ref, subfolder, agent, model, gate, work
 });
 
 /** @type {(spawn: Spawn) => Choices} */
-export const choicesIn = ({ repo, cwd, agent, model, gate, isolation, ask_tools, publish }) => ({
+export const choicesIn = ({ repo, cwd, agent, runner, model, gate, isolation, ask_tools, publish }) => ({
   cwd: repo ? '' : (cwd ?? ''),
   url: repo?.url ?? '',
   ref: repo?.ref ?? '',
   subfolder: repo ? (cwd ?? '') : '',
   agent: agent ?? firstChoices().agent,
+  runner: runner ?? '',
   model: model ?? '',
   gate: gate ?? '',
   worktree: isolation === 'worktree',
@@ -64,11 +67,12 @@ export function changedSpawn(spawn, choices, prompt) {
 }
 
 /** It names every choice, since their fields may be folded away. @param {Choices} choices */
-export function describeSpawn({ cwd, url, ref, subfolder, agent, model, gate, worktree, asks, publishes }) {
+export function describeSpawn({ cwd, url, ref, subfolder, agent, runner, model, gate, worktree, asks, publishes }) {
   const folder = cwd.trim().split('/').findLast(Boolean) ?? (cwd.trim() || 'the server’s folder');
   const repository = [subfolder.trim() && `${subfolder.trim()} of `, url.trim(), ref.trim() && ` at ${ref.trim()}`];
   return [
     `a new ${agent} agent in ${url.trim() ? repository.join('') : `${worktree ? 'a worktree of ' : ''}${folder}`}`,
+    runner && `run by ${runner}`,
     model.trim() && `with ${model.trim()}`,
     gate.trim() && `checked by ${gate.trim()}`,
     publishes && 'ending in a pull request',
@@ -100,11 +104,34 @@ export function folderAgents(chosen, signal) {
 }
 
 /**
+ * A menu that sets `chosen.runner`, if any runner is ready. A runner that the agent's file names outranks it.
+ * @type {(chosen: Choices, signal: AbortSignal) => (ofAgent?: string | null) => Child}
+ */
+function runnerField(chosen, signal) {
+  /** @type {() => Promise<Runner[]>} */
+  const read = () => getAll('/runners');
+  const runners = resource(signal, read);
+  return (ofAgent) => {
+    const runner = ofAgent ?? chosen.runner;
+    const ready = (runners.value ?? []).filter(({ ready }) => ready).map(({ name }) => name);
+    const names = [...new Set(['', ...ready, runner])];
+    const menu = select(
+      names.map((name) => [name, name || 'Built in']),
+      runner,
+      (runner) => (chosen.runner = runner),
+      { disabled: Boolean(ofAgent) },
+    );
+    return names.length > 1 && field('Runner', menu);
+  };
+}
+
+/**
  * The fields that set `chosen`. An agent that the message names takes the place of the chosen one.
  * @type {(chosen: Choices, signal: AbortSignal, hasWorktree?: boolean) => (named?: string) => Child}
  */
 export function spawnOptions(chosen, signal, hasWorktree = false) {
   const { agents, folderInput } = folderAgents(chosen, signal);
+  const runner = runnerField(chosen, signal);
   /** @type {(label: string, name: 'worktree' | 'asks' | 'publishes') => Child} */
   const flag = (label, name) =>
     checkbox(label, { checked: chosen[name], onclick: () => void (chosen[name] = !chosen[name]) });
@@ -120,6 +147,7 @@ export function spawnOptions(chosen, signal, hasWorktree = false) {
     const isRemote = Boolean(chosen.url.trim());
     const agent = named ?? chosen.agent;
     const names = new Set([agent, ...(agents.value?.items ?? []).map(({ name }) => name)].sort());
+    const file = isRemote ? undefined : agents.value?.items.find(({ name }) => name === agent);
     const model = {
       value: chosen.model,
       placeholder: 'The default',
@@ -149,7 +177,7 @@ export function spawnOptions(chosen, signal, hasWorktree = false) {
             ),
       ),
       field('Model', h('input', model)),
-      h('div.wide', field('Gate', h('input.mono', gate))),
+      h('div.wide.pair', field('Gate', h('input.mono', gate)), runner(file?.runner)),
       h(
         'div.flags',
         !isRemote && !hasWorktree && flag('Work in a git worktree', 'worktree'),

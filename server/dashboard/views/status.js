@@ -2,7 +2,7 @@
 import { addressOf, handleOf } from '../data/addresses.js';
 import { callForUser, forest } from '../data/tree.js';
 import { h } from '../lib/dom.js';
-import { duration, oneLine, spelled, subjectOf } from '../lib/format.js';
+import { duration, oneLine, spelled, subjectOf, tokens } from '../lib/format.js';
 import { keepingQuery } from '../lib/route.js';
 import { errorText } from '../lib/wording.js';
 import { icon } from './icons.js';
@@ -56,6 +56,12 @@ export function nameOf(run) {
   if (run.kind !== 'agent') return run.kind;
   return handleOf(run) ? `@${addressOf(run)}` : run.display_name;
 }
+
+/** Names the program that drives it, unless that is the server itself. @param {Run} run */
+export const runnerTag = ({ runner }) => runner && h('span.tag', { title: `Run by ${runner}` }, runner);
+
+/** Of a run and all under it. @param {import('../data/tree.js').Branch} branch */
+export const tokensOf = ({ tokens: count, isEstimated }) => tokens(count, isEstimated);
 
 /** @param {Run} run */
 export const linkTo = ({ kind, id }) => (kind === 'agent' ? keepingQuery(`/runs/${id}`) : `#/${kind}s/${id}`);

@@ -95,7 +95,7 @@ function breakdown(group, rows) {
     row.schedule ? [row.schedule.name, ' ', placeTag(row.schedule)] : row.key,
     meter(of(row) / whole),
     ...KINDS.map((kind) => tokens(row.usage[kind])),
-    `${row.usage.estimated ? '≈' : ''}${tokens(row.usage.total)}`,
+    tokens(row.usage.total, row.usage.estimated),
     totalCost([row]),
   ];
   return table(

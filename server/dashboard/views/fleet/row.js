@@ -1,10 +1,10 @@
 // One run's line in the list.
 import { h } from '../../lib/dom.js';
-import { cost, counted, dateAndTime, relative, tokens } from '../../lib/format.js';
+import { cost, counted, dateAndTime, relative } from '../../lib/format.js';
 import { memoized } from '../../lib/memo.js';
 import { icon } from '../icons.js';
 import { stepsDone } from '../plan.js';
-import { activityOf, context, elapsed, linkTo, nameOf, sign, statusOf } from '../status.js';
+import { activityOf, context, elapsed, linkTo, nameOf, runnerTag, sign, statusOf, tokensOf } from '../status.js';
 
 /** @import { RunRow } from '../../data/tree.js' */
 /** @import { Child, Run } from '../../types.js' */
@@ -40,7 +40,7 @@ export function runRow({ branch, depth, isOpen }, isSelected, opened) {
       'a',
       { href, style, 'data-run': run.id, 'aria-current': isSelected, class: run.outcome ? 'ended' : '' },
       ownCells(run),
-      h('span.number.tokens', { title: 'Tokens, with all runs under it' }, branch.tokens > 0 && tokens(branch.tokens)),
+      h('span.number.tokens', { title: 'Tokens, with all runs under it' }, branch.tokens > 0 && tokensOf(branch)),
       h('span.number.cost', { title: 'Cost, with all runs under it' }, branch.tokens > 0 && cost(branch.cost)),
       h('span.number.time', { title: run.ended_at && dateAndTime(run.ended_at) }, time),
     ),
@@ -51,7 +51,7 @@ const ownCells = memoized((/** @type {Run} */ run) => {
   const status = statusOf(run);
   const isNotable = status.tone === 'warn' || status.tone === 'bad' || run.outcome === 'cancelled';
   return [
-    h('span.title', sign(status), h('span.description', run.description), marks(run)),
+    h('span.title', sign(status), h('span.description', run.description), runnerTag(run), marks(run)),
     h(
       'span.activity',
       h('span.handle', { title: nameOf(run) }, shrinkable(nameOf(run))),

@@ -19,12 +19,14 @@ export function summary(signal) {
   const spend = resource(signal, read, ({ type }) => type === 'run.usage', 3000);
   return () => {
     const [{ counts }, rows] = [forest(), spend.value?.items ?? []];
+    const isEstimated = rows.some(({ usage }) => usage.estimated);
+    const used = tokens(sum(rows.map(({ usage }) => usage.total)), isEstimated);
     return h(
       'div.summary',
       figure(GROUPS[0], counts[0], counts[0] ? 'warn' : ''),
       figure(GROUPS[1], counts[1]),
       figure(GROUPS[2], counts[2], 'optional'),
-      figure('Tokens, 24 h', spend.value ? tokens(sum(rows.map(({ usage }) => usage.total))) : '–', 'optional'),
+      figure('Tokens, 24 h', spend.value ? used : '–', 'optional'),
       figure('Spend, 24 h', spend.value ? totalCost(rows) : '–'),
       h('a.trend', { href: '#/usage' }, chart(rows, PERIOD)),
     );

@@ -13,7 +13,7 @@ import { icon } from '../icons.js';
 import { onKey } from '../keys.js';
 import { callout, facts, loaded } from '../parts.js';
 import { planOf } from '../plan.js';
-import { badge, context, elapsed, linkTo, nameOf, statusOf } from '../status.js';
+import { badge, context, elapsed, linkTo, nameOf, runnerTag, statusOf, tokensOf } from '../status.js';
 import { approval } from './approval.js';
 import { forkButton, messageBox, stopButton } from './controls.js';
 import { diffTab } from './diff.js';
@@ -109,13 +109,14 @@ function overview(run) {
       'p',
       badge(statusOf(run)),
       h('b', nameOf(run)),
+      runnerTag(run),
       h('span', run.model),
       parent && h('span', 'under ', h('a', { href: linkTo(parent) }, nameOf(parent))),
     ),
     facts([
       ['Turns', `${run.turns}/${run.limits.max_turns}`],
       ['Context', context(run)],
-      ['Tokens', tokens(branch?.tokens ?? 0)],
+      ['Tokens', branch && tokensOf(branch)],
       ['Cost', cost(branch?.cost)],
       ['Time', elapsed(run)],
       ['Gate', run.gate && gateVerdict(run)],
@@ -153,6 +154,7 @@ function details(run, incidents) {
     facts([
       ['Id', h('code', run.id)],
       ['Agent', run.agent],
+      ['Runner', run.runner],
       ['Repository', run.repo?.url && h('code', run.repo.url)],
       ['Sent checkout', run.repo?.sent && h('code', run.repo.sent.branch ?? run.repo.sent.head)],
       ['Ref', run.repo?.ref && h('code', run.repo.ref)],
