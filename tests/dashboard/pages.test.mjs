@@ -242,6 +242,9 @@ for (const [look, options] of Object.entries(LOOKS)) {
         .evaluateAll((all) => all.map((one) => one.scrollWidth - one.clientWidth));
       assert.equal(Math.max(...overflow), 0, path);
     }
+    await visit(page, '/schedules');
+    await sees(page, 'nightly');
+    assert.equal(await page.locator('.table').evaluate((table) => table.scrollWidth - table.clientWidth), 0);
     await visit(page, '/usage');
     await sees(page.getByRole('row', { name: /^Explore/ }), '$0.0018+');
     await visit(page, `/runs/${asking.id}`);
