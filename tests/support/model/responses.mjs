@@ -54,8 +54,9 @@ function outputOf({ thinking, text, calls }) {
       call_id: call.id ?? newId('call'),
       name: call.name,
       arguments: argumentText(call),
+      status: 'completed',
     },
-    blank: { arguments: '' },
+    blank: { arguments: '', status: 'in_progress' },
     delta: 'function_call_arguments',
     text: argumentText(call),
   }));
