@@ -4,6 +4,7 @@ import { idle, nodes, queue } from './scale/cpu.mjs';
 import { files } from './scale/files.mjs';
 import { history } from './scale/history.mjs';
 import { held, soak } from './scale/memory.mjs';
+import { runners } from './scale/runners.mjs';
 import { FLAGS } from './scale/scenario.mjs';
 import { stored } from './scale/stored/index.mjs';
 import { subscribers, unread } from './scale/subscribers.mjs';
@@ -14,7 +15,21 @@ import { rounded, table } from './support/numbers.mjs';
 /** @import { Figure, Scenario } from './scale/scenario.mjs' */
 
 /** @type {Record<string, Scenario>} */
-const SCENARIOS = { held, stored, history, team, files, subscribers, unread, queue, nodes, commands, soak, idle };
+const SCENARIOS = {
+  held,
+  stored,
+  history,
+  team,
+  files,
+  subscribers,
+  unread,
+  queue,
+  nodes,
+  commands,
+  runners,
+  soak,
+  idle,
+};
 
 /** @param {Figure} figure */
 function judged(figure) {

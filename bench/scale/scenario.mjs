@@ -13,6 +13,7 @@ export const FLAGS = /** @satisfies {import('../support/command.mjs').Flags} */ 
   queue: [10_000, 'queue: queued runs, to compare with 100'],
   calls: [1000, 'commands: calls of each tool'],
   megabytes: [1000, 'commands: what the loud command prints'],
+  runner: ['', 'runners: the one program to measure, in place of all five'],
   soak: [100_000, 'soak: runs'],
   seconds: [30, 'idle: how long to watch'],
   runs: [2000, 'nodes, queue, subscribers: runs in each load that is compared'],

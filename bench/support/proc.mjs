@@ -43,13 +43,26 @@ function stat(pid) {
 /** @param {number[]} roots */
 function family(roots) {
   const everyone = idsIn('').map((pid) => ({ pid, parent: stat(pid).parent }));
-  const pids = [...roots];
-  for (const known of pids) pids.push(...everyone.filter(({ parent }) => parent === known).map(({ pid }) => pid));
-  return pids;
+  const pids = new Set(roots);
+  for (const known of pids) for (const { pid, parent } of everyone) if (parent === known) pids.add(pid);
+  return [...pids];
 }
 
-/** @param {number} pid */
-function processCpuMs(pid) {
+/**
+ * The descendants of `root` whose executable is in this folder.
+ * @param {string} folder
+ * @param {number} root
+ */
+export function startedFrom(folder, root) {
+  const inside = `${fs.realpathSync(folder)}/`;
+  return family([root]).filter((pid) => unlessGone(() => fs.readlinkSync(`/proc/${pid}/exe`), '').startsWith(inside));
+}
+
+/**
+ * That of one process and of its ended children.
+ * @param {number} pid
+ */
+export function processCpuMs(pid) {
   const { ownMs, reapedMs } = stat(pid);
   const threadsNs = idsIn(`${pid}/task`).map((id) => parseInt(read(`${pid}/task/${id}/schedstat`)) || 0);
   // Both fall short: ticks are rounded down, and the scheduler's exact times leave out the threads that have ended.
