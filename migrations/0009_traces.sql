@@ -5,13 +5,11 @@ DO $$ BEGIN
     END IF;
 END $$;
 
--- How far the journals have been exported as traces. It has one row, from the first start with traces on.
+-- How far the journals have been exported as traces. It has one row while traces are on.
 CREATE TABLE trace_export (
     is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only),
     -- The position of an entry.
     exported_to bigint NOT NULL,
-    exported_at timestamptz NOT NULL DEFAULT now(),
-    -- The node that exports what follows, and until when the others leave that to it.
-    node_id uuid,
-    held_until timestamptz NOT NULL DEFAULT now()
+    -- The node that exports what follows, for as long as it holds its lease.
+    node_id uuid
 );

@@ -37,6 +37,9 @@ pub struct TranscriptItem {
     /// The call that a tool result answers.
     pub call_id: Option<String>,
     pub is_error: bool,
+    /// A user message that the server has written for the model, such as a child's report. It is left out otherwise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_notice: bool,
     /// What an `edit` or a `write` has changed, as a unified diff. It is left out for anything else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]

@@ -43,7 +43,6 @@ pub async fn serve(home: Home, config: Config, listener: TcpListener) -> Result<
     let identity = identity(&config, &site);
     let node = identity.id;
     let (store, writer) = Store::open(database, identity).await?;
-    let traces = Traces::if_wanted(&store, config.cluster.lease_s.0).await.context("cannot begin to export traces")?;
     let (feed, relay) = Feed::new(store.clone());
     let app = App::new(config, home, site, catalog, store, feed.clone())?;
     let worker = Worker::new(app.clone(), node);
@@ -56,6 +55,7 @@ pub async fn serve(home: Home, config: Config, listener: TcpListener) -> Result<
     app.store.announce().await.context("cannot join the cluster")?;
     tokio::spawn(feed.clone().listen_to_peers());
     tokio::spawn(worker::do_chores(app.clone()));
+    let traces = Traces::if_wanted(&app.store).await.context("cannot set up the export of traces")?;
     let exporting = traces.map(|traces| tokio::spawn(traces.run(stop_serving.clone())));
     let serving =
         tokio::spawn(transport::serve(listener, transport::router(app.clone(), telemetry), stop_serving.clone()));

@@ -68,7 +68,7 @@ test('a prompt with files and images streams its text, thoughts, calls, plan and
   assert.equal(await ended, 'end_turn');
 
   const asked = model.requests[0];
-  assert.match(asked.prompts[0], /^Compare `my notes.md` `unsaved.rs` `sub`\n[^]*lines="2-2">\nquince\n<[^]*medlar/);
+  assert.match(asked.prompts[0], /^Compare `my notes.md:2-2` `unsaved.rs` `sub`\n[^]*lines="2-2">\nquince\n<[^]*medlar/);
   assert.ok(JSON.stringify(asked.body).includes(PNG));
   assert.deepEqual([first.said(), first.said('agent_thought_chunk')], ['Six it is.', 'Hmm.']);
   const calls = each(
@@ -115,19 +115,25 @@ test('a run outlives its editor and its server, and is loaded, steered and cance
   await server.post(`/runs/${id}/steer`, { message: 'From afar.', interrupt: true });
   await until('the next attempt', () => second.said().endsWith('Next'));
   assert.equal(second.said('user_message_chunk'), 'Go.From afar.');
+  await server.kill();
   await session.cancel();
+  await server.start();
   assert.equal(await ended, 'cancelled');
+  assertHas(await server.get(`/runs/${id}`), { outcome: 'cancelled' });
 
   const third = await editor(server);
   assert.equal(await (await third.open(cwd, 'resume', id)).prompt('Finish.'), 'end_turn');
   assert.deepEqual([third.said(), third.said('user_message_chunk')], ['Last.', '']);
+  await server.post(`/runs/${id}/resume`, { prompt: 'More.' });
+  await until('the next message', () => third.said() === 'Last.\n\nLast.');
+  assert.equal(new Set(third.all('agent_message_chunk').map(({ messageId }) => messageId)).size, 2);
   assert.match(model.requests.at(-1).prompts.join(), /Go\..*From here\..*Finish\./s);
 });
 
 test("a child's calls are shown, and the user answers its requests and questions", async () => {
   const long = `echo ${'x'.repeat(300)} >log; echo tail`;
   const question = call('ask_user', { question: 'Which?', options: ['Pear', 'Plum'] });
-  const { server, cwd, read, exists } = await world(
+  const { server, cwd, model, read, exists } = await world(
     byPrompt({
       Lead: script(delegate('Help.'), say('Led.')),
       Help: script(EDIT, bash(long), bash('touch b'), say('Helped.')),
@@ -146,14 +152,17 @@ test("a child's calls are shown, and the user answers its requests and questions
   first.program.signal('SIGKILL');
 
   const second = await editor(server);
-  await second.open(cwd, 'load', session.id);
+  const loaded = await second.open(cwd, 'load', session.id);
+  (await second.nextRequest()).dismiss();
+  await second.agent.request('session/list', {});
+  const steered = loaded.prompt('Go on.');
   const command = await second.nextRequest();
   assert.ok(textOf(command.toolCall).includes(long));
   command.choose('reject');
   const overtaken = await second.nextRequest();
   const [child] = await server.all(`/runs?parent=${session.id}`);
   await server.post(`/runs/${child.id}/approve`, { call_id: child.pending_calls[0].call_id, allow: true });
-  await until('the withdrawal and the answer', () => overtaken.signal.aborted && second.said() === 'Led.');
+  assert.deepEqual([await steered, overtaken.signal.aborted], ['end_turn', true]);
   assert.deepEqual([read('a.txt').includes('six'), exists('log'), exists('b')], [true, false, true]);
   assert.deepEqual(
     second.calls().map(({ title, status }) => [title.slice(0, 19), status]),
@@ -164,13 +173,17 @@ test("a child's calls are shown, and the user answers its requests and questions
       [`${child.display_name}: bash touch b`.slice(0, 19), 'completed'],
     ],
   );
+  const third = await editor(server);
+  await third.open(cwd, 'load', session.id);
+  assert.equal(third.said('user_message_chunk'), 'Lead.Go on.');
 
   const asking = await second.open(cwd);
   await second.agent.request('session/set_mode', { sessionId: asking.id, modeId: 'asker' });
   assert.equal(await asking.prompt('Ask.'), 'end_turn');
   assert.match(second.said(), /Which\?\s+1\. Pear\s+2\. Plum/);
-  assert.equal(await asking.prompt('2'), 'end_turn');
+  assert.equal(await asking.prompt('2', { type: 'image', mimeType: 'image/png', data: PNG }), 'end_turn');
   assert.match(second.said(), /Plum then\.$/);
+  assert.ok(JSON.stringify(model.requests.at(-1).body).includes(PNG));
 });
 
 test('the agent and the model can be chosen, and each fault is answered with its cause', async () => {
@@ -193,6 +206,9 @@ test('the agent and the model can be chosen, and each fault is answered with its
   await session.prompt('Again.');
   assert.deepEqual([model.requests.at(-1).body.model, all('usage_update').at(-1).size], ['other', 50_000]);
 
+  await server.post(`/runs/${session.id}/resume`, { prompt: 'Back.', model: 'local/scripted' });
+  await until('the menu', () => all('config_option_update').at(-1).configOptions[1].currentValue === 'local/scripted');
+
   await assert.rejects((await open(cwd)).prompt('Fail.'), /ended as error.*No quinces/);
   const hasty = await open(cwd);
   const [reason] = await Promise.all([hasty.prompt('Hang.'), hasty.cancel()]);
@@ -201,11 +217,11 @@ test('the agent and the model can be chosen, and each fault is answered with its
   await assert.rejects(open('relative'), /absolute path/);
   await assert.rejects(agent.request('session/prompt', { sessionId: 'nothing', prompt: [] }), { code: -32002 });
 
-  const input = `rubbish\r\n[]\n{"id":1,"method":"none"}\n${'x'.repeat(33 << 20)}\n{"id":2,"method":"session/new"}`;
+  const input = `rubbish\r\n[]\n{"id":1,"method":"none"}\n${'x'.repeat(33 << 20)}\n{"id":2,"method":"session/new"}\n{"id":3,"method":"session/list"}`;
   const lines = (await stdoutOf(server, ['acp'], { input })).trim().split('\n');
   assert.deepEqual(
-    lines.map((line) => JSON.parse(line).error.code),
-    [-32700, -32600, -32601, -32600, -32602],
+    lines.map((line) => JSON.parse(line).error?.code),
+    [-32700, -32600, -32601, -32600, -32602, undefined],
   );
 });
 
@@ -233,4 +249,17 @@ test("a server on another machine is sent the checkout, and /merge brings the ru
   assert.equal(await (await second.open(cwd, 'load', session.id)).prompt('/merge'), 'end_turn');
   assertHas(second.all('available_commands_update'), each({ availableCommands: each({ name: 'merge' }) }));
   assert.equal(fs.readFileSync(`${cwd}/a.txt`, 'utf8'), LINES.replace('6', 'six'));
+});
+
+test('a session goes on after its first prompt could not fetch the repository, and has one run in two windows', async () => {
+  const { server, cwd } = await world(script(say('Done.')));
+  const later = `${scratch()}/later`;
+  const options = { flags: ['--repo', `file://${later}`] };
+  const [first, second] = [await editor(server, options), await editor(server, options)];
+  const session = await first.open(cwd);
+  const twin = await second.open(cwd, 'load', session.id);
+  await assert.rejects(session.prompt('Go.'), /ended as error/);
+  git(cwd, 'clone', '-q', upstream().url, later);
+  assert.deepEqual([await session.prompt('Again.'), await twin.prompt('More.')], ['end_turn', 'end_turn']);
+  assertHas(await server.all('/runs'), each({ alias: session.id, invocation: 2 }));
 });

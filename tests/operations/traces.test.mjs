@@ -34,7 +34,8 @@ const plain = (attributes) => Object.fromEntries(attributes.map(({ key, value })
 async function collector() {
   const it = { status: 200, posts: [] };
   const server = http.createServer(async (request, response) => {
-    const [body, { status }] = [await buffer(request), it];
+    const body = await buffer(request);
+    const status = body.includes('too large') ? 413 : it.status;
     if (status === 200) it.posts.push({ url: request.url, headers: request.headers, body });
     response.writeHead(status).end();
   });
@@ -107,9 +108,10 @@ test("spans wait for a collector through a restart, follow the caller's sampling
   const env = { ...traces.env, OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT: 'true' };
   const { server, cwd, run } = await world(script(bash('echo pear'), say('Plum.')), { env, config: SHORT_LEASE });
   const spawn = (traceparent) => server.post('/runs', { prompt: 'Quince.', cwd, wait_s: PATIENCE_S }, { traceparent });
-  traces.status = 400;
-  await run();
-  await until('the refusal', () => server.log.includes('which are dropped'));
+  await run({ prompt: 'It is too large.' });
+  await until('the refusal', () => server.log.includes('which is dropped'));
+  assertHas(traces.spans(), each({ name: 'chat scripted' }, { name: 'execute_tool bash' }, { name: 'chat scripted' }));
+  traces.posts.length = 0;
   traces.status = 401;
   await spawn(`00-${TRACE}-${CALLER}-00`);
   const untraced = await spawn('x'.repeat(55));
@@ -131,16 +133,17 @@ test("spans wait for a collector through a restart, follow the caller's sampling
 
 test('the standard variables turn traces off, and choose the encoding, the headers and the name', async () => {
   const traces = await collector();
-  const { server, run, database } = await world(script(say('ok')), {
-    env: { ...traces.env, OTEL_SDK_DISABLED: 'true' },
-  });
+  const { server, run } = await world(script(say('ok')), { env: traces.env });
+  await server.kill('SIGTERM');
+  server.env.OTEL_SDK_DISABLED = 'true';
+  await server.start();
   const before = await run();
   await server.kill('SIGTERM');
   Object.assign(server.env, { OTEL_SDK_DISABLED: undefined, OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' });
   await server.start();
   assert.match(server.log, /traces are off.*must be http\/protobuf or http\/json/);
   await server.kill('SIGTERM');
-  assert.deepEqual([traces.posts, await database.sql('select count(*) from trace_export')], [[], '0']);
+  assert.deepEqual(traces.posts, []);
 
   Object.assign(server.env, {
     OTEL_EXPORTER_OTLP_PROTOCOL: undefined,

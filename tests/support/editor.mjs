@@ -19,7 +19,7 @@ export async function editor(server, { flags = [], env, capabilities = {} } = {}
   witness({ evidence: () => program.log.slice(-6000), faults: () => program.log.match(/panicked at.*\n.*/g) ?? [] });
   /** @type {Json[]} */
   const updates = [];
-  /** @type {Json[]} Requests for permission, each with its `signal` and a function to `choose` an option. */
+  /** @type {Json[]} Requests for permission, each with its `signal` and functions to `choose` an option or `dismiss` it. */
   const requests = [];
   const output = /** @type {Json} */ (Readable.toWeb(program.child.stdout.pipe(new PassThrough())));
   /** @type {{ agent: Json }} */
@@ -30,7 +30,7 @@ export async function editor(server, { flags = [], env, capabilities = {} } = {}
       ({ params, signal }) =>
         new Promise((resolve) => {
           const choose = (/** @type {string} */ optionId) => resolve({ outcome: { outcome: 'selected', optionId } });
-          requests.push({ ...params, signal, choose });
+          requests.push({ ...params, signal, choose, dismiss: () => resolve({ outcome: { outcome: 'cancelled' } }) });
         }),
     )
     .connect(ndJsonStream(Writable.toWeb(program.child.stdin), output));

@@ -3,7 +3,7 @@
 use api::text::preview;
 use api::{Call, EventBody, Run, RunHead, RunResult, Speaker, TranscriptItem, Turns};
 
-use super::{Gate, Record, Step};
+use super::{Gate, Record, Sender, Step};
 use crate::attachments::with_files;
 use crate::message::{Message, Reply, ToolCall};
 
@@ -98,6 +98,7 @@ impl Record {
             calls: Vec::new(),
             call_id: None,
             is_error: false,
+            is_notice: false,
             patch: None,
             at: self.at,
         };
@@ -107,7 +108,9 @@ impl Record {
             Step::Attached(it) if !it.files.is_empty() => {
                 Some(item(Speaker::User, &with_files("", &it.files), self.turn + 1))
             }
-            Step::Told { text, .. } => Some(item(Speaker::User, text, self.turn + 1)),
+            Step::Told { source, text } => {
+                Some(TranscriptItem { is_notice: *source != Sender::Steer, ..item(Speaker::User, text, self.turn + 1) })
+            }
             Step::Compacted(compaction) => Some(item(Speaker::Summary, &compaction.summary, self.turn)),
             Step::Replied(reply) | Step::Inherited(Message::Assistant(reply)) => {
                 Some(TranscriptItem { calls: calls_of(reply), ..item(Speaker::Assistant, &reply.text, self.turn) })

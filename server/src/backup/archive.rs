@@ -78,7 +78,8 @@ pub fn write(path: &Path, manifest: &Manifest, mut dump: File, home: &Home) -> R
     Ok(draft.metadata()?.len())
 }
 
-/// Gives `file` a temporary name in `folder`. Some file systems, such as NFS, cannot do that, and get a copy.
+/// Gives `file` a temporary name in `folder`. A file system that cannot do that, such as NFS, gets a copy, which a
+/// kill may leave behind.
 fn named(mut file: &File, folder: &Path) -> io::Result<TempPath> {
     let source = format!("/proc/self/fd/{}", file.as_raw_fd());
     let link = |name: &Path| linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW).map_err(io::Error::from);

@@ -49,15 +49,14 @@ enum Found {
 }
 
 impl Place {
+    /// Whether the flags choose a folder of this machine.
+    pub fn names_a_folder(&self) -> bool {
+        self.repo.is_none() && self.cwd.is_some()
+    }
+
     /// The same flags, as if they were given in `folder`.
     pub fn at(self, folder: &str) -> Self {
-        match self.repo {
-            Some(_) => self,
-            None => {
-                let cwd = self.cwd.as_ref().map(|cwd| Path::new(folder).join(cwd).to_string_lossy().into_owned());
-                Self { cwd: cwd.or_else(|| Some(folder.into())), ..self }
-            }
-        }
+        if self.repo.is_some() { self } else { Self { cwd: Some(folder.into()), ..self } }
     }
 
     /// The folder in which the server would work, if it has that itself.

@@ -1,39 +1,41 @@
 //! The cluster's place in the export of traces, and the invocations that follow it.
 
-use std::time::Duration;
-
 use api::RunId;
 use uuid::Uuid;
 
 use super::{Position, Store, with_timeout};
 
 impl Store {
-    /// The first export starts from now, and so does one that has been off or stuck for a day.
+    /// If traces have been off, they start from now.
     pub async fn begin_trace_export(&self) -> api::Result<()> {
         const BEGIN: &str = "
-            INSERT INTO trace_export (exported_to) SELECT coalesce(max(position), 0) FROM entries
-            ON CONFLICT (is_only) DO UPDATE SET exported_to = excluded.exported_to, exported_at = now()
-            WHERE trace_export.exported_at < now() - interval '1 day'";
+            INSERT INTO trace_export (exported_to) SELECT coalesce(max(position), 0) FROM entries ON CONFLICT DO NOTHING";
         with_timeout(sqlx::query(BEGIN).execute(&self.pool)).await.map(drop)
     }
 
-    /// The entries after the first position and up to the second are this node's to export, for as long as `lease`.
-    /// `None` if there are none, or another node is at them.
-    pub async fn claim_trace_export(&self, lease: Duration) -> api::Result<Option<(Position, Position)>> {
-        const CLAIM: &str = "
-            UPDATE trace_export SET node_id = $1, held_until = now() + make_interval(secs => $2)
-            FROM (SELECT max(position) AS latest FROM entries) log
-            WHERE exported_to < latest AND (node_id = $1 OR held_until <= now())
-            RETURNING exported_to, latest";
-        with_timeout(sqlx::query_as(CLAIM).bind(self.node).bind(lease.as_secs_f64()).fetch_optional(&self.pool)).await
+    /// Keeps what happens from now on out of a later export, unless another node may have traces on.
+    pub async fn end_trace_export(&self) -> api::Result<()> {
+        const END: &str = "
+            DELETE FROM trace_export WHERE NOT EXISTS (SELECT FROM nodes WHERE id <> $1 AND lease_until > now())";
+        with_timeout(sqlx::query(END).bind(self.node).execute(&self.pool)).await.map(drop)
     }
 
-    /// Also gives up the claim.
-    pub async fn advance_trace_export(&self, to: Position) -> api::Result<()> {
-        const ADVANCE: &str = "
-            UPDATE trace_export SET exported_to = greatest(exported_to, $2), exported_at = now(),
-                held_until = CASE node_id WHEN $1 THEN now() ELSE held_until END";
-        with_timeout(sqlx::query(ADVANCE).bind(self.node).bind(to).execute(&self.pool)).await.map(drop)
+    /// The entries after the first position and up to the second are this node's to export. `None` if there are none,
+    /// or another live node exports.
+    pub async fn claim_trace_export(&self) -> api::Result<Option<(Position, Position)>> {
+        const CLAIM: &str = "
+            UPDATE trace_export SET node_id = $1
+            FROM (SELECT max(position) AS latest FROM entries) log
+            WHERE exported_to < latest
+                AND (node_id = $1 OR NOT coalesce((SELECT lease_until > now() FROM nodes WHERE id = node_id), false))
+            RETURNING exported_to, latest";
+        with_timeout(sqlx::query_as(CLAIM).bind(self.node).fetch_optional(&self.pool)).await
+    }
+
+    /// Says whether the export is still this node's. If not, nothing changes.
+    pub async fn advance_trace_export(&self, to: Position) -> api::Result<bool> {
+        const ADVANCE: &str = "UPDATE trace_export SET exported_to = $2 WHERE node_id = $1";
+        Ok(with_timeout(sqlx::query(ADVANCE).bind(self.node).bind(to).execute(&self.pool)).await?.rows_affected() > 0)
     }
 
     /// The first entries after `after` and up to `last` that end an invocation.

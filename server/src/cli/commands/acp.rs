@@ -1,6 +1,6 @@
 //! `subagentd acp`: an agent for editors, on stdin and stdout.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use api::Spawn;
 
 use crate::cli::editor::{self, Settings};
@@ -23,6 +23,7 @@ pub struct Acp {
 impl Acp {
     pub async fn execute(self, globals: &Globals<'_>) -> Result<()> {
         let place = self.task.place.clone();
+        ensure!(!place.names_a_folder(), "the editor chooses the folder, so --cwd goes only with --repo");
         let spawn = Spawn { ask_tools: self.ask, ..self.task.terms(self.budget) };
         editor::serve(Settings { home: globals.home.clone(), scope: globals.scope.clone(), place, spawn }).await
     }

@@ -59,6 +59,12 @@ fn kind(tool: &str) -> ToolKind {
     }
 }
 
+/// Where the editor has the folder in which `run` works. Its own `folder` keeps its spelling, which may be a symlink's.
+pub fn folder_of<'a>(run: &'a Run, folder: &'a Path) -> &'a Path {
+    let cwd = Path::new(&run.head.cwd);
+    if run.head.repo.is_some() || folder.canonicalize().is_ok_and(|real| real == cwd) { folder } else { cwd }
+}
+
 /// A run with a `repo` works in the server's copy of the checkout, so a path in that stands for the editor's file.
 fn path(args: &Object, run: &Run, folder: &Path) -> Option<PathBuf> {
     let path = Path::new(Args(args).get("path")?.as_str()?);
@@ -68,6 +74,6 @@ fn path(args: &Object, run: &Run, folder: &Path) -> Option<PathBuf> {
             let depth = Path::new(&run.head.cwd).iter().filter(|name| *name != ".").count();
             folder.ancestors().nth(depth)?.join(from_top)
         }
-        None => folder.join(path).components().collect(),
+        None => folder_of(run, folder).join(path).components().collect(),
     })
 }

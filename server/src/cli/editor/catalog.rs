@@ -26,7 +26,7 @@ pub fn new_id() -> SessionId {
     SessionId::new(format!("{PREFIX}{:012x}", rand::random::<u64>() >> 16))
 }
 
-/// `None` for a session that has had no prompt.
+/// `None` for a session that has had no prompt, or whose run is not on this server.
 pub async fn find(client: &Client, id: &SessionId) -> Result<Option<Run>> {
     let run = match client.everywhere_by_default().call::<GetRun>(&RunRef { run: id.to_string() }).await {
         Err(error) if is_refusal(&error, Code::NotFound) && id.0.starts_with(PREFIX) => return Ok(None),
@@ -52,15 +52,21 @@ pub async fn list(settings: &Settings, request: ListSessionsRequest) -> Result<L
             None => query.metadata = Some(vec![format!("{FOLDER}={}", escaped(&folder))]),
         }
     }
-    let page = client.call::<ListRuns>(&query).await?;
-    let sessions = page.items.iter().filter_map(|run| {
+    let session = |run: &Run| {
         // The server's list also has the runs of the folders below.
         let folder = folder_of(run).filter(|folder| wanted.as_ref().is_none_or(|wanted| wanted == folder))?;
         let changed_at = run.status.ended_at.or(run.status.started_at).unwrap_or(run.head.created_at);
         let session = SessionInfo::new(id_of(run), request.cwd.clone().unwrap_or(folder));
         Some(session.title(run.head.description.clone()).updated_at(changed_at.to_rfc3339()))
-    });
-    Ok(ListSessionsResponse::new(sessions.collect()).next_cursor(page.next_cursor))
+    };
+    loop {
+        let page = client.call::<ListRuns>(&query).await?;
+        let sessions: Vec<_> = page.items.iter().filter_map(&session).collect();
+        if !sessions.is_empty() || page.next_cursor.is_none() {
+            return Ok(ListSessionsResponse::new(sessions).next_cursor(page.next_cursor));
+        }
+        query.cursor = page.next_cursor;
+    }
 }
 
 fn id_of(run: &Run) -> SessionId {

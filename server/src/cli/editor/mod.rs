@@ -11,13 +11,16 @@ mod patch;
 mod permissions;
 mod prompt;
 mod session;
+mod turns;
 mod view;
 mod watch;
+mod window;
 mod wire;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use acp::ProtocolVersion;
 use acp::v1::{
@@ -26,19 +29,24 @@ use acp::v1::{
     ResumeSessionRequest, SessionCapabilities, SessionId, SessionListCapabilities, SessionResumeCapabilities,
     SetSessionConfigOptionRequest, SetSessionModeRequest,
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use api::Spawn;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::{LocalSet, spawn_local};
+use tokio::time::timeout;
 
 use self::session::{Opening, Order, Start};
-use self::wire::{Editor, Reply, Window, invalid};
+use self::window::Window;
+use self::wire::{Editor, Reply, invalid};
 use super::client::Client;
 use super::connect;
 use super::place::Place;
 use crate::home::Home;
+
+/// How long the orders that came before the end of stdin may take, such as a prompt with its upload.
+const LAST_ORDERS: Duration = Duration::from_secs(60);
 
 /// What the command line says about every session.
 pub struct Settings {
@@ -53,6 +61,11 @@ impl Settings {
     async fn client(&self) -> Result<Client> {
         Ok(connect::or_start(&self.home).await?.in_scope(self.scope.clone()))
     }
+
+    /// A session may stay open for days, and its server be shut down meanwhile.
+    async fn start_server_if_gone(&self) -> Result<()> {
+        self.client().await.map(drop)
+    }
 }
 
 /// Returns when the editor closes stdin. Its runs go on.
@@ -60,7 +73,11 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let editor = Editor::default();
     let mut agent =
         Agent { settings: Rc::new(settings), editor: editor.clone(), takes_notices: false, sessions: HashMap::new() };
-    LocalSet::new().run_until(editor.listen(|method, params, reply| agent.dispatch(method, params, reply))).await
+    let tasks = LocalSet::new();
+    tasks.run_until(editor.listen(|method, params, reply| agent.dispatch(method, params, reply))).await?;
+    // Each session ends once it has carried out the orders that it has.
+    drop(agent);
+    timeout(LAST_ORDERS, tasks).await.context("the server did not answer the editor's last requests")
 }
 
 struct Agent {
@@ -147,8 +164,9 @@ fn decode<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
 }
 
 fn opening(start: Start, folder: PathBuf, mcp_servers: Vec<McpServer>) -> Result<Opening, Error> {
+    let name = |server: McpServer| Some(json!(server).get("name")?.as_str()?.to_owned());
     match folder.is_absolute() && folder.is_dir() {
-        true => Ok(Opening { start, folder, has_mcp_servers: !mcp_servers.is_empty() }),
+        true => Ok(Opening { start, folder, mcp_servers: mcp_servers.into_iter().filter_map(name).collect() }),
         false => Err(invalid(format!("`cwd` must be the absolute path of a folder, and {folder:?} is not"))),
     }
 }

@@ -9,7 +9,7 @@ use api::operations::ApproveCall;
 use api::{Approve, Code, PendingCall, Run};
 
 use super::calls::{add_patch, verbatim};
-use super::wire::Window;
+use super::window::Window;
 use crate::cli::approvals::command;
 use crate::cli::client::{Client, is_refusal};
 use crate::cli::input::fresh_key;
@@ -39,7 +39,7 @@ async fn decide(window: &Window, client: &Client, run: &Run, call: &PendingCall,
     let options = choices.iter().map(|(option, _)| option.clone()).collect();
     let request = RequestPermissionRequest::new(window.session.clone(), shown.into(), options);
     let answer: RequestPermissionResponse = window.editor.ask("session/request_permission", request).await?;
-    // An editor cancels it along with the prompt, which stops the run, or as it closes, which leaves the run waiting.
+    // A dismissal is no refusal. The call waits until the run is stopped, or the next prompt has it asked again.
     let RequestPermissionOutcome::Selected(selected) = answer.outcome else { return Ok(()) };
     let chosen = choices.into_iter().find(|(option, _)| option.option_id == selected.option_id);
     let (_, verdict) = chosen.context("the editor chose an option that was not offered")?;

@@ -51,14 +51,20 @@ impl Prompt {
         self.text.push_str(text);
     }
 
+    fn mention(&mut self, Resource { name, lines, .. }: &Resource) {
+        let lines = lines.map(|(first, last)| format!(":{first}-{last}")).unwrap_or_default();
+        self.write(&format!("`{name}{lines}`"));
+    }
+
     fn show(&mut self, image: Image) {
         self.images.get_or_insert_default().push(image);
     }
 
     /// The file is read here, since the server may be elsewhere. What cannot be attached, such as a folder or a long
     /// file, is only named, and the agent can look at it by itself.
-    fn link(&mut self, Resource { name, file, lines }: Resource) {
-        self.write(&format!("`{name}`"));
+    fn link(&mut self, resource: Resource) {
+        self.mention(&resource);
+        let Resource { name, file, lines } = resource;
         let Some(path) = file.as_deref().filter(|file| file.is_file()).and_then(Path::to_str) else { return };
         if let Ok(file) = attachments::lines_of(path, lines) {
             self.files.get_or_insert_default().push(Attachment { path: name, ..file });
@@ -67,14 +73,17 @@ impl Prompt {
         }
     }
 
+    /// Here too, a long file that the agent can read is only named.
     fn embed(&mut self, resource: EmbeddedResourceResource, folder: &Path) -> Result<()> {
         match resource {
             EmbeddedResourceResource::TextResourceContents(contents) => {
-                let Resource { name, lines, .. } = Resource::at(&contents.uri, folder);
-                let (start_line, end_line) = lines.unzip();
-                self.write(&format!("`{name}`"));
-                let file = Attachment { path: name, text: Some(contents.text), start_line, end_line };
-                self.files.get_or_insert_default().push(file);
+                let resource = Resource::at(&contents.uri, folder);
+                self.mention(&resource);
+                if contents.text.len() <= Attachment::MAX_TEXT_BYTES || !resource.file.is_some_and(|it| it.is_file()) {
+                    let (start_line, end_line) = resource.lines.unzip();
+                    let file = Attachment { path: resource.name, text: Some(contents.text), start_line, end_line };
+                    self.files.get_or_insert_default().push(file);
+                }
             }
             EmbeddedResourceResource::BlobResourceContents(contents) => match contents.mime_type {
                 Some(media_type) if media_type.starts_with("image/") => {

@@ -1,37 +1,44 @@
 //! One session: it takes the editor's orders one at a time, and between them the events of its run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use acp::v1::{
-    AvailableCommand, AvailableCommandsUpdate, ConfigOptionUpdate, ContentBlock, NoticeSeverity, PromptResponse,
+    AvailableCommand, AvailableCommandsUpdate, ConfigOptionUpdate, ContentBlock, CurrentModeUpdate, PromptResponse,
     SessionInfoUpdate, SessionUpdate, SetSessionConfigOptionResponse, SetSessionModeResponse, StopReason,
 };
 use anyhow::{Context, Result, anyhow};
-use api::operations::{ConsumeRun, GetRun, ResumeRun, SpawnRun, SteerRun, StopRun};
-use api::{Code, Event, Outcome, Resume, Run, RunRef, Spawn, Steer};
+use api::operations::{ConsumeRun, EvictRun, GetRun, ResumeRun, SpawnRun, SteerRun, StopRun};
+use api::{Code, Evict, Resume, Run, RunHead, RunRef, Spawn, Steer};
 use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::timeout;
 
 use super::options::{AGENT, Options, agents_for};
 use super::prompt::Prompt;
+use super::turns::{Turns, stop_reason};
 use super::view::View;
 use super::watch::{News, Stream, Watch};
-use super::wire::{Reply, Window};
-use super::{Settings, catalog};
+use super::window::{Voice, Window};
+use super::wire::Reply;
+use super::{Settings, calls, catalog};
 use crate::cli::client::{Client, is_refusal};
 use crate::cli::commands::worktree::Merge;
 use crate::cli::find::Found;
+use crate::cli::follow::Update;
 use crate::cli::foreground::FOREGROUND;
 use crate::cli::input;
-use crate::cli::question::Question;
 
 const MERGE: &str = "merge";
+/// How long a cancel waits for a server that is away.
+const STOP_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Opening {
     pub start: Start,
     pub folder: PathBuf,
-    pub has_mcp_servers: bool,
+    /// Their names.
+    pub mcp_servers: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,17 +66,11 @@ struct Session<'a> {
     watch: Option<Watch<'a>>,
     /// The server has been away for so long that only a prompt tries it again.
     has_lost_sight: bool,
-    turns: Vec<Turn>,
+    turns: Turns,
     /// The messages that the editor has sent to the live run, and so has shown already.
     steers: Vec<String>,
-    has_mcp_servers: bool,
-}
-
-/// A prompt that is answered when an invocation ends.
-struct Turn {
-    invocation: u32,
-    is_cancelled: bool,
-    reply: Reply,
+    /// The editor's, until the user has been told that they are not used.
+    mcp_servers: Vec<String>,
 }
 
 /// Answers the request that opens the session, and then serves it until `orders` closes.
@@ -94,10 +95,10 @@ pub async fn serve(
         opened["sessionId"] = json!(session.window.session);
     }
     reply.send(opened);
-    session.offer_commands();
-    if let Some(watch) = &mut session.watch {
-        watch.show_standing(&session.options).await;
+    if start != Start::New && session.watch.is_none() {
+        session.window.inform("This server has no run for this session, so the next prompt starts one");
     }
+    session.show_standing().await;
     session.attend(orders).await;
 }
 
@@ -113,35 +114,45 @@ impl<'a> Session<'a> {
         settings: &'a Settings,
         client: &'a Client,
         window: Window,
-        Opening { start, folder: path, has_mcp_servers }: Opening,
+        Opening { start, folder, mcp_servers }: Opening,
         run: Option<Run>,
     ) -> Result<Self> {
-        let folder = input::folder(&path)?;
+        let folder = input::folder(&folder)?;
         let agents = if run.is_some() { Vec::new() } else { agents_for(settings, client, &folder).await? };
-        let mut options = Options::new(client, agents, &settings.spawn).await?;
-        let mut watch = None;
-        if let Some(run) = run {
-            options.follow(&run.head);
-            watch = Some(Watch::join(client, &window, path, run, start == Start::Load).await?);
-        }
-        let (turns, steers) = Default::default();
-        Ok(Self {
+        let mut session = Self {
             settings,
             client,
             window,
             folder,
-            options,
-            watch,
+            options: Options::new(client, agents, &settings.spawn).await?,
+            watch: None,
             has_lost_sight: false,
-            turns,
-            steers,
-            has_mcp_servers,
-        })
+            turns: Turns::default(),
+            steers: Vec::new(),
+            mcp_servers,
+        };
+        if let Some(run) = run {
+            session.options.follow(&run.head);
+            session.join(run, start == Start::Load).await?;
+        }
+        Ok(session)
+    }
+
+    async fn join(&mut self, run: Run, replays: bool) -> Result<()> {
+        self.watch = Some(Watch::join(self.client, &self.window, self.folder.clone().into(), run, replays).await?);
+        Ok(())
+    }
+
+    async fn show_standing(&mut self) {
+        self.offer_commands();
+        if let Some(watch) = &mut self.watch {
+            watch.show_standing(&self.options).await;
+        }
     }
 
     async fn attend(&mut self, mut orders: UnboundedReceiver<(Order, Reply)>) {
         loop {
-            let event = async {
+            let update = async {
                 match self.watch.as_mut().filter(|_| !self.has_lost_sight) {
                     Some(watch) => watch.next().await,
                     None => std::future::pending().await,
@@ -153,13 +164,7 @@ impl<'a> Session<'a> {
                     Some((order, reply)) => self.obey(order, reply).await,
                     None => return,
                 },
-                event = event => match event {
-                    Ok(event) => self.take(*event).await,
-                    Err(error) => {
-                        self.has_lost_sight = true;
-                        self.fail_turns(&error.context("lost sight of the run, which goes on when the server does"));
-                    }
-                },
+                update = update => self.take(update).await,
             }
         }
     }
@@ -167,47 +172,87 @@ impl<'a> Session<'a> {
     async fn obey(&mut self, order: Order, reply: Reply) {
         match order {
             Order::Prompt(blocks) => match self.prompt(blocks).await {
-                Ok(Some(invocation)) => self.turns.push(Turn { invocation, is_cancelled: false, reply }),
+                Ok(Some(invocation)) => self.turns.add(invocation, reply),
                 Ok(None) => reply.send(PromptResponse::new(StopReason::EndTurn)),
                 Err(error) => reply.fail(&error),
             },
             Order::Cancel => {
-                self.turns.iter_mut().for_each(|turn| turn.is_cancelled = true);
-                if let Some(run) = self.run()
-                    && let Err(error) = self.client.call::<StopRun>(&run).await
-                {
-                    self.fail_turns(&error.context("cannot stop the run"));
-                }
+                self.cancel().await;
                 reply.send(());
             }
             Order::SetMode(agent) => {
                 reply.settle(self.options.set(AGENT, &agent).map(|()| SetSessionModeResponse::new()));
+                self.show_options();
             }
             Order::SetOption { option, value } => {
                 let set = self.options.set(&option, &value);
+                if set.is_ok() && option == AGENT {
+                    self.window.update(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(value)));
+                }
                 reply.settle(set.map(|()| SetSessionConfigOptionResponse::new(self.options.listed())));
             }
         }
     }
 
+    async fn cancel(&mut self) {
+        self.turns.cancel();
+        let Some(run) = self.root().map(reference) else { return };
+        let stopped = timeout(STOP_PATIENCE, self.client.insist::<StopRun>(&run)).await;
+        if let Err(error) = stopped.unwrap_or_else(|_| Err(anyhow!("the server does not answer"))) {
+            self.window.warn(&format!("The run was not stopped ({error:#}). `subagentd stop {}` stops it", run.run));
+            self.turns.end(&Ok(StopReason::Cancelled));
+        }
+    }
+
     /// Returns the invocation that answers the prompt, unless that has been dealt with here.
     async fn prompt(&mut self, blocks: Vec<ContentBlock>) -> Result<Option<u32>> {
-        let prompt = Prompt::read(blocks, self.folder.as_ref())?;
-        // The server may have been shut down since the last prompt.
-        self.settings.client().await?;
+        self.window.end_message();
+        self.settings.start_server_if_gone().await?;
         self.has_lost_sight = false;
+        // Another window of this session may have started its run.
+        if self.watch.is_none()
+            && let Some(run) = catalog::find(self.client, &self.window.session).await?
+        {
+            self.adopt_choices(&run.head);
+            self.join(run, true).await?;
+            self.show_standing().await;
+        }
+        let folder = Path::new(&self.folder);
+        let prompt = Prompt::read(blocks, self.root().map_or(folder, |run| calls::folder_of(run, folder)))?;
         if prompt.text.trim().strip_prefix('/') == Some(MERGE) {
             return self.merge().await.map(|()| None);
         }
-        if std::mem::take(&mut self.has_mcp_servers) {
-            self.window
-                .warn("The editor's MCP servers are not used. Name them under [mcp] in the server's config.toml");
+        if !self.mcp_servers.is_empty() {
+            let names = std::mem::take(&mut self.mcp_servers).join(", ");
+            self.window.warn(&format!(
+                "The editor's MCP servers ({names}) are not used. Add each as `[mcp.NAME]` to the server's config.toml"
+            ));
         }
-        let invocation = match self.run() {
-            Some(RunRef { run }) => self.go_on(run, prompt).await?,
+        self.forget_unstarted_run().await?;
+        let invocation = match self.root().cloned() {
+            Some(run) if self.answer(&prompt).await? => run.status.invocation,
+            Some(run) => self.go_on(&run.head, prompt).await?,
             None => self.spawn(prompt).await?,
         };
         Ok(Some(invocation))
+    }
+
+    /// One that ended before it had its repository cannot be resumed. It holds only its prompt, and the session's name.
+    async fn forget_unstarted_run(&mut self) -> Result<()> {
+        let is_unstarted = |run: &&Run| {
+            let Run { head, status } = run;
+            let is_own = head.alias.as_deref() == Some(&*self.window.session.0);
+            is_own
+                && head.repo.is_some()
+                && status.outcome.is_some()
+                && status.worktree.is_none()
+                && status.lifetime_turns == 0
+        };
+        if let Some(RunRef { run }) = self.root().filter(is_unstarted).map(reference) {
+            self.client.call::<EvictRun>(&Evict { run, purge: Some(true) }).await?;
+            self.watch = None;
+        }
+        Ok(())
     }
 
     async fn spawn(&mut self, Prompt { text, files, images }: Prompt) -> Result<u32> {
@@ -235,31 +280,39 @@ impl<'a> Session<'a> {
         };
         let run = started?.run;
         self.window.update(SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new().title(&run.head.description)));
-        self.adopt_choices(&run);
+        self.adopt_choices(&run.head);
         let view = View::new(self.window.clone(), self.folder.clone().into(), run);
         self.watch = Some(Watch::new(client, &self.window, stream, view));
         self.offer_commands();
         Ok(1)
     }
 
-    /// A prompt answers the question that is open, resumes a run that has ended, and steers one that is live.
-    async fn go_on(&mut self, run: String, Prompt { text, files, images }: Prompt) -> Result<u32> {
-        if let Some(watch) = &self.watch
-            && let Some(question) = watch.asker().and_then(Question::of)
-        {
-            match question.answer(self.client, &text).await {
-                Err(error) if is_refusal(&error, Code::NotPending) => {}
-                answered => return answered.map(|_| watch.view.root().status.invocation),
-            }
+    /// Says whether the prompt has served as the answer to a question.
+    async fn answer(&mut self, Prompt { text, files, images }: &Prompt) -> Result<bool> {
+        let Some((asker, question)) = self.watch.as_ref().and_then(Watch::question) else { return Ok(false) };
+        // An answer is only text. The model gets this message right after it.
+        if files.is_some() || images.is_some() {
+            let (message, files, images) = ("This goes with my answer.".to_owned(), files.clone(), images.clone());
+            let steer = Steer { run: asker.to_string(), message, files, images, ..Steer::default() };
+            self.client.call::<SteerRun>(&steer).await?;
+            self.steers.push(steer.message);
         }
-        let current = self.watch.as_ref().map(|watch| &watch.view.root().head);
+        match question.answer(self.client, text).await {
+            Err(error) if is_refusal(&error, Code::NotPending) => Ok(false),
+            answered => answered.map(|_| true),
+        }
+    }
+
+    /// Resumes a run that has ended, and steers one that is live.
+    async fn go_on(&mut self, head: &RunHead, Prompt { text, files, images }: Prompt) -> Result<u32> {
+        let run = head.id.to_string();
         let resume = Resume {
             run: run.clone(),
             prompt: text.clone(),
             files: files.clone(),
             images: images.clone(),
-            model: self.options.model.clone().filter(|model| current.is_none_or(|run| run.model != *model)),
-            thinking: self.options.thinking.filter(|level| current.is_none_or(|run| run.thinking != Some(*level))),
+            model: self.options.model.clone().filter(|model| head.model != *model),
+            thinking: self.options.thinking.filter(|level| head.thinking != Some(*level)),
             wait_s: FOREGROUND,
             ..Resume::default()
         };
@@ -269,7 +322,7 @@ impl<'a> Session<'a> {
                 Err(error) if is_refusal(&error, Code::StillRunning) => {}
                 resumed => {
                     let run = resumed?.run;
-                    self.adopt_choices(&run);
+                    self.adopt_choices(&run.head);
                     return Ok(run.status.invocation);
                 }
             }
@@ -278,6 +331,9 @@ impl<'a> Session<'a> {
                 steered => {
                     let invocation = steered?.run.status.invocation;
                     self.steers.push(steer.message);
+                    if let Some(watch) = &mut self.watch {
+                        watch.ask_again();
+                    }
                     return Ok(invocation);
                 }
             }
@@ -285,23 +341,41 @@ impl<'a> Session<'a> {
     }
 
     async fn merge(&self) -> Result<()> {
-        let run = self.client.call::<GetRun>(&self.run().context("the session has changed nothing yet")?).await?;
+        let run =
+            self.client.call::<GetRun>(&reference(self.root().context("the session has changed nothing yet")?)).await?;
         let merged =
             Merge::default().carry_out(&Found { run, client: self.client.clone() }, self.folder.as_ref()).await?;
-        self.window.say(&merged.line);
+        self.window.say(Voice::Note, &merged.line);
         merged.warnings.iter().for_each(|warning| self.window.warn(warning));
         Ok(())
     }
 
-    async fn take(&mut self, event: Event) {
-        let Some(watch) = &mut self.watch else { return };
-        match watch.take(event, &self.options).await {
+    async fn take(&mut self, update: Result<Update>) {
+        let news = match (update, &mut self.watch) {
+            (Ok(Update::Event(event)), Some(watch)) => watch.take(*event, &self.options).await,
+            (Ok(Update::Interrupted), _) if !self.turns.is_empty() => {
+                return self.window.warn("The connection to the server was lost: reconnecting");
+            }
+            (Ok(_), _) => None,
+            (Err(error), _) => {
+                self.has_lost_sight = true;
+                return self
+                    .turns
+                    .end(&Err(error.context("lost sight of the run, which goes on when the server does")));
+            }
+        };
+        match news {
             None => {}
             // The user can type an answer only once the turn is over.
-            Some(News::Asked) => self.turns.drain(..).for_each(|turn| turn.end(Ok(StopReason::EndTurn))),
+            Some(News::Asked) => self.turns.end(&Ok(StopReason::EndTurn)),
+            Some(News::Switched) => {
+                if let Some(head) = self.root().map(|run| run.head.clone()) {
+                    self.adopt_choices(&head);
+                }
+            }
             Some(News::Steered(message)) => match self.steers.iter().position(|own| *own == message) {
                 Some(at) => drop(self.steers.remove(at)),
-                None => watch.view.quote_user(&message),
+                None => self.window.say(Voice::User, &message),
             },
             Some(News::Ended(run)) => self.conclude(&run).await,
         }
@@ -309,63 +383,45 @@ impl<'a> Session<'a> {
 
     async fn conclude(&mut self, run: &Run) {
         if can_merge(run) && run.status.worktree.as_ref().is_some_and(|it| it.has_changes && !it.merged) {
-            let advice = format!("The changes are in the run's own worktree. Send /{MERGE} to bring them into yours");
-            self.window.notify(NoticeSeverity::Info, &advice);
+            self.window
+                .inform(&format!("The changes are in the run's own worktree. Send /{MERGE} to bring them into yours"));
         }
-        let turns: Vec<_> = self.turns.extract_if(.., |turn| turn.invocation <= run.status.invocation).collect();
-        if turns.is_empty() {
-            return stop_reason(run).err().into_iter().for_each(|error| self.window.warn(&error.to_string()));
+        let (mut turns, reason) = (self.turns.up_to(run.status.invocation), stop_reason(&run.status));
+        if !turns.is_empty() {
+            // To the server this caller has left, so it keeps a notification. That is not worth losing the answer over.
+            let _ = self.client.call::<ConsumeRun>(&reference(run)).await;
+            turns.end(&reason);
+        } else if let Err(error) = reason {
+            self.window.warn(&error.to_string());
         }
-        // To the server this caller has left, so it keeps a notification. That is not worth losing the answer over.
-        let _ = self.client.call::<ConsumeRun>(&RunRef { run: run.head.id.to_string() }).await;
-        turns.into_iter().for_each(|turn| turn.end(stop_reason(run)));
     }
 
-    fn fail_turns(&mut self, error: &anyhow::Error) {
-        if self.turns.is_empty() {
-            self.window.warn(&format!("{error:#}"));
-        }
-        self.turns.drain(..).for_each(|turn| turn.reply.fail(error));
+    fn root(&self) -> Option<&Run> {
+        self.watch.as_ref().map(|watch| watch.view.root())
     }
 
-    fn run(&self) -> Option<RunRef> {
-        self.watch.as_ref().map(|watch| RunRef { run: watch.view.root().head.id.to_string() })
-    }
-
-    fn adopt_choices(&mut self, run: &Run) {
+    fn adopt_choices(&mut self, run: &RunHead) {
         let before = self.options.listed();
-        self.options.follow(&run.head);
+        self.options.follow(run);
         if self.options.listed() != before {
-            self.window.update(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(self.options.listed())));
+            self.show_options();
         }
+    }
+
+    fn show_options(&self) {
+        self.window.update(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(self.options.listed())));
     }
 
     fn offer_commands(&self) {
-        if self.watch.as_ref().is_some_and(|watch| can_merge(watch.view.root())) {
+        if self.root().is_some_and(can_merge) {
             let merge = AvailableCommand::new(MERGE, "Bring the run's changes into this checkout");
             self.window.update(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(vec![merge])));
         }
     }
 }
 
-impl Turn {
-    fn end(self, reason: Result<StopReason>) {
-        let reason = if self.is_cancelled { Ok(StopReason::Cancelled) } else { reason };
-        self.reply.settle(reason.map(PromptResponse::new));
-    }
-}
-
-fn stop_reason(Run { status, .. }: &Run) -> Result<StopReason> {
-    match status.outcome {
-        Some(Outcome::Completed) | None => Ok(StopReason::EndTurn),
-        Some(Outcome::Cancelled) => Ok(StopReason::Cancelled),
-        Some(Outcome::TurnLimit) => Ok(StopReason::MaxTurnRequests),
-        Some(Outcome::BudgetLimit) => Ok(StopReason::MaxTokens),
-        Some(outcome) => {
-            let cause = status.error.as_ref().map(|error| format!(": {}", error.message));
-            Err(anyhow!("The run ended as {outcome}{}", cause.unwrap_or_default()))
-        }
-    }
+fn reference(run: &Run) -> RunRef {
+    RunRef { run: run.head.id.to_string() }
 }
 
 /// Whether it works apart from the editor's files, on a copy of them.

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use acp::v1::{
-    ContentChunk, Cost, NoticeSeverity, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate, ToolCall,
-    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind, UsageUpdate,
+    Cost, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate, ToolCall, ToolCallStatus, ToolCallUpdate,
+    ToolCallUpdateFields, ToolKind, UsageUpdate,
 };
 use api::text::tail;
 use api::{Call, DeltaKind, EventBody, Outcome, PlanItem, PlanStatus, Run, RunId, Speaker, TranscriptItem};
 
 use super::calls::{self, verbatim};
 use super::draft::Draft;
-use super::wire::Window;
+use super::window::{Voice, Window};
 use crate::cli::events::{brief, describe};
 use crate::cli::human::short_id;
 
@@ -43,9 +43,17 @@ struct Ending<'a> {
 
 impl View {
     pub fn new(window: Window, folder: PathBuf, root: Run) -> Self {
-        let (open, command, draft, plan) = Default::default();
-        let (id, runs) = (root.head.id, HashMap::from([(root.head.id, root)]));
-        Self { window, folder, root: id, runs, open, command, draft, plan, warnings: 0 }
+        Self {
+            window,
+            folder,
+            root: root.head.id,
+            runs: HashMap::from([(root.head.id, root)]),
+            open: HashMap::new(),
+            command: None,
+            draft: Draft::default(),
+            plan: Vec::new(),
+            warnings: 0,
+        }
     }
 
     pub fn root(&self) -> &Run {
@@ -58,7 +66,8 @@ impl View {
 
     pub fn replay(&mut self, item: &TranscriptItem) {
         match (item.role, &item.call_id) {
-            (Speaker::User, _) => self.quote_user(&item.text),
+            _ if item.is_notice => {}
+            (Speaker::User, _) => self.window.say(Voice::User, &item.text),
             (Speaker::Assistant, _) => self.reply(item.turn, &item.text, &item.calls),
             (Speaker::Tool, Some(call_id)) => {
                 let (text, is_error, patch) = (&*item.text, item.is_error, item.patch.as_deref());
@@ -66,10 +75,6 @@ impl View {
             }
             (Speaker::Tool | Speaker::Summary, _) => {}
         }
-    }
-
-    pub fn quote_user(&self, text: &str) {
-        self.window.update(SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())));
     }
 
     /// An event of `run`, which it [has](Self::has). Of the runs under the root, only the calls are shown.
@@ -87,18 +92,18 @@ impl View {
             }
             _ if run != self.root => {}
             EventBody::Delta { kind: DeltaKind::Text, text, turn, offset } => {
-                self.window.say(&self.draft.add(*turn, *offset, text))
+                self.window.say(Voice::Reply { turn: *turn }, &self.draft.add(*turn, *offset, text))
             }
-            EventBody::Delta { kind: DeltaKind::Thinking, text, .. } => {
-                self.window.update(SessionUpdate::AgentThoughtChunk(ContentChunk::new(text.as_str().into())));
+            EventBody::Delta { kind: DeltaKind::Thinking, text, turn, .. } => {
+                self.window.say(Voice::Thought { turn: *turn }, text)
             }
             EventBody::Delta { kind: DeltaKind::ToolOutput, text, .. } => self.stream_output(text),
             EventBody::Message { turn, text, calls } => self.reply(*turn, text, calls),
-            EventBody::Retrying { .. } | EventBody::Recovered { .. } => {
-                describe(event).into_iter().for_each(|(_, line)| self.window.warn(&line));
+            EventBody::Retrying { .. } | EventBody::Recovered { .. } if let Some((_, line)) = describe(event) => {
+                self.window.warn(&line);
             }
-            EventBody::Gate { .. } | EventBody::Compacted { .. } => {
-                describe(event).into_iter().for_each(|(_, line)| self.window.notify(NoticeSeverity::Info, &line));
+            EventBody::Gate { .. } | EventBody::Compacted { .. } if let Some((_, line)) = describe(event) => {
+                self.window.inform(&line);
             }
             _ => {}
         }
@@ -137,7 +142,7 @@ impl View {
 
     /// Shows as much of the `start` of a turn's text as is new.
     pub fn catch_up(&mut self, turn: u32, start: &str) {
-        self.window.say(&self.draft.replace(turn, start));
+        self.window.say(Voice::Reply { turn }, &self.draft.replace(turn, start));
     }
 
     /// A call of `run` as the editor is to show it.

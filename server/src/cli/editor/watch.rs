@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use api::operations::{AckNotifications, GetDraft, GetRun, GetTranscript, ListRuns};
 use api::{
-    Acknowledge, Call, Code, DeltaKind, Event, EventBody, NotificationKind, PendingKind, Run, RunId, RunPaging,
-    RunQuery, RunRef, Subscribe, TranscriptItem,
+    Acknowledge, Call, Code, DeltaKind, Event, EventBody, NotificationKind, PendingCall, PendingKind, Run, RunId,
+    RunPaging, RunQuery, RunRef, Subscribe, TranscriptItem,
 };
 use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::options::Options;
 use super::permissions;
 use super::view::View;
-use super::wire::Window;
+use super::window::{Voice, Window};
 use crate::cli::client::{Client, is_refusal};
 use crate::cli::follow::{Follower, Update};
 use crate::cli::question::Question;
@@ -45,19 +45,18 @@ pub struct Watch<'a> {
 
 /// A call that waits for the user.
 struct Wait {
-    call_id: String,
-    what: Awaited,
+    run: Run,
+    call: PendingCall,
+    /// That for permission. A question has none.
+    request: Option<AbortOnDropHandle<()>>,
     notifications: Vec<Uuid>,
-}
-
-enum Awaited {
-    Permission { _request: AbortOnDropHandle<()> },
-    Answer(Box<Run>),
 }
 
 /// What a session must act on.
 pub enum News {
     Asked,
+    /// The root is on another model, or thinks at another level.
+    Switched,
     Steered(String),
     Ended(Box<Run>),
 }
@@ -78,8 +77,16 @@ impl<'a> Stream<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(client: &'a Client, window: &Window, stream: Stream<'a>, view: View) -> Self {
-        let (follower, read_to, results, waits) = (stream.follower, stream.cursor, HashMap::new(), HashMap::new());
-        Self { client, window: window.clone(), follower, view, standing: Vec::new(), read_to, results, waits }
+        Self {
+            client,
+            window: window.clone(),
+            follower: stream.follower,
+            view,
+            standing: Vec::new(),
+            read_to: stream.cursor,
+            results: HashMap::new(),
+            waits: HashMap::new(),
+        }
     }
 
     /// Takes up a run that was started earlier. With `replays`, its conversation is shown first.
@@ -116,51 +123,69 @@ impl<'a> Watch<'a> {
         self.show_usage(self.view.root(), options);
     }
 
-    /// The run whose question the next prompt answers.
-    pub fn asker(&self) -> Option<&Run> {
-        self.waits.values().find_map(|wait| match &wait.what {
-            Awaited::Answer(run) => Some(&**run),
-            Awaited::Permission { .. } => None,
-        })
+    /// The question that the next prompt answers, and the run that has asked it.
+    pub fn question(&self) -> Option<(RunId, Question<'_>)> {
+        self.waits.values().find_map(|wait| Some((wait.run.head.id, Question::of(&wait.run)?)))
     }
 
-    /// Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Result<Box<Event>> {
-        loop {
-            if let Update::Event(event) = self.follower.next().await? {
-                return Ok(event);
-            }
+    /// Repeats the requests for permission that the editor has dismissed, or failed at.
+    pub fn ask_again(&mut self) {
+        let is_dropped = |_: &RunId, wait: &mut Wait| wait.request.as_ref().is_some_and(|it| it.is_finished());
+        for (id, wait) in self.waits.extract_if(is_dropped).collect::<Vec<_>>() {
+            let request = self.put_to_user(&wait.run, &wait.call);
+            self.waits.insert(id, Wait { request, ..wait });
         }
     }
 
+    /// Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Update> {
+        self.follower.next().await
+    }
+
+    /// Takes any event of the scope.
     pub async fn take(&mut self, Event { mut body, run_id, .. }: Event, options: &Options) -> Option<News> {
-        let root = self.view.root().head.id;
-        let is_ours = |run: &Run| self.view.has(run.head.id) || run.head.parent_id.is_some_and(|it| self.view.has(it));
-        match &mut body {
-            EventBody::Created { run }
-            | EventBody::Started { run }
-            | EventBody::Recovered { run }
-            | EventBody::Updated { run }
-                if is_ours(run) =>
-            {
-                if self.follow(run).await {
-                    return Some(News::Asked);
-                }
+        if let EventBody::Notification { notification } = &body
+            && notification.kind == NotificationKind::Approval
+            && let Some(wait) = notification.runs.first().and_then(|run| self.waits.get_mut(&run.head.id))
+        {
+            wait.notifications.push(notification.id);
+        }
+        let news = match status_in(&body) {
+            Some(run) if self.is_ours(run) => {
+                self.take_status(run, matches!(body, EventBody::Finished { .. }), options).await
             }
-            EventBody::Finished { run } if is_ours(&run.run) => {
-                self.follow(&run.run).await;
-                if run.run.head.id == root {
-                    self.show_usage(&run.run, options);
-                    self.results.clear();
-                    return Some(News::Ended(Box::new(run.run.clone())));
-                }
-            }
-            EventBody::Notification { notification } if notification.kind == NotificationKind::Approval => {
-                let wait = notification.runs.first().and_then(|run| self.waits.get_mut(&run.head.id));
-                wait.into_iter().for_each(|wait| wait.notifications.push(notification.id));
-            }
-            _ if run_id != Some(root) => {}
-            EventBody::Steered { message } => return Some(News::Steered(std::mem::take(message))),
+            None if run_id == Some(self.view.root().head.id) => self.take_from_root(&mut body, options).await,
+            _ => None,
+        };
+        if let Some(run) = run_id.filter(|run| self.view.has(*run)) {
+            self.view.show(run, &body);
+        }
+        news
+    }
+
+    fn is_ours(&self, run: &Run) -> bool {
+        self.view.has(run.head.id) || run.head.parent_id.is_some_and(|parent| self.view.has(parent))
+    }
+
+    async fn take_status(&mut self, run: &Run, is_end: bool, options: &Options) -> Option<News> {
+        let root = &self.view.root().head;
+        let is_root = root.id == run.head.id;
+        let has_switched = is_root && (&root.model, root.thinking) != (&run.head.model, run.head.thinking);
+        if self.follow(run).await {
+            return Some(News::Asked);
+        }
+        if is_root && is_end {
+            self.show_usage(run, options);
+            self.results.clear();
+            return Some(News::Ended(Box::new(run.clone())));
+        }
+        has_switched.then_some(News::Switched)
+    }
+
+    /// Fetches what the event lacks to be shown.
+    async fn take_from_root(&mut self, event: &mut EventBody, options: &Options) -> Option<News> {
+        match event {
+            EventBody::Steered { message } => return Some(News::Steered(message.clone())),
             EventBody::Usage { usage, context_percent, .. } => {
                 let size = options.context_window(&self.view.root().head.model);
                 self.view.show_usage(*context_percent, usage.cost_usd, size);
@@ -169,11 +194,12 @@ impl<'a> Watch<'a> {
                 self.catch_up(*turn).await;
             }
             EventBody::ToolFinished { call_id, preview, .. } if preview.ends_with('…') => {
-                self.whole_result(call_id).await.into_iter().for_each(|text| *preview = text);
+                if let Some(whole) = self.whole_result(call_id).await {
+                    *preview = whole;
+                }
             }
             _ => {}
         }
-        run_id.filter(|run| self.view.has(*run)).into_iter().for_each(|run| self.view.show(run, &body));
         None
     }
 
@@ -203,7 +229,7 @@ impl<'a> Watch<'a> {
     async fn follow(&mut self, run: &Run) -> bool {
         self.view.follow(run);
         let (id, pending) = (run.head.id, run.status.pending_calls.iter().find(|call| call.kind.is_for_user()));
-        if self.waits.get(&id).map(|wait| &wait.call_id) == pending.map(|call| &call.call_id) {
+        if self.waits.get(&id).map(|wait| &wait.call.call_id) == pending.map(|call| &call.call_id) {
             return false;
         }
         if let Some(ids) = self.waits.remove(&id).map(|wait| wait.notifications).filter(|ids| !ids.is_empty()) {
@@ -211,23 +237,33 @@ impl<'a> Watch<'a> {
             let _ = self.client.call::<AckNotifications>(&Acknowledge { ids }).await;
         }
         let Some(call) = pending.filter(|_| self.view.has(id)) else { return false };
-        let what = match Question::of(run) {
-            Some(question) => {
-                let lines: Vec<_> = question.lines().into_iter().map(|(_, line)| line).collect();
-                self.window.say(&format!("\n\n{}\n", lines.join("\n")));
-                Awaited::Answer(Box::new(run.clone()))
-            }
-            None => {
-                let plain = Call { call_id: call.call_id.clone(), tool: call.tool.clone(), args: call.args.clone() };
-                let shown = permissions::in_full(self.view.call(id, &plain), run, call);
-                self.view.put(shown.clone());
-                let asking =
-                    permissions::ask(self.window.clone(), self.client.clone(), run.clone(), call.clone(), shown);
-                Awaited::Permission { _request: AbortOnDropHandle::new(spawn_local(asking)) }
-            }
-        };
-        self.waits.insert(id, Wait { call_id: call.call_id.clone(), what, notifications: Vec::new() });
+        let request = self.put_to_user(run, call);
+        self.waits.insert(id, Wait { run: run.clone(), call: call.clone(), request, notifications: Vec::new() });
         call.kind == PendingKind::Question
+    }
+
+    fn put_to_user(&mut self, run: &Run, call: &PendingCall) -> Option<AbortOnDropHandle<()>> {
+        if let Some(question) = Question::of(run) {
+            let lines: Vec<_> = question.lines().into_iter().map(|(_, line)| line).collect();
+            self.window.say(Voice::Note, &lines.join("\n"));
+            return None;
+        }
+        let plain = Call { call_id: call.call_id.clone(), tool: call.tool.clone(), args: call.args.clone() };
+        let shown = permissions::in_full(self.view.call(run.head.id, &plain), run, call);
+        self.view.put(shown.clone());
+        let asking = permissions::ask(self.window.clone(), self.client.clone(), run.clone(), call.clone(), shown);
+        Some(AbortOnDropHandle::new(spawn_local(asking)))
+    }
+}
+
+fn status_in(event: &EventBody) -> Option<&Run> {
+    match event {
+        EventBody::Created { run }
+        | EventBody::Started { run }
+        | EventBody::Recovered { run }
+        | EventBody::Updated { run } => Some(run),
+        EventBody::Finished { run } => Some(&run.run),
+        _ => None,
     }
 }
 

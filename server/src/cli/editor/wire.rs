@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use acp::v1::{ContentChunk, Error, ErrorCode, Notice, NoticeSeverity, SessionId, SessionUpdate};
+use acp::v1::{Error, ErrorCode};
 use anyhow::{Context, Result, anyhow};
 use api::Code;
 use serde::Serialize;
@@ -73,6 +73,10 @@ impl Editor {
         }
     }
 
+    pub fn tell(&self, method: &str, params: Value) {
+        send(json!({ "jsonrpc": "2.0", "method": method, "params": params }));
+    }
+
     /// Dropping the future withdraws the request.
     pub async fn ask<T: DeserializeOwned>(&self, method: &str, params: impl Serialize) -> Result<T> {
         let (asker, answer) = oneshot::channel();
@@ -97,9 +101,9 @@ struct Withdrawal<'a>(&'a Editor, u64);
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        let Self(Editor(questions), id) = *self;
-        if questions.borrow_mut().open.remove(&id).is_some() {
-            send(json!({ "jsonrpc": "2.0", "method": "$/cancel_request", "params": { "requestId": id } }));
+        let Self(editor, id) = *self;
+        if editor.0.borrow_mut().open.remove(&id).is_some() {
+            editor.tell("$/cancel_request", json!({ "requestId": id }));
         }
     }
 }
@@ -147,44 +151,6 @@ impl Drop for Reply {
 
 pub fn invalid(why: impl Display) -> Error {
     Error::new(ErrorCode::InvalidParams.into(), why.to_string())
-}
-
-/// Where the editor shows one session.
-#[derive(Clone)]
-pub struct Window {
-    pub editor: Editor,
-    pub session: SessionId,
-    takes_notices: bool,
-}
-
-impl Window {
-    pub fn new(editor: Editor, session: SessionId, takes_notices: bool) -> Self {
-        Self { editor, session, takes_notices }
-    }
-
-    pub fn update(&self, update: SessionUpdate) {
-        let params = json!({ "sessionId": self.session, "update": update });
-        send(json!({ "jsonrpc": "2.0", "method": "session/update", "params": params }));
-    }
-
-    /// Adds to the agent's message.
-    pub fn say(&self, text: &str) {
-        if !text.is_empty() {
-            self.update(SessionUpdate::AgentMessageChunk(ContentChunk::new(text.into())));
-        }
-    }
-
-    /// Tells the user something that is not the agent's words.
-    pub fn notify(&self, severity: NoticeSeverity, text: &str) {
-        match self.takes_notices {
-            true => self.update(SessionUpdate::Notice(Notice::new(severity, text))),
-            false => self.say(&format!("\n\n> {}\n\n", text.replace('\n', "\n> "))),
-        }
-    }
-
-    pub fn warn(&self, text: &str) {
-        self.notify(NoticeSeverity::Warning, text);
-    }
 }
 
 fn send(message: Value) {

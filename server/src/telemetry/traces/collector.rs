@@ -25,6 +25,13 @@ pub struct Collector {
     pub takes_content: bool,
 }
 
+pub enum Sent {
+    Accepted,
+    Refused(String),
+    /// Another attempt may succeed.
+    Failed(String),
+}
+
 impl Collector {
     /// `None` unless they name an endpoint or the exporter.
     pub fn from_variables() -> Result<Option<Self>> {
@@ -66,17 +73,11 @@ impl Collector {
         sampled.decision == SamplingDecision::RecordAndSample
     }
 
-    pub async fn send(&self, spans: Vec<SpanData>) -> Result<()> {
-        let count = spans.len();
-        if count == 0 {
-            return Ok(());
-        }
-        match self.exporter.export(spans).await {
-            Err(error) if REFUSALS.iter().any(|refusal| error.to_string().ends_with(refusal)) => {
-                tracing::warn!(spans = count, %error, "the collector has refused spans, which are dropped");
-                Ok(())
-            }
-            sent => Ok(sent?),
+    pub async fn send(&self, spans: Vec<SpanData>) -> Sent {
+        match self.exporter.export(spans).await.map_err(|error| error.to_string()) {
+            Ok(()) => Sent::Accepted,
+            Err(error) if REFUSALS.iter().any(|refusal| error.ends_with(refusal)) => Sent::Refused(error),
+            Err(error) => Sent::Failed(error),
         }
     }
 }

@@ -34,32 +34,49 @@ struct Invoked {
 }
 
 /// Of the run's first invocation after the position `after`.
-///
-/// A child is under its parent, unless a client has resumed it under a span of its own. A top-level run is under the span
-/// of its caller, and a resume that names none stays with the spawn.
 pub async fn of(store: &Store, run: RunId, after: Position) -> api::Result<Lineage> {
-    let mut at = Invoked::next(store, run, after).await?.ok_or_else(|| purged(run))?;
-    let (invocation, mut parent) = (at.invocation, None);
-    while let Some(above) = at.head.parent_id.filter(|_| at.invocation == 1 || at.caller.is_none()) {
-        let above = Invoked::latest(store, above, at.position).await?;
-        let call = at.head.parent_call_id.as_ref().filter(|_| at.invocation == 1 && above.head.kind == RunKind::Agent);
-        parent.get_or_insert(match call {
-            Some(call) => call_span(above.head.id, call),
-            None => invocation_span(above.head.id, above.invocation),
-        });
-        at = above;
-    }
-    if at.caller.is_none() && at.invocation > 1 {
-        at = Invoked::next(store, at.head.id, Position::default()).await?.ok_or_else(|| purged(run))?;
-    }
-    let own_trace = || TraceId::from_bytes(Digest::of(at.head.id.0.as_bytes()).to_bytes());
-    let trace = at.caller.as_ref().map_or_else(own_trace, SpanContext::trace_id);
-    let parent = parent.or(at.caller.as_ref().map(SpanContext::span_id)).unwrap_or(SpanId::INVALID);
-    Ok(Lineage { run, invocation, trace, parent, caller: at.caller })
+    let own = Invoked::first_after(store, run, after).await?.ok_or_else(|| purged(run))?;
+    let invocation = own.invocation;
+    let above = own.above(store).await?;
+    let parent = above.as_ref().map(|above| own.span_in(above));
+    let top = above.unwrap_or(own).top(store).await?;
+    let own_trace = || TraceId::from_bytes(Digest::of(top.head.id.0.as_bytes()).to_bytes());
+    let trace = top.caller.as_ref().map_or_else(own_trace, SpanContext::trace_id);
+    let parent = parent.or(top.caller.as_ref().map(SpanContext::span_id)).unwrap_or(SpanId::INVALID);
+    Ok(Lineage { run, invocation, trace, parent, caller: top.caller })
 }
 
 impl Invoked {
-    async fn next(store: &Store, run: RunId, mut after: Position) -> api::Result<Option<Self>> {
+    /// A child is under its parent, unless a client has resumed it under a span of its own.
+    async fn above(&self, store: &Store) -> api::Result<Option<Self>> {
+        match self.head.parent_id.filter(|_| self.invocation == 1 || self.caller.is_none()) {
+            Some(parent) => Self::as_of(store, parent, self.position).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The tool call that has spawned it, or else the whole invocation `above` it.
+    fn span_in(&self, above: &Self) -> SpanId {
+        match &self.head.parent_call_id {
+            Some(call) if self.invocation == 1 && above.head.kind == RunKind::Agent => call_span(above.head.id, call),
+            _ => invocation_span(above.head.id, above.invocation),
+        }
+    }
+
+    /// The one that decides its trace. A resume that names no span stays with the spawn.
+    async fn top(mut self, store: &Store) -> api::Result<Self> {
+        while let Some(above) = self.above(store).await? {
+            self = above;
+        }
+        match self.caller.is_none() && self.invocation > 1 {
+            true => {
+                Self::first_after(store, self.head.id, Position::default()).await?.ok_or_else(|| purged(self.head.id))
+            }
+            false => Ok(self),
+        }
+    }
+
+    async fn first_after(store: &Store, run: RunId, mut after: Position) -> api::Result<Option<Self>> {
         loop {
             let entries = store.entries(&Selection::Run(run), after).await?;
             let Some(last) = entries.last() else { return Ok(None) };
@@ -75,12 +92,12 @@ impl Invoked {
     }
 
     /// The run's latest one as of the position `at`.
-    async fn latest(store: &Store, run: RunId, at: Position) -> api::Result<Self> {
+    async fn as_of(store: &Store, run: RunId, at: Position) -> api::Result<Self> {
         let end = store.previous_end(run, at).await?;
-        match Self::next(store, run, end).await? {
+        match Self::first_after(store, run, end).await? {
             // A team and its leader are stored together, in no order.
             Some(live) if live.position <= at || live.invocation == 1 => Ok(live),
-            _ => Self::next(store, run, store.previous_end(run, end).await?).await?.ok_or_else(|| purged(run)),
+            _ => Self::first_after(store, run, store.previous_end(run, end).await?).await?.ok_or_else(|| purged(run)),
         }
     }
 }

@@ -9,80 +9,81 @@ mod spans;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use api::{Code, RunId};
 use opentelemetry_sdk::trace::SpanData;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use self::collector::Collector;
+use self::collector::{Collector, Sent};
 use self::spans::Spans;
 use crate::store::{Position, Selection, Store};
 
-/// The most invocations between two notes of the place.
-const ROUND: usize = 64;
+/// The most invocations that are looked up at once.
+const PAGE: usize = 64;
 const BATCH_SPANS: usize = 128;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Traces {
     store: Store,
     collector: Collector,
-    lease: Duration,
+}
+
+/// Spans that are yet to be sent.
+struct Batch {
+    spans: Vec<SpanData>,
+    /// With them, every invocation that has ended up to here is exported.
+    reaches: Position,
 }
 
 impl Traces {
     /// `None` unless the `OTEL_*` variables ask for traces. They may be meant for other programs, so ones that cannot
-    /// be followed do not keep the server from starting.
-    pub async fn if_wanted(store: &Store, lease: Duration) -> Result<Option<Self>> {
+    /// be followed do not keep the server from starting. The node must have joined the cluster.
+    pub async fn if_wanted(store: &Store) -> Result<Option<Self>> {
         let collector = Collector::from_variables().unwrap_or_else(|error| {
             tracing::error!("traces are off: {error:#}");
             None
         });
-        let Some(collector) = collector else { return Ok(None) };
-        store.begin_trace_export().await?;
-        Ok(Some(Self { store: store.clone(), collector, lease }))
+        match collector {
+            Some(_) => store.begin_trace_export().await?,
+            None => store.end_trace_export().await?,
+        }
+        Ok(collector.map(|collector| Self { store: store.clone(), collector }))
     }
 
     /// Exports until `stop` is cancelled, and then once more.
     pub async fn run(self, stop: CancellationToken) {
-        let (mut pause, mut is_failing) = (self.collector.interval, false);
-        loop {
-            let is_last = stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none();
-            let exported = self.catch_up().await;
-            match &exported {
-                Err(error) if !is_failing => tracing::warn!("traces cannot be exported, and will wait: {error:#}"),
-                Ok(()) if is_failing => tracing::info!("traces are exported again"),
-                _ => {}
-            }
-            is_failing = exported.is_err();
-            pause = if is_failing { LONGEST_PAUSE.min(pause * 2) } else { self.collector.interval };
-            if is_last {
-                return;
+        let mut is_last = false;
+        while !is_last {
+            is_last = stop.run_until_cancelled(sleep(self.collector.interval)).await.is_none();
+            // The store reports its own faults, and the next round starts from the place that it has.
+            if let Err(error) = self.catch_up().await {
+                tracing::debug!("the export of traces was interrupted: {error:#}");
             }
         }
     }
 
     async fn catch_up(&self) -> Result<()> {
-        while let Some((after, latest)) = self.store.claim_trace_export(self.lease).await? {
-            let ends = self.store.ends(after, latest, ROUND).await?;
-            let mut batch = Vec::new();
+        let Some((after, latest)) = self.store.claim_trace_export().await? else { return Ok(()) };
+        let mut batch = Batch { spans: Vec::new(), reaches: after };
+        while batch.reaches < latest {
+            let ends = self.store.ends(batch.reaches, latest, PAGE).await?;
             for &(run, end) in &ends {
-                match self.export_invocation(run, end, &mut batch).await {
+                match self.add_invocation(run, end, &mut batch).await {
                     Err(error) if error.downcast_ref().is_some_and(|it: &api::Error| it.code == Code::NotFound) => {}
-                    exported => exported?,
+                    added => added?,
                 }
+                batch.reaches = end;
             }
-            self.collector.send(batch).await?;
-            let reached = ends.get(ROUND - 1).map_or(latest, |(_, end)| *end);
-            self.store.advance_trace_export(reached).await?;
-            if reached == latest {
-                break;
+            if ends.len() < PAGE {
+                batch.reaches = latest;
             }
         }
-        Ok(())
+        self.flush(&mut batch).await
     }
 
-    /// Adds its spans to `batch`, which is sent whenever it is full. It fails as not found if the run has been purged.
-    async fn export_invocation(&self, run: RunId, end: Position, batch: &mut Vec<SpanData>) -> Result<()> {
+    /// It fails as not found if the run has been purged.
+    async fn add_invocation(&self, run: RunId, end: Position, batch: &mut Batch) -> Result<()> {
         let mut read = self.store.previous_end(run, end).await?;
         let lineage = lineage::of(&self.store, run, read).await?;
         if !self.collector.samples(&lineage) {
@@ -95,12 +96,35 @@ impl Traces {
             let entries = self.store.entries(&Selection::Run(run), read).await?;
             read = entries.last().map_or(end, |last| last.position);
             for entry in entries.iter().filter(|entry| entry.position <= end) {
-                entry.records.iter().for_each(|record| spans.take(&entry.head, record, batch));
-                if batch.len() >= BATCH_SPANS {
-                    self.collector.send(std::mem::take(batch)).await?;
+                if batch.spans.len() >= BATCH_SPANS {
+                    self.flush(batch).await?;
+                }
+                entry.records.iter().for_each(|record| spans.take(&entry.head, record, &mut batch.spans));
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for as long as the collector fails, so that nothing before is sent again. What the collector refuses is
+    /// sent in halves, until the span at fault is alone.
+    async fn flush(&self, batch: &mut Batch) -> Result<()> {
+        let (mut parts, mut pause) = (vec![std::mem::take(&mut batch.spans)], Duration::ZERO);
+        while let Some(mut part) = parts.pop().filter(|part| !part.is_empty()) {
+            match self.collector.send(part.clone()).await {
+                Sent::Accepted => {}
+                Sent::Refused(_) if part.len() > 1 => parts.extend([part.split_off(part.len() / 2), part]),
+                Sent::Refused(error) => tracing::warn!(%error, "the collector has refused a span, which is dropped"),
+                Sent::Failed(error) => {
+                    if pause.is_zero() {
+                        tracing::warn!(%error, "traces cannot be exported, and will wait");
+                    }
+                    pause = (pause * 2).max(self.collector.interval).min(LONGEST_PAUSE);
+                    sleep(pause).await;
+                    parts.push(part);
                 }
             }
         }
+        ensure!(self.store.advance_trace_export(batch.reaches).await?, "another node has taken it over");
         Ok(())
     }
 }

@@ -37,9 +37,18 @@ pub struct Spans {
 
 impl Spans {
     pub fn new(lineage: Lineage, has_content: bool) -> Self {
-        let (invoked_at, prompt, model, model_calls, usage, open, events) = Default::default();
-        let ready_at = SystemTime::UNIX_EPOCH;
-        Self { lineage, has_content, invoked_at, prompt, model, ready_at, model_calls, usage, open, events }
+        Self {
+            lineage,
+            has_content,
+            invoked_at: None,
+            prompt: String::new(),
+            model: None,
+            ready_at: SystemTime::UNIX_EPOCH,
+            model_calls: 0,
+            usage: Usage::default(),
+            open: BTreeMap::new(),
+            events: SpanEvents::default(),
+        }
     }
 
     /// Adds to `spans` those that `record` ends.
@@ -60,7 +69,6 @@ impl Spans {
             // The gateway has counted the call behind a runner's reply.
             Step::Replied(reply) if head.runner.is_some() && !reply.usage.estimated => {}
             Step::Replied(reply) => spans.push(self.reply(head, reply, at)),
-            Step::Metered { usage, .. } => spans.push(self.model_call(head, *usage, at)),
             Step::Compacted(compaction) => {
                 let mut span = self.model_call(head, compaction.usage, at);
                 span.attributes.push(KeyValue::new("subagentd.compaction", true));
@@ -92,7 +100,7 @@ impl Spans {
                 }
                 spans.push(self.invocation(head, end, at));
             }
-            _ => {}
+            step => spans.extend(step.usage().map(|used| self.model_call(head, used, at))),
         }
         self.ready_at = at;
     }
