@@ -30,6 +30,7 @@ import {
   writeFiles,
 } from '../support/index.mjs';
 import { upstream } from '../support/remotes.mjs';
+import { SCRIPTED_RUNNER } from '../support/runners.mjs';
 
 const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
 const LINES = '1\n2\n3\n4\n5\n6\n7\n8\n9\n';
@@ -68,7 +69,10 @@ test('a prompt with files and images streams its text, thoughts, calls, plan and
   assert.equal(await ended, 'end_turn');
 
   const asked = model.requests[0];
-  assert.match(asked.prompts[0], /^Compare `my notes.md:2-2` `unsaved.rs` `sub`\n[^]*lines="2-2">\nquince\n<[^]*medlar/);
+  assert.match(
+    asked.prompts[0],
+    /^Compare `my notes.md:2-2` `unsaved.rs` `sub`\n[^]*lines="2-2">\nquince\n<[^]*medlar/,
+  );
   assert.ok(JSON.stringify(asked.body).includes(PNG));
   assert.deepEqual([first.said(), first.said('agent_thought_chunk')], ['Six it is.', 'Hmm.']);
   const calls = each(
@@ -262,4 +266,17 @@ test('a session goes on after its first prompt could not fetch the repository, a
   git(cwd, 'clone', '-q', upstream().url, later);
   assert.deepEqual([await session.prompt('Again.'), await twin.prompt('More.')], ['end_turn', 'end_turn']);
   assertHas(await server.all('/runs'), each({ alias: session.id, invocation: 2 }));
+});
+
+test('a runner can be chosen, and its calls, requests and text reach the editor', async () => {
+  const { server, cwd } = await world(script(bash('echo pear'), say('Done.')), { config: SCRIPTED_RUNNER });
+  const { open, nextRequest, calls, said } = await editor(server, { flags: ['--ask', 'bash'] });
+  const session = await open(cwd);
+  assert.ok(session.configOptions.at(-1).options.some(({ value }) => value === 'scripted'));
+  await session.set('runner', 'scripted');
+  const ended = session.prompt('Go.');
+  (await nextRequest()).choose('allow');
+  assert.deepEqual([await ended, said(), await session.prompt('More.')], ['end_turn', 'Done.', 'end_turn']);
+  assertHas(calls(), each({ title: 'bash echo pear', status: 'completed' }));
+  assertHas(await server.get(`/runs/${session.id}`), { runner: 'scripted', invocation: 2 });
 });

@@ -1,4 +1,4 @@
-//! What the user can choose in a session: the agent, the model, its thinking, and what needs approval.
+//! What the user can choose in a session: the agent, the model, its thinking, what needs approval, and the runner.
 
 use acp::v1::{
     SessionConfigOption, SessionConfigOptionCategory as Category, SessionConfigSelectOption, SessionMode,
@@ -6,7 +6,7 @@ use acp::v1::{
 };
 use agent::definition::Library;
 use anyhow::{Result, bail, ensure};
-use api::operations::{ListAgents, ListModels};
+use api::operations::{ListAgents, ListModels, ListRunners};
 use api::{Agent, AgentQuery, AgentSource, Model, Paging, RunHead, Spawn, Thinking};
 use workspace::sandbox::Sandbox;
 
@@ -18,6 +18,7 @@ pub const AGENT: &str = "agent";
 const MODEL: &str = "model";
 const THINKING: &str = "thinking";
 const APPROVALS: &str = "approvals";
+const RUNNER: &str = "runner";
 
 const DEFAULT: &str = "default";
 const DEFAULT_AGENT: &str = "general-purpose";
@@ -33,12 +34,15 @@ const ASKED: [(&str, &str, &[&str]); 3] = [
 pub struct Options {
     agents: Vec<Agent>,
     models: Vec<Model>,
+    /// The names of those that are ready.
+    runners: Vec<String>,
     agent: Option<String>,
+    runner: Option<String>,
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
     /// An index of [`ASKED`].
     approvals: usize,
-    /// The session has a run, whose agent and approvals are settled.
+    /// The session has a run, whose agent, approvals and runner are settled.
     has_begun: bool,
 }
 
@@ -46,8 +50,10 @@ impl Options {
     /// `flags` has the first choices.
     pub async fn new(client: &Client, agents: Vec<Agent>, flags: &Spawn) -> Result<Self> {
         let models = client.all::<ListModels>(&Paging::default()).await?.items;
-        let (agent, model, thinking) = (flags.agent.clone(), flags.model.clone(), flags.thinking);
-        Ok(Self { agents, models, agent, model, thinking, approvals: 0, has_begun: false })
+        let runners = client.all::<ListRunners>(&Paging::default()).await?.items;
+        let runners = runners.into_iter().filter(|runner| runner.ready).map(|runner| runner.name).collect();
+        let Spawn { agent, runner, model, thinking, .. } = flags.clone();
+        Ok(Self { agents, models, runners, agent, runner, model, thinking, approvals: 0, has_begun: false })
     }
 
     /// Takes on what the run has got, since an agent's file outranks a choice.
@@ -60,21 +66,23 @@ impl Options {
         for tool in ASKED[self.approvals].2 {
             spawn.ask_tools.get_or_insert_default().push((*tool).into());
         }
-        Spawn { agent: self.agent.clone(), model: self.model.clone(), thinking: self.thinking, ..spawn }
+        let (agent, runner, model) = (self.agent.clone(), self.runner.clone(), self.model.clone());
+        Spawn { agent, runner, model, thinking: self.thinking, ..spawn }
     }
 
-    /// A model may be one that is not listed, so the server judges it at the next prompt.
+    /// The server judges a model or a runner at the next prompt.
     pub fn set(&mut self, option: &str, value: &str) -> Result<()> {
         let unknown = || invalid(format!("the option `{option}` has no value {value:?}"));
         let settled = || invalid(format!("`{option}` is settled by the first prompt; start a new session"));
         match option {
             AGENT if value == self.agent() => {}
-            AGENT | APPROVALS if self.has_begun => bail!(settled()),
+            AGENT | APPROVALS | RUNNER if self.has_begun => bail!(settled()),
             AGENT => {
                 ensure!(self.agents.iter().any(|agent| agent.name == value), unknown());
                 self.agent = Some(value.into());
             }
             APPROVALS => self.approvals = ASKED.iter().position(|it| it.0 == value).ok_or_else(unknown)?,
+            RUNNER => self.runner = Some(value.to_owned()).filter(|runner| runner != DEFAULT),
             MODEL => self.model = Some(value.to_owned()).filter(|model| model != DEFAULT),
             THINKING if value == DEFAULT => self.thinking = None,
             THINKING => {
@@ -102,6 +110,11 @@ impl Options {
         ];
         if !self.has_begun {
             options.push(select(APPROVALS, "Approvals", ASKED[self.approvals].0, approvals.collect()));
+        }
+        if !self.has_begun && !self.runners.is_empty() {
+            let runner = self.runner.as_deref().unwrap_or(DEFAULT);
+            let runners = [DEFAULT].into_iter().chain(self.runners.iter().map(String::as_str));
+            options.push(select(RUNNER, "Runner", runner, plain(runner, runners)));
         }
         options
     }
