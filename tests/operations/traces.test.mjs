@@ -25,6 +25,7 @@ import {
   until,
   world,
 } from '../support/index.mjs';
+import { SCRIPTED_RUNNER } from '../support/runners.mjs';
 
 const [TRACE, CALLER] = ['0af7651916cd43dd8448eb211c80319c', 'b7ad6b7169203331'];
 const traceparent = `00-${TRACE}-${CALLER}-01`;
@@ -129,6 +130,16 @@ test("spans wait for a collector through a restart, follow the caller's sampling
   const top = await traces.invocation(workflow);
   assertHas(top, { 'gen_ai.operation.name': 'invoke_workflow', parentSpanId: CALLER });
   assertHas(traces.under(top), each({ name: 'invoke_agent general-purpose', traceId: TRACE }));
+});
+
+test("a runner's run has a span for each call that the gateway has counted", async () => {
+  const traces = await collector();
+  const { run } = await world(script(bash('true'), say('ok')), { env: traces.env, config: SCRIPTED_RUNNER });
+  const done = await run({ runner: 'scripted' });
+  const root = await traces.invocation(done);
+  const chat = { name: 'chat scripted', 'gen_ai.usage.output_tokens': `${done.usage.output / 2}` };
+  assertHas(traces.under(root), each(chat, { name: 'execute_tool bash' }, chat));
+  assertHas(root, { 'gen_ai.usage.input_tokens': `${done.usage.input}` });
 });
 
 test('the standard variables turn traces off, and choose the encoding, the headers and the name', async () => {

@@ -2990,6 +2990,10 @@ export interface TranscriptItem {
   call_id: string | null;
   is_error: boolean;
   /**
+   * A user message that the server has written for the model, such as a child's report. It is left out otherwise.
+   */
+  is_notice?: boolean;
+  /**
    * What an `edit` or a `write` has changed, as a unified diff. It is left out for anything else.
    */
   patch?: string;
