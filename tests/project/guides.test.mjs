@@ -19,6 +19,7 @@ import {
   test,
   world,
 } from '../support/index.mjs';
+import { scriptedRunner } from '../support/runners.mjs';
 
 const guides = ['guides', 'delivery'].map((page) => fs.readFileSync(`${root}/docs/${page}.md`, 'utf8')).join('\n');
 
@@ -28,6 +29,8 @@ const replies = byPrompt({
   greeting: script(bash('echo Hello >> README.md'), say('Greeted.'), bash('echo Bye >> README.md'), say('Said bye.')),
   'failing test': script(bash('touch fixed'), say('Fixed.')),
   'Review this change': (request) => say(request.prompts[0].includes('+Hello') ? 'No bugs.' : 'Which change?'),
+  'Review the work': script(bash('ls'), (request) => say(/CHANGELOG/.test(request.results[0]) ? 'Approved.' : 'No.')),
+  'Add a changelog': script(bash('touch CHANGELOG.md'), say('Added.')),
   'Run npm test': script(bash('touch fixed'), say('Mended.')),
   dependencies: script(bash('touch fixed updated'), say('Updated.')),
 });
@@ -54,6 +57,16 @@ test('the guides for a checkout change, undo, merge and review as they say', asy
   assert.equal(git(project.cwd, 'show', '--format=%s', '--name-only'), 'Fix the failing test\n\nfixed');
 
   assert.equal(await follow('Write your own agent', project), 'No bugs.\n');
+});
+
+test('the guide for two runners merges what one writes and the other approves', async () => {
+  const runners = { claude: scriptedRunner(), codex: scriptedRunner() };
+  const aliases = { sonnet: 'local/scripted', 'gpt-6.1-sol': 'local/scripted' };
+  const project = await world(replies, { files: FILES, config: { runners, aliases } });
+  commitAll(project.cwd);
+
+  assert.match(await follow('Have Claude Code write and Codex review', project), /Approved/);
+  assert.equal(git(project.cwd, 'show', '--format=', '--name-only'), 'CHANGELOG.md');
 });
 
 test('the recipes mend a pull request and open a nightly one', async () => {
