@@ -6,6 +6,8 @@ use crate::{Code, Result};
 
 /// The most values in one text.
 pub const MAX_JSON_VALUES: usize = 200_000;
+/// JSON is read to 128 levels, and the arguments of a call lie some levels down in the journal and in events.
+pub const MAX_ARGS_DEPTH: usize = 100;
 /// About what a value takes once it is parsed, though its text may be two bytes.
 const VALUE_BYTES: usize = 100;
 

@@ -36,11 +36,13 @@ test("the gateway holds the key, takes only the run's token and model, and count
   const { run, model } = await world(
     byPrompt({
       'Loop.': bash('true'),
+      'Mute.': say(''),
+      'Hello.': say('Hello.'),
       'Refuse.': httpError(401, { message: `bad key ${PROVIDER_KEY}` }),
       curl: shell,
       env: shell,
     }),
-    { config: { ...SCRIPTED_RUNNER, ...PRICED } },
+    { config: { runners: { scripted: scriptedRunner(), warm: scriptedRunner({ env: { WARM_UP: '1' } }) }, ...PRICED } },
   );
   const tries = [
     aside('$MODEL_KEY'),
@@ -60,6 +62,10 @@ test("the gateway holds the key, takes only the run's token and model, and count
     outcome: 'budget_limit',
     usage: { total: 360 },
   });
+  const crowd = `for i in 1 2 3 4 5 6; do ${aside('$MODEL_KEY')} & done; wait`;
+  assertHas(await run({ runner, prompt: crowd, max_tokens: 300 }), { outcome: 'budget_limit', usage: { total: 360 } });
+  assertHas(await run({ runner: 'warm', prompt: 'Hello.' }), { result: 'Hello.', usage: { total: 240 } });
+  assertHas(await run({ runner, prompt: 'Mute.' }), { error: { code: 'empty_reply' }, turns: 2 });
   const { error } = await run({ runner, prompt: 'Refuse.' });
   assert.deepEqual(error, { code: 'provider_error', message: 'local: HTTP 401: bad key [redacted]' });
 });
@@ -85,7 +91,14 @@ test("its requests follow the run's rules, and an approval outlasts a crash", as
     say('Done.'),
   );
   const { server, run, spawn, exists, read } = await world(
-    byPrompt({ 'Crash.': twice, 'Write.': script(call('write', { path: 'w', content: '' }), echo) }, shell),
+    byPrompt(
+      {
+        'Crash.': twice,
+        'Vague.': script(call('misbehave', { how: 'ask vaguely' }), echo),
+        'Write.': script(call('write', { path: 'w', content: '' }), echo),
+      },
+      shell,
+    ),
     {
       config: {
         ...SHORT_LEASE,
@@ -97,6 +110,7 @@ test("its requests follow the run's rules, and an approval outlasts a crash", as
   assertHas(await run({ runner, definition, prompt: 'echo free' }), { result: 'free\n' });
   assertHas(await run({ runner, definition, prompt: 'rm -f x' }), { result: 'Refused.' });
   assertHas(await run({ runner, definition, prompt: 'Write.' }), { result: 'Refused.' });
+  assertHas(await run({ runner, definition, prompt: 'Vague.' }), { result: 'reject_once' });
   for (const allow of [false, true]) {
     const asking = await spawn({ runner, definition, prompt: 'touch made' });
     const pending = await pendingCall(server, asking);
@@ -128,6 +142,9 @@ test('what a runner cannot do is refused by name, as is one that is missing', as
     [{ runner: 'bold', ask_tools: ['bash'] }, /`ask_tools`.* of bash,/],
     [file('hooks: { Stop: [{ hooks: [{ type: command, command: "true" }] }] }'), /`hooks`/],
     [file('permission: { external_directory: deny }'), /external_directory/],
+    [file('disallowed_tools: Skill'), /`skill`/],
+    [file('tools: bash, mcp__docs__search'), /MCP tools/],
+    [{ runner: 'bold', isolated: true }, /`isolated`/],
     [{ thinking: 'high', fallback_models: ['local/other'] }, /`thinking`.*`fallback_models`/],
   ]) {
     await refused(run({ runner, ...params }), 'unsupported_by_runner', name);

@@ -60,7 +60,7 @@ test('it has the events, transcript, plan, diff, rewind, resume and fork of any 
   assert.match(finished.find(({ tool }) => tool === 'write').patch, /\+\+\+ b\/b\.txt[^]*\+two/);
   assert.match((await server.get(`/runs/${done.id}/diff?from_turn=0&to_turn=1`)).patch, /^(?![^]*b\.txt)[^]*\+one/);
 
-  assertHas(await server.resume(done, { prompt: 'Again.' }), { result: 'Again.', invocation: 2 });
+  assertHas(await server.resume(done, { prompt: '/again' }), { result: 'The user says:\n/again', invocation: 2 });
   assert.equal(model.last.step, 3);
   await refused(server.post(`/runs/${done.id}/compact`), 'unsupported_by_runner');
 
@@ -95,7 +95,8 @@ test('a steer follows the call in flight, an urgent one ends it, and a stop leav
   const urged = await spawn({ runner, prompt: 'sleep' });
   await until('the command', slow.running);
   await server.steer(urged, 'Now.', { interrupt: true });
-  assert.equal((await server.result(urged)).result, 'Now.');
+  assert.match((await server.result(urged)).result, /outcome unknown[^]*Now\.$/);
+  assert.ok(!slow.running());
 
   const stopped = await spawn({ runner, prompt: 'sleep' });
   await until('the command', slow.running);
@@ -202,6 +203,7 @@ test('a program that misbehaves ends its own run, with the cause', async () => {
     [{ prompt: 'babble' }, 'runner_failed', /no message of the protocol: "Loading/],
     [{ prompt: 'flood a line' }, 'runner_failed', /line of over 16 MiB/],
     [{ prompt: 'flood text' }, 'runner_failed', /4 MiB of text/],
+    [{ prompt: 'flood updates' }, 'runner_failed', /output with over \d+ MiB in one turn/],
     [{ prompt: 'flood errors' }, 'runner_failed', /standard error with over 64 MiB/],
     [{ prompt: 'hang' }, 'runner_hung', /did nothing for 5 s/],
     [{ runner: 'mute' }, 'runner_hung', /did not answer `initialize`/],

@@ -1,7 +1,8 @@
 // A small agent that speaks the Agent Client Protocol, and does what its Chat Completions model says.
 //
 // MODEL_URL, MODEL_KEY and MODEL name the model. With UNASKED it asks no permission, with FORGETFUL it cannot load a
-// session, and with MCP_OVER_STDIO it has no MCP over HTTP. The tool `misbehave` is for the tests of faults.
+// session, and with MCP_OVER_STDIO it has no MCP over HTTP. With WARM_UP it calls its model before it has a
+// session. The tool `misbehave` is for the tests of faults.
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -11,7 +12,7 @@ import { createInterface } from 'node:readline';
 /** @import { Readable, Writable } from 'node:stream' */
 /** @import { Json } from './types.js' */
 
-const { HOME, MODEL_URL, MODEL_KEY, MODEL, UNASKED, FORGETFUL, MCP_OVER_STDIO } = process.env;
+const { HOME, MODEL_URL, MODEL_KEY, MODEL, UNASKED, FORGETFUL, MCP_OVER_STDIO, WARM_UP } = process.env;
 
 /**
  * JSON-RPC over two streams.
@@ -124,6 +125,7 @@ async function misbehave(how) {
   const floods = {
     'flood a line': () => process.stdout.write('x'.repeat(1 << 20)),
     'flood text': () => say('x'.repeat(1 << 20)),
+    'flood updates': () => update({ sessionUpdate: 'tool_call_update', toolCallId: 'a', title: 'x'.repeat(1 << 20) }),
     'flood errors': () => process.stderr.write('x'.repeat(1 << 20)),
   };
   if (floods[how]) setInterval(floods[how], 5);
@@ -132,6 +134,11 @@ async function misbehave(how) {
 
 /** @type {(toolCallId: string, name: string, rawInput: Json) => Promise<string>} */
 async function use(toolCallId, name, rawInput) {
+  if (name === 'misbehave' && rawInput.how === 'ask vaguely') {
+    const toolCall = { toolCallId, title: 'Terminal', kind: 'execute' };
+    const options = ['allow_once', 'reject_once'].map((kind) => ({ optionId: kind, kind, name: kind }));
+    return (await client.ask('session/request_permission', { sessionId, toolCall, options })).outcome.optionId;
+  }
   if (name === 'misbehave') return misbehave(rawInput.how);
   const own = TOOLS[name];
   const toolCall = { toolCallId, title: own ? name : `mcp__subagentd__${name}`, kind: own?.kind, rawInput };
@@ -175,7 +182,7 @@ function closeCalls() {
 async function work() {
   for (;;) {
     const { content, calls } = await askModel();
-    remember({ role: 'assistant', content, tool_calls: calls.length ? calls : undefined });
+    remember({ role: 'assistant', content: content || ' ', tool_calls: calls.length ? calls : undefined });
     if (content) say(content);
     if (!calls.length) return { stopReason: 'end_turn' };
     const results = await Promise.all(calls.map(({ id, function: it }) => use(id, it.name, JSON.parse(it.arguments))));
@@ -186,6 +193,8 @@ async function work() {
 /** @type {(id: string, params: Json) => Promise<Json>} */
 async function open(id, { mcpServers: [server] }) {
   sessionId = id;
+  const hello = { model: MODEL, stream: true, messages: [{ role: 'user', content: 'Hello.' }] };
+  if (WARM_UP) await post(`${MODEL_URL}/chat/completions`, { authorization: `Bearer ${MODEL_KEY}` }, hello);
   mcp = server && (await connectToMcp(server));
   mcpTools = (await mcp?.('tools/list'))?.tools ?? [];
   return { sessionId };

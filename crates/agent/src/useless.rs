@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use conversation::finish::EMPTY_REPLY;
 use journal::End;
 use journal::message::ToolSpec;
 use regex::Regex;
@@ -60,7 +61,7 @@ impl Useless {
     /// For the model's second chance.
     pub fn notice(self) -> &'static str {
         match self {
-            Self::Empty => "Your reply was empty. Go on with the task, or give your answer.",
+            Self::Empty => EMPTY_REPLY,
             Self::CallAsText => {
                 "Your reply holds a tool call written as text, so nothing was run. Make the call through the tool \
                  interface. If you meant only to show it, give your answer again with it in a code block, and end \

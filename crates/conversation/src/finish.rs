@@ -9,6 +9,7 @@ use workspace::worktree::GracePeriod;
 use super::results::abandoned;
 use super::{Host, checkpoints, letters, worktree};
 
+pub const EMPTY_REPLY: &str = "Your reply was empty. Go on with the task, or give your answer.";
 pub const REMINDER: &str = "Your answer counts only through the StructuredOutput tool. Call it now.";
 
 pub fn without_structure() -> End {

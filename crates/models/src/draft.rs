@@ -1,6 +1,6 @@
 //! A reply while it arrives, and what a protocol's decoder must do to build one.
 
-use api::{DeltaKind, MAX_JSON_VALUES, Object, Usage};
+use api::{DeltaKind, MAX_ARGS_DEPTH, MAX_JSON_VALUES, Object, Usage};
 use journal::message::{Finish, Reply, ToolCall};
 use journal::replay::Replay;
 use serde_json::Value;
@@ -12,8 +12,6 @@ use super::meter::Meter;
 
 /// The most calls, blocks or items in one reply.
 const MAX_PARTS: usize = 1024;
-/// JSON is read to 128 levels, and arguments lie some levels down in the journal and in events.
-const MAX_DEPTH: usize = 100;
 
 /// Gets each piece of output. One with no kind, such as part of a call's arguments, is not for showing.
 pub(super) type OnDelta<'a> = &'a (dyn Fn(Option<DeltaKind>, &str) + Sync);
@@ -123,8 +121,8 @@ impl DraftCall {
             .ok_or_else(|| format!("the arguments of one reply's calls may hold {MAX_JSON_VALUES} values"))?;
         match serde_json::from_str(&self.arguments) {
             _ if self.arguments.trim().is_empty() => Ok(Object::new()),
-            Ok(args) if api::json_depth(&args) > MAX_DEPTH => {
-                Err(format!("the arguments are over {MAX_DEPTH} levels deep"))
+            Ok(args) if api::json_depth(&args) > MAX_ARGS_DEPTH => {
+                Err(format!("the arguments are over {MAX_ARGS_DEPTH} levels deep"))
             }
             Ok(Value::Object(args)) => Ok(args),
             Ok(Value::Null) => Ok(Object::new()),

@@ -48,7 +48,7 @@ pub use config::{CatalogConfig, ModelConfig, Protocol, ProviderConfig};
 pub use encoder::SessionOptions;
 pub use failure::{Failure, FailureKind};
 pub use http::{http_client, http_client_for, is_loopback};
-pub use relay::{Head, Relay};
+pub use relay::{Head, Refusal, Relay};
 pub use resolved::Model;
 pub use retry::RetryPolicy;
 pub use session::Session;

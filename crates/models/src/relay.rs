@@ -23,11 +23,35 @@ use super::stream::{MAX_ERROR_BYTES, MAX_REPLY_BYTES, Reader, Watchdog, read_bod
 
 const REQUEST_HEADERS: [&str; 3] = ["anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];
 const ANSWER_HEADERS: [&str; 4] = ["content-type", "retry-after", "retry-after-ms", "x-should-retry"];
-/// The starts of the types of tools that the provider runs. They reach past the sandbox, for fees that no usage shows.
-const HOSTED_TOOLS: [&str; 7] =
-    ["web_search", "web_fetch", "mcp", "code_execution", "code_interpreter", "file_search", "image_generation"];
-/// Fields that ask for such tools, for other models, or for a reply that is fetched later.
-const REFUSED_FIELDS: [&str; 6] = ["mcp_servers", "web_search_options", "plugins", "models", "fallbacks", "background"];
+/// The starts of the types of tools that the caller runs. Those that a provider runs reach past the sandbox, for fees
+/// that no usage shows.
+const CALLERS_TOOLS: [&str; 8] =
+    ["function", "custom", "namespace", "local_shell", "apply_patch", "tool_search", "bash_", "text_editor_"];
+/// Fields that ask for such tools, for other models, for what the provider has stored, or for a reply that comes later.
+const REFUSED_FIELDS: [&str; 9] = [
+    "mcp_servers",
+    "web_search_options",
+    "plugins",
+    "models",
+    "fallbacks",
+    "prompt",
+    "previous_response_id",
+    "conversation",
+    "background",
+];
+
+/// Why a call is not passed on.
+pub struct Refusal {
+    pub reason: String,
+    /// It is for another model, as a call for a title may be.
+    pub is_aside: bool,
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Self { reason, is_aside: false }
+    }
+}
 
 /// One call. It outlives an attempt that is dropped, so that what it has used is known.
 pub struct Relay {
@@ -63,8 +87,7 @@ struct Whole<U> {
 }
 
 impl Relay {
-    /// The error says why the call is not passed on.
-    pub fn new(model: Model, headers: &HeaderMap, body: &[u8]) -> Result<Self, String> {
+    pub fn new(model: Model, headers: &HeaderMap, body: &[u8]) -> Result<Self, Refusal> {
         let malformed = |error: serde_json::Error| format!("the request cannot be read: {error}");
         // The request is written anew from this map, so a repeated key cannot mean something else to the provider.
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).map_err(malformed)?;
@@ -72,18 +95,17 @@ impl Relay {
         let asked: Option<String> = serde_json::from_str(field("model")).map_err(malformed)?;
         if asked.as_deref() != Some(model.name()) {
             let asked = quoted(&asked.unwrap_or_default());
-            return Err(format!("this run may use only the model {:?}, not {asked}", model.name()));
+            let reason = format!("this run may use only the model {:?}, not {asked}", model.name());
+            return Err(Refusal { reason, is_aside: true });
         }
         let listed = |name| serde_json::from_str::<Option<Vec<Offered>>>(field(name)).map(Option::unwrap_or_default);
         // Responses takes tools among the items of its input too, unless that is a plain text.
         let items = if field("input").starts_with('[') { listed("input").map_err(malformed)? } else { Vec::new() };
         let mut tools = listed("tools").map_err(malformed)?;
         tools.extend(items.into_iter().filter_map(|item| item.tools).flatten());
-        let is_hosted = |kind: &&str| HOSTED_TOOLS.iter().any(|start| kind.starts_with(start));
-        let hosted = tools.iter().filter_map(|tool| tool.kind.as_deref()).find(is_hosted);
         let is_set = |name: &&str| !matches!(field(name), "null" | "false" | "[]");
-        if let Some(refused) = hosted.or_else(|| REFUSED_FIELDS.into_iter().find(is_set)) {
-            return Err(format!("the gateway does not pass on {}, since it could not count it", quoted(refused)));
+        if let Some(refused) = hosted(&tools).or_else(|| REFUSED_FIELDS.into_iter().find(is_set)) {
+            return Err(format!("the gateway does not pass on {}, since it could not count it", quoted(refused)).into());
         }
         let with_usage = to_raw_value(&serde_json::json!({ "include_usage": true })).map_err(malformed)?;
         if model.protocol() == Protocol::Chat && field("stream") == "true" {
@@ -105,9 +127,14 @@ impl Relay {
         self.attempt(Watchdog::new(idle), on_head, on_bytes).await.map_err(|failure| model.provider().present(failure))
     }
 
+    /// An estimate.
+    pub fn input_tokens(&self) -> u64 {
+        tokens_in(self.body.len())
+    }
+
     pub fn usage(&self) -> Usage {
         let Some(meter) = &self.meter else { return Usage::default() };
-        let usage = meter.priced(&self.model, tokens_in(self.body.len()), false);
+        let usage = meter.priced(&self.model, self.input_tokens(), false);
         // Until its first bill there is nothing to estimate from, and an unknown cost would spend every limit.
         Usage { cost_usd: usage.cost_usd.or((self.model.is_billed() && usage.estimated).then_some(0.0)), ..usage }
     }
@@ -179,6 +206,12 @@ impl Relay {
         }
         Ok(())
     }
+}
+
+/// The type of the first tool that the provider would run.
+fn hosted(tools: &[Offered]) -> Option<&str> {
+    let is_hosted = |kind: &&str| !CALLERS_TOOLS.iter().any(|start| kind.starts_with(start));
+    tools.iter().find_map(|tool| tool.kind.as_deref().filter(is_hosted).or_else(|| hosted(tool.tools.as_deref()?)))
 }
 
 async fn next_bytes(response: &mut Response, watchdog: &mut Watchdog) -> Result<Option<Bytes>, Failure> {

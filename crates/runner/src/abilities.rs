@@ -1,17 +1,25 @@
 //! What an agent's file may ask of a runner. A rule on a tool holds only if the program asks before it uses that tool.
 
 use api::SandboxMode;
+use journal::definition::access::names::{AGENT, SKILL};
 use journal::definition::access::rules::Verdict;
 use journal::definition::{Definition, Instructions, Skills};
 use journal::tool::Tool;
 
 use crate::Settings;
-use crate::rules::{GUARDED, is_left_to_sandbox};
+use crate::rules::{GUARDED, at_worst, is_left_to_sandbox};
 
 impl Settings {
     /// What `agent` says, with all that it has inherited, that this runner cannot keep to.
     pub fn cannot_keep_to(&self, agent: &Definition, sandbox: SandboxMode) -> Vec<String> {
+        // One that asks about commands asks about its other tools too.
+        let may_not_ask = !self.asks.as_ref().is_some_and(|asks| asks.contains(&Tool::Bash));
+        let limits_children = agent.at_best(AGENT) == Verdict::Deny || !agent.may_nest_at(1);
         let keys = [
+            (agent.isolated && may_not_ask, "`isolated`"),
+            (limits_children && may_not_ask, "a ban on `Agent`, since it may have agents of its own"),
+            (agent.rules.iter().any(|rules| rules.name(SKILL, |it| it != Verdict::Allow)), "rules on `skill`"),
+            (agent.rules.iter().any(|rules| rules.pick_mcp_tools()), "a list of MCP tools, which it does not get"),
             (!agent.hooks.is_empty(), "`hooks`"),
             (agent.guards_outside(), "rules on `external_directory`"),
             (
@@ -50,9 +58,8 @@ impl Settings {
 
 /// The tools that are not simply allowed, with the strictest verdict on each.
 fn restricted(agent: &Definition, sandbox: SandboxMode) -> impl Iterator<Item = (Tool, Verdict)> {
-    let at_worst = |tool| (tool, if agent.tools.contains(&tool) { agent.at_worst(tool) } else { Verdict::Deny });
     let tools = GUARDED.into_iter().filter(move |tool| !is_left_to_sandbox(*tool, sandbox));
-    tools.map(at_worst).filter(|(_, verdict)| *verdict != Verdict::Allow)
+    tools.map(|tool| (tool, at_worst(agent, tool))).filter(|(_, verdict)| *verdict != Verdict::Allow)
 }
 
 fn names(tools: impl Iterator<Item = (Tool, Verdict)>) -> String {

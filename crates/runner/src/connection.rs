@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use api::MAX_ARGS_DEPTH;
 use api::text::{one_line, tail};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,8 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 use workspace::process::Child;
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
-/// JSON is read to 128 levels, and a call's arguments lie some levels down in the journal and in events.
-const MAX_DEPTH: usize = 100;
 const MAX_ERRORS_BYTES: usize = 64 << 20;
 const QUOTED_BYTES: usize = 1000;
 /// How long an exit and the end of the output are each waited for, once the other has come.
@@ -30,6 +29,12 @@ pub enum Message {
 
 /// A message and its size, or what the program has done wrong, as the end of a sentence about it.
 pub type Received = Result<(Message, usize), String>;
+
+/// What a program has done that ends its run, as the end of a sentence about it.
+pub enum Fault {
+    Failed(String),
+    Hung(String),
+}
 
 pub struct Connection {
     child: Child,
@@ -184,8 +189,8 @@ fn parse(line: &str) -> Result<Message, String> {
     let envelope = object.and_then(|text| serde_json::from_str(text).ok());
     let Envelope { id, method, params, result, error } = envelope.ok_or_else(rubbish)?;
     match (id, method, error) {
-        _ if api::json_depth(&params) > MAX_DEPTH => {
-            Err(format!("sent a message that is over {MAX_DEPTH} levels deep"))
+        _ if api::json_depth(&params) > MAX_ARGS_DEPTH => {
+            Err(format!("sent a message that is over {MAX_ARGS_DEPTH} levels deep"))
         }
         (Some(id), Some(method), _) => Ok(Message::Request { id, method, params }),
         (None, Some(method), _) => Ok(Message::Notification { method, params }),

@@ -7,7 +7,7 @@ use journal::State;
 use journal::message::ToolOutput;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{Room, Settings};
 
@@ -47,11 +47,13 @@ pub type Events = mpsc::UnboundedSender<Event>;
 
 /// What the gateway brings to the run's driver, which alone writes the journal.
 pub enum Event {
-    /// A model call waits for its pass. It is refused if none is sent.
-    Wanted(oneshot::Sender<Pass>),
+    Wanted(Wanted),
     Ended(Bill),
-    /// A model call was not passed on, for this reason.
-    Refused(String),
+    /// A model call was not passed on.
+    Refused {
+        reason: String,
+        is_aside: bool,
+    },
     /// The program has called one of the server's tools.
     Called {
         name: String,
@@ -60,9 +62,18 @@ pub enum Event {
     },
 }
 
+/// A model call that waits for its pass. It is refused if none is sent.
+pub struct Wanted {
+    pub pass: oneshot::Sender<Pass>,
+    pub is_aside: bool,
+    /// An estimate.
+    pub input_tokens: u64,
+}
+
 /// Leave to make one model call. Dropping it sends the bill, so no way of ending a call leaves it uncounted.
 pub struct Pass {
     pub bill: Bill,
+    pub cancel: CancellationToken,
     events: Events,
 }
 
@@ -73,11 +84,13 @@ pub struct Bill {
     pub failure: Option<String>,
     /// The provider has refused the key, so no other attempt can help.
     pub is_hopeless: bool,
+    /// What it was admitted for.
+    pub(crate) expected: u64,
 }
 
 impl Pass {
-    pub(crate) fn new(events: Events) -> Self {
-        Self { bill: Bill::default(), events }
+    pub(crate) fn new(events: Events, expected: u64, cancel: CancellationToken) -> Self {
+        Self { bill: Bill { expected, ..Bill::default() }, cancel, events }
     }
 }
 

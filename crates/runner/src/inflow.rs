@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use acp::v1::{
     ContentBlock, ContentChunk, MessageId, PermissionOption, PermissionOptionKind, Plan, PlanEntryStatus,
-    ToolCallUpdate,
+    ToolCallStatus, ToolCallUpdate,
 };
 use api::text::{head, one_line};
 use api::{DeltaKind, PlanItem, PlanStatus};
@@ -15,9 +15,15 @@ use tokio::time::Instant;
 
 use crate::report::Report;
 
-/// These are for one turn. Updates of calls repeat all that came before them, so only their number is limited.
+/// These are for one turn.
 const MAX_MESSAGES: usize = 200_000;
 const MAX_BYTES: usize = 64 << 20;
+/// The output of a long call is sent again with each addition, so a turn may send this much more for each second.
+const BYTES_PER_SECOND: usize = 1 << 20;
+/// Likewise its arguments, for each token of them. Those messages count for this part of their size.
+const DISCOUNT_WHILE_PENDING: usize = 16;
+/// Of the largest message about each of the open calls.
+const MAX_HELD_BYTES: usize = 16 << 20;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 const MAX_CALLS: usize = 1024;
 const MAX_OPEN_CALLS: usize = 128;
@@ -42,11 +48,18 @@ pub struct Inflow {
     so_far: Amounts,
 }
 
-#[derive(Default)]
 struct Amounts {
+    since: Instant,
+    latest_bytes: usize,
     messages: usize,
     bytes: usize,
     calls: usize,
+}
+
+impl Default for Amounts {
+    fn default() -> Self {
+        Self { since: Instant::now(), latest_bytes: 0, messages: 0, bytes: 0, calls: 0 }
+    }
 }
 
 pub struct Call {
@@ -56,7 +69,13 @@ pub struct Call {
     /// Those that have no answer yet.
     pub requests: Vec<Permission>,
     pub is_allowed: bool,
-    pub changed_at: Instant,
+    held_bytes: usize,
+}
+
+impl Call {
+    pub fn is_running(&self) -> bool {
+        self.requests.is_empty() && (self.is_allowed || self.report.status == ToolCallStatus::InProgress)
+    }
 }
 
 /// A request for permission.
@@ -96,10 +115,15 @@ impl Inflow {
     /// Counts a message. In this and the other errors, the program is the subject that is left out.
     pub fn count(&mut self, bytes: usize, params: &Value) -> Result<(), String> {
         self.so_far.messages += 1;
-        self.so_far.bytes += if params["update"]["sessionUpdate"] == "tool_call_update" { 0 } else { bytes };
+        self.so_far.bytes +=
+            if params["update"]["status"] == "pending" { bytes / DISCOUNT_WHILE_PENDING } else { bytes };
+        self.so_far.latest_bytes = bytes;
+        let max_bytes = MAX_BYTES + BYTES_PER_SECOND * self.so_far.since.elapsed().as_secs() as usize;
+        let held_bytes: usize = self.calls.iter().map(|call| call.held_bytes).sum();
         let excess = match &self.so_far {
             it if it.messages > MAX_MESSAGES => format!("{MAX_MESSAGES} messages"),
-            it if it.bytes > MAX_BYTES => format!("{} MiB", MAX_BYTES >> 20),
+            it if it.bytes > max_bytes => format!("{} MiB", max_bytes >> 20),
+            _ if held_bytes > MAX_HELD_BYTES => format!("{} MiB of open calls", MAX_HELD_BYTES >> 20),
             it if it.calls > MAX_CALLS => format!("{MAX_CALLS} calls"),
             _ if self.calls.len() > MAX_OPEN_CALLS => format!("{MAX_OPEN_CALLS} calls at once"),
             _ if self.text.len() > MAX_TEXT_BYTES => format!("{} MiB of text", MAX_TEXT_BYTES >> 20),
@@ -126,9 +150,13 @@ impl Inflow {
             }
             _ => return Ok(()),
         }
+        self.note_life();
+        Ok(())
+    }
+
+    pub fn note_life(&mut self) {
         self.heard_at = Instant::now();
         self.live.touch();
-        Ok(())
     }
 
     pub fn request(&mut self, id: Value, mut params: Value) -> Result<(), String> {
@@ -160,22 +188,16 @@ impl Inflow {
 
     /// An update of a call that has ended is passed over.
     fn report(&mut self, update: ToolCallUpdate, may_be_new: bool) -> Option<&mut Call> {
-        let (id, now) = (head(&update.tool_call_id.0, 1024).to_owned(), Instant::now());
+        let id = head(&update.tool_call_id.0, 1024).to_owned();
         if may_be_new && self.calls.iter().all(|call| call.report.id != id) {
             let report = Report::new(id.clone());
-            self.calls.push(Call {
-                report,
-                recorded_as: None,
-                requests: Vec::new(),
-                is_allowed: false,
-                changed_at: now,
-            });
+            self.calls.push(Call { report, recorded_as: None, requests: Vec::new(), is_allowed: false, held_bytes: 0 });
             self.so_far.calls += 1;
         }
         let at = self.calls.iter().position(|call| call.report.id == id)?;
         let output = self.calls[at].report.merge(update);
         self.show(DeltaKind::ToolOutput, &output);
-        self.calls[at].changed_at = now;
+        self.calls[at].held_bytes = self.calls[at].held_bytes.max(self.so_far.latest_bytes);
         self.calls.get_mut(at)
     }
 

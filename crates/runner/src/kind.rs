@@ -10,13 +10,12 @@ use conversation::{checkpoints, gate, sandbox, sync, worktree};
 use journal::message::{Message, ToolCall};
 use journal::{End, Sender, State, Step, now};
 use runtime::{Driver, Halt, Kind, Next, Order};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use workspace::tools::Workspace;
 
-use crate::exchange::{Exchange, Progress, shut_down};
+use crate::exchange::{Exchange, Progress};
 use crate::next::{Activity, Work, next};
-use crate::program::Program;
+use crate::program::{Program, Start};
 use crate::prompt::RESTARTED;
 use crate::{Host, routed};
 
@@ -175,8 +174,15 @@ impl Runner {
         let Some(workspace) = &self.workspace else { return Ok(()) };
         match std::mem::take(&mut self.stage) {
             Stage::Off => workspace.close().await,
-            Stage::Idle(program) => shut_down(driver, workspace, program).await,
-            Stage::Answering(exchange) => exchange.break_off(driver, workspace).await,
+            Stage::Idle(mut program) => {
+                // A call for a title may outlive the answer.
+                if program.model_calls.any_in_flight() {
+                    driver.commit().await?;
+                    program.model_calls.await_bills(driver).await;
+                }
+                program.shut_down(driver, workspace).await?
+            }
+            Stage::Answering(exchange) => exchange.break_off(driver, workspace).await?,
         }
         sandbox::record(driver, workspace);
         checkpoints::close(driver, workspace).await
@@ -199,41 +205,30 @@ async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Re
         let message = format!("this node has no runner {name}; add [runners.{name}] to its config.toml");
         return Ok(Progress::Over(Some(End::error("unknown_runner", message))));
     };
-    let room = match await_room(driver, settings.memory_mib).await? {
-        Ok(room) => room,
-        Err(end) => return Ok(Progress::Over(end)),
-    };
-    let state = driver.state.clone();
-    let started = driver.unless_stopped(Some(Order::Yield), Program::start(host, &state, workspace, (settings, room)));
-    let end = match started.await? {
-        Some(Ok(program)) => {
+    let (limit, mut room) = (driver.state.status.limits.queue_timeout_s, host.room().try_take(settings.memory_mib));
+    if room.is_none() {
+        driver.record(Step::AwaitsRoom(true));
+        let taken =
+            driver.unless_stopped(Some(Order::Yield), timeout(limit.0, host.room().take(settings.memory_mib))).await?;
+        driver.record(Step::AwaitsRoom(false));
+        let too_long =
+            || End::because(Outcome::QueueTimeout, format!("its node had no memory for its runner within {limit}"));
+        let Ok(taken) = taken.transpose() else { return Ok(Progress::Over(Some(too_long()))) };
+        room = taken;
+    }
+    let Some(room) = room else { return Ok(Progress::Over(None)) };
+    Ok(match Program::start(driver, workspace, settings, room).await? {
+        Start::Ready(program) => {
+            let state = &driver.state;
             let has_news = matches!(state.history.last(), Some(Message::User { .. }));
             if !has_news || (state.progress.recoveries > 0 && state.session.is_some()) {
                 driver.record(Step::Told { source: Sender::Restart, text: RESTARTED.into() });
             }
-            return Ok(Progress::Idle(Box::new(program)));
+            Progress::Idle(program)
         }
         // It was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-        Some(Err(_)) if !workspace.has_lease() => driver.commit().await.map(|()| None)?,
-        failed => failed.and_then(Result::err),
-    };
-    workspace.close().await;
-    Ok(Progress::Over(end))
-}
-
-/// The error is the end that too long a wait calls for, or `None` when something interrupts the wait.
-async fn await_room<H: Host>(
-    driver: &mut Driver<'_, H>,
-    mib: u32,
-) -> Result<Result<OwnedSemaphorePermit, Option<End>>, Halt> {
-    let (room, limit) = (driver.host.room(), driver.state.status.limits.queue_timeout_s);
-    if let Some(taken) = room.try_take(mib) {
-        return Ok(Ok(taken));
-    }
-    driver.record(Step::AwaitsRoom(true));
-    let taken = driver.unless_stopped(Some(Order::Yield), timeout(limit.0, room.take(mib))).await?;
-    driver.record(Step::AwaitsRoom(false));
-    let too_long =
-        || End::because(Outcome::QueueTimeout, format!("its node had no memory for its runner within {limit}"));
-    Ok(taken.ok_or(None).and_then(|taken| taken.map_err(|_| Some(too_long()))))
+        Start::Failed(_) if !workspace.has_lease() => driver.commit().await.map(|()| Progress::Over(None))?,
+        Start::Failed(end) => Progress::Over(Some(end)),
+        Start::Interrupted => Progress::Over(None),
+    })
 }

@@ -10,6 +10,8 @@ mod exchange;
 mod host;
 mod inflow;
 mod kind;
+mod launch;
+mod model_calls;
 mod next;
 mod program;
 mod prompt;
@@ -17,6 +19,7 @@ mod report;
 mod room;
 mod routed;
 mod rules;
+mod session;
 mod settings;
 
 pub use self::host::*;

@@ -2,7 +2,7 @@
 
 use api::Outcome;
 use chrono::{DateTime, Utc};
-use conversation::finish::{REMINDER, at_turn_limit, without_structure};
+use conversation::finish::{EMPTY_REPLY, REMINDER, at_turn_limit, without_structure};
 use conversation::{Settings, gate, letters, worktree};
 use journal::{End, Letter, OpenCall, Route, Sender, State, Step};
 use runtime::{Next, Update};
@@ -70,11 +70,16 @@ pub fn next(
 
     let is_done = progress.last_word.is_some() || progress.structured.is_some();
     let lacks_structure = progress.structured.is_none() && state.setup.wants_structure();
+    let is_empty = is_done && !progress.answered && progress.structured.is_none();
     match progress.sync.as_ref() {
         _ if is_done && !state.unheard.is_empty() && turns_left == 0 => Next::End(at_turn_limit(state)),
         _ if is_done && !state.unheard.is_empty() => Next::Wait(report_due_at),
         _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => Next::End(without_structure()),
         _ if is_done && lacks_structure => tell(Sender::Reminder, REMINDER.into()),
+        _ if is_empty && (progress.second_chances > 0 || turns_left == 0) => {
+            Next::End(End::error("empty_reply", "its runner answered with no text; its model may have failed"))
+        }
+        _ if is_empty => tell(Sender::SecondChance, EMPTY_REPLY.into()),
         Some(sync) if is_done && !sync.is_verified => Next::Work(Work::Sync),
         _ if is_done => match gate::next(state, turns_left) {
             gate::Due::Run(commands) => Next::Work(Work::RunGate(commands)),

@@ -39,14 +39,24 @@ pub fn compose(state: &State, knows: Knows) -> (String, Vec<&Image>) {
         }
         Knows::UpTo(known) => (Vec::new(), &history[known.max(new_from)..]),
     };
-    let mut all_images = Vec::new();
-    for message in new {
-        if let Message::User { text, images } = message {
-            parts.push(text.clone());
-            all_images.extend(images);
+    let texts = new
+        .iter()
+        .filter_map(|message| if let Message::User { text, .. } = message { Some(text.clone()) } else { None });
+    match new {
+        // It may have acted on these without a word, so they must not read as a new order.
+        [asked @ .., Message::User { text, .. }] if text == RESTARTED => {
+            parts.extend(retold("This is what you had been asked.", asked).into_iter().chain([text.clone()]));
         }
+        _ => parts.extend(texts),
     }
-    (parts.join("\n\n"), all_images)
+    // The images of an earlier invocation may be why that has failed.
+    let of_invocation = &history[state.instructions.prompt.unwrap_or(0).max(history.len() - new.len())..];
+    let images = of_invocation
+        .iter()
+        .flat_map(|message| if let Message::User { images, .. } = message { &images[..] } else { &[] });
+    let text = parts.join("\n\n");
+    // The program would take it for one of its own commands.
+    (if text.trim_start().starts_with('/') { format!("The user says:\n{text}") } else { text }, images.collect())
 }
 
 /// The start has the task, and the end has where it stands.

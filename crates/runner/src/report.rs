@@ -6,6 +6,7 @@ use std::time::Duration;
 use acp::v1::{Content, ContentBlock, Diff, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind};
 use api::Object;
 use api::text::{head, one_line, tail};
+use journal::Setup;
 use journal::args::Args;
 use journal::definition::access::names::Selector;
 use journal::message::ToolOutput;
@@ -15,7 +16,7 @@ use similar::TextDiff;
 
 use crate::MCP_SERVER;
 
-const NAME_CHARS: usize = 64;
+const NAME_CHARS: usize = 100;
 const MAX_PATHS: usize = 100;
 /// Of the texts that a patch is made from. The comparison holds up the thread.
 const MAX_COMPARED_BYTES: usize = 256 << 10;
@@ -109,7 +110,15 @@ impl Report {
 
     /// Whether it has said what the call is about.
     pub fn has_subject(&self) -> bool {
-        !self.input.is_empty() || !self.paths.is_empty() || self.kind == ToolKind::Execute
+        let has = |name| Args(&self.input).get(name).is_some();
+        let is_placeholder = ["", "bash", "shell", "terminal"].iter().any(|it| self.title.eq_ignore_ascii_case(it));
+        match self.tools() {
+            // Some programs give a command only as the title.
+            [Tool::Bash] => self.command().is_some() || (self.input.is_empty() && !is_placeholder),
+            [Tool::Read | Tool::Write | Tool::Edit, ..] => has("path") || !self.paths.is_empty(),
+            [Tool::WebFetch] => has("url"),
+            _ => !self.input.is_empty() || !self.paths.is_empty(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -125,9 +134,14 @@ impl Report {
     }
 
     /// Whether it is a call of one of the server's tools, which the gateway reports itself.
-    pub fn is_for_server(&self) -> bool {
-        let names_server =
-            |label: &str| label.trim_start_matches("mcp").trim_start_matches('_').starts_with(MCP_SERVER);
+    pub fn is_for_server(&self, setup: &Setup) -> bool {
+        let names_server = |label: &str| {
+            let rest = label.trim_start_matches("mcp").trim_start_matches('_').strip_prefix(MCP_SERVER);
+            let tool = rest.and_then(|rest| ["__", "_", ": "].iter().find_map(|between| rest.strip_prefix(between)));
+            tool.is_some_and(|tool| {
+                setup.routes.contains_key(tool.split("__").next().unwrap_or(tool)) || setup.routes.contains_key(tool)
+            })
+        };
         match self.kind {
             ToolKind::Other => names_server(self.name()) || names_server(&self.id),
             ToolKind::Execute => {
@@ -209,6 +223,7 @@ fn clipped(output: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use journal::definition::Definition;
     use serde_json::json;
 
     use super::*;
@@ -238,10 +253,17 @@ mod tests {
     }
 
     #[test]
-    fn a_command_cannot_pass_for_a_tool_of_the_server() {
-        let input = json!({ "server": "subagentd", "command": "rm a" });
-        assert!(!after(&[json!({ "kind": "execute", "title": "subagentd: Agent" })]).is_for_server());
-        assert!(!after(&[json!({ "kind": "execute", "rawInput": input })]).is_for_server());
-        assert!(after(&[json!({ "name": "mcp__subagentd__Agent" })]).is_for_server());
+    fn nothing_else_passes_for_a_tool_of_the_server() {
+        let mut setup = Setup::new(Definition::without_tools("a").into(), api::SandboxMode::Off);
+        setup.routes.insert("Agent".into(), journal::Route::Server);
+        for (update, expected) in [
+            (json!({ "name": "mcp__subagentd__Agent" }), true),
+            (json!({ "title": "subagentd_Agent" }), true),
+            (json!({ "title": "subagentd_db_drop" }), false),
+            (json!({ "kind": "execute", "title": "subagentd: Agent" }), false),
+            (json!({ "kind": "execute", "rawInput": { "server": "subagentd", "command": "rm a" } }), false),
+        ] {
+            assert_eq!(after(std::slice::from_ref(&update)).is_for_server(&setup), expected, "{update}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 use api::{Object, SandboxMode};
 use conversation::calls::is_remembered;
 use journal::State;
+use journal::definition::Definition;
 use journal::definition::access::names::Selector;
 use journal::definition::access::rules::Verdict;
 use journal::message::ToolCall;
@@ -23,6 +24,9 @@ pub fn is_left_to_sandbox(tool: Tool, sandbox: SandboxMode) -> bool {
 pub fn verdict(state: &State, report: &Report, call: &ToolCall) -> Verdict {
     let verdict = match report.tools() {
         [] => on_foreign_tool(state, report, call),
+        tools if !report.has_subject() => {
+            tools.iter().map(|tool| at_worst(&state.setup.definition, *tool)).max().unwrap_or(Verdict::Allow)
+        }
         tools => {
             let on_each_path = report.paths().iter().map(|path| with_path(&call.args, path));
             let readings: Vec<_> = on_each_path.chain([call.args.clone()]).collect();
@@ -37,6 +41,11 @@ pub fn verdict(state: &State, report: &Report, call: &ToolCall) -> Verdict {
 pub fn must_ask(state: &State, report: &Report, call: &ToolCall) -> bool {
     let is_guarded = |tool: &Tool| GUARDED.contains(tool) && !is_left_to_sandbox(*tool, state.setup.sandbox);
     report.tools().iter().any(is_guarded) && verdict(state, report, call) != Verdict::Allow
+}
+
+/// The strictest verdict that a call of `tool` can get.
+pub fn at_worst(agent: &Definition, tool: Tool) -> Verdict {
+    if GUARDED.contains(&tool) && !agent.tools.contains(&tool) { Verdict::Deny } else { agent.at_worst(tool) }
 }
 
 fn on_tool(state: &State, tool: Tool, args: &Object) -> Verdict {
@@ -56,7 +65,12 @@ fn on_foreign_tool(state: &State, report: &Report, call: &ToolCall) -> Verdict {
         true => agent.at_worst(Tool::Bash).min(if agent.never_asks { Verdict::Deny } else { Verdict::Ask }),
         false => Verdict::Deny,
     };
-    if name.is_mcp() && agent.isolated { Verdict::Deny } else { agent.verdict(&name.tool, &call.args).max(as_command) }
+    // Not every program marks an MCP tool's name, but each joins it to that of its server.
+    if agent.isolated && name.tool.contains('_') {
+        Verdict::Deny
+    } else {
+        agent.verdict(&name.tool, &call.args).max(as_command)
+    }
 }
 
 fn with_path(args: &Object, path: &str) -> Object {

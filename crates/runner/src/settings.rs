@@ -30,6 +30,9 @@ pub struct Settings {
     pub mcp_files: Files,
     #[serde(default)]
     pub gateway: ThroughGateway,
+    /// Other programs that must be on the `PATH`.
+    #[serde(default)]
+    pub needs: Vec<String>,
     /// The command that installs it.
     pub install: Option<String>,
     #[serde(default = "usual_memory_mib")]
@@ -114,29 +117,28 @@ impl Settings {
         require(are_known, "gateway", &format!("its `protocols` must be among {}", PROTOCOLS.join(", ")))
     }
 
-    /// Its program on the server's `PATH`. It blocks.
-    pub fn locate(&self) -> Option<PathBuf> {
-        which::which(&self.command).ok()
+    /// Its program on the server's `PATH`, or what is missing and how to get it. It blocks.
+    pub fn locate(&self, name: &str) -> Result<PathBuf, (String, String)> {
+        let fix = || match &self.install {
+            Some(install) => format!("Install it with `{install}`"),
+            None => format!("Install it, or correct `command` under [runners.{name}]"),
+        };
+        let find = |program: &String| {
+            which::which(program).map_err(|_| (format!("`{program}` is not a program on the server's PATH"), fix()))
+        };
+        let program = find(&self.command)?;
+        self.needs.iter().try_for_each(|needed| find(needed).map(drop)).map(|()| program)
     }
 
     /// What the sandbox must open for the program to start: itself, the scripts among its arguments, and the packages
     /// that those were installed with. It blocks.
     pub fn installation(&self) -> Vec<PathBuf> {
         let scripts = self.args.iter().map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file());
-        let named = self.locate().into_iter().chain(scripts).chain(self.readable.iter().cloned());
+        let named = which::which(&self.command).into_iter().chain(scripts).chain(self.readable.iter().cloned());
         let with_packages = |real: PathBuf| {
             real.ancestors().filter(|above| above.ends_with("node_modules")).last().unwrap_or(&real).to_owned()
         };
         named.filter_map(|path| path.canonicalize().ok()).map(with_packages).collect()
-    }
-
-    /// What is wrong when [`Self::locate`] finds nothing, and how to mend it.
-    pub fn when_missing(&self, name: &str) -> (String, String) {
-        let fix = match &self.install {
-            Some(install) => format!("Install it with `{install}`"),
-            None => format!("Install it, or correct `command` under [runners.{name}]"),
-        };
-        (format!("`{}` is not a program on the server's PATH", self.command), fix)
     }
 
     /// How to give it a model when there is none that it can use.
@@ -151,10 +153,10 @@ impl Settings {
     /// `served` are the protocols of the server's providers. It blocks.
     pub fn to_api(&self, name: &str, served: &[&str]) -> api::Runner {
         let has_model = self.own_sign_in || served.iter().any(|protocol| self.speaks(protocol));
-        let trouble = match self.locate() {
-            None => Some(self.when_missing(name)),
-            Some(_) if has_model => None,
-            Some(_) => {
+        let trouble = match self.locate(name) {
+            Err(missing) => Some(missing),
+            Ok(_) if has_model => None,
+            Ok(_) => {
                 Some(("it speaks the protocol of none of the server's providers".into(), self.when_modelless(name)))
             }
         };

@@ -7,15 +7,17 @@ use conversation::checkpoints;
 use conversation::results::{finished, refused};
 use journal::definition::access::command_of;
 use journal::definition::access::rules::Verdict;
+use journal::estimate::tokens_in;
 use journal::message::{Finish, Reply, ToolCall, ToolOutput};
 use journal::seen::Proposal;
+use journal::tool::Tool;
 use journal::{End, OpenCall, State, Step};
 use runtime::{Driver, Halt, Order};
 use serde_json::Value;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 use workspace::tools::Workspace;
 
+use super::listen::Due;
 use super::{Break, Exchange, keep_checkpoint_open};
 use crate::inflow::Call;
 use crate::report::Report;
@@ -28,6 +30,7 @@ impl Exchange {
         &mut self,
         driver: &mut Driver<'_, H>,
         workspace: &Workspace,
+        due: Due,
     ) -> Result<(), Break> {
         if let Some(mut plan) = self.inflow.plan.take() {
             plan.iter_mut().for_each(|item| item.content = workspace.mask(std::mem::take(&mut item.content)));
@@ -35,16 +38,16 @@ impl Exchange {
                 driver.record(Step::Planned(plan));
             }
         }
-        let is_due = |call: &Call| self.due_at(call).is_some_and(|at| at <= Instant::now());
+        let is_due = |call: &Call| self.due(call).is_some_and(|its| its <= due);
         let Some(at) = self.inflow.calls.iter().position(is_due) else { return Ok(()) };
         let mut call = self.inflow.calls.remove(at);
-        if call.recorded_as.is_none() && !call.report.is_for_server() {
+        if call.recorded_as.is_none() && !call.report.is_for_server(&self.setup) {
             keep_checkpoint_open(driver, workspace).await?;
             let made = call_of(&driver.state, &call.report, self.next_id(&driver.state));
             // The start of a call that needs permission is recorded when it gets that.
             let has_started = call.requests.is_empty() && !rules::must_ask(&driver.state, &call.report, &made);
             let made = masked(workspace, made);
-            self.turn.1 |= !matches!(call.report.tools(), [tool, ..] if tool.is_read_only());
+            self.may_have_written |= !matches!(call.report.tools(), [tool, ..] if tool.is_read_only());
             call.recorded_as = Some(made.id.clone());
             self.record_reply(driver, workspace, Some(made.clone()));
             if has_started {
@@ -59,7 +62,7 @@ impl Exchange {
         for request in &call.requests {
             self.program.connection.answer(request.id.clone(), request.answer(None));
         }
-        record_result(driver, workspace, &call)
+        record_result(driver, workspace, &call, self.program.is_known)
     }
 
     /// Records a call of one of the server's tools, which [`crate::routed`] then carries out.
@@ -75,7 +78,7 @@ impl Exchange {
         }
         let call = ToolCall { id: self.next_id(&driver.state), provider_id: None, name, args, malformed: None };
         self.served.push((call.id.clone(), answer));
-        self.turn.1 = true;
+        self.may_have_written = true;
         self.record_reply(driver, workspace, Some(masked(workspace, call)));
     }
 
@@ -99,7 +102,7 @@ impl Exchange {
                 driver.record(Step::WindowLearned(size));
             }
             let args_bytes = call.as_ref().map_or(0, |call| Value::from(call.args.clone()).to_string().len());
-            usage = self.model_calls.estimate(&driver.state, used, text.len() + args_bytes);
+            usage = self.estimate(&driver.state, used, text.len() + args_bytes);
         }
         let (model, calls) = (driver.state.head.model.clone(), Vec::from_iter(call));
         driver.record(Step::Replied(Reply { model, text, calls, finish: Finish::Done, usage, replay: None }));
@@ -112,7 +115,7 @@ impl Exchange {
         workspace: &Workspace,
     ) -> Result<(), Halt> {
         if self.inflow.is_calling && driver.state.open_calls.is_empty() {
-            if std::mem::take(&mut self.turn.1) {
+            if std::mem::take(&mut self.may_have_written) {
                 checkpoints::renew(driver, workspace).await?;
             }
             self.inflow.begin_turn(driver.state.status.lifetime_turns + 1);
@@ -132,11 +135,11 @@ impl Exchange {
             let answer = match open_call(&driver.state, call).cloned() {
                 _ if self.cancelled_at.is_some() => None,
                 // It is judged when it reaches the gateway.
-                None if call.recorded_as.is_none() && call.report.is_for_server() => Some(true),
+                None if call.recorded_as.is_none() && call.report.is_for_server(&self.setup) => Some(true),
                 None if call.recorded_as.is_none() => continue,
                 None => Some(false),
                 Some(open) if open.waits.is_some() || driver.order() != Order::Work => continue,
-                Some(open) => match judge(driver, workspace, (&open, &call.report), approved).await? {
+                Some(open) => match judge(driver, workspace, &open, &call.report, approved).await? {
                     true => Some(true),
                     false => {
                         has_changed = true;
@@ -145,6 +148,7 @@ impl Exchange {
                 },
             };
             call.is_allowed = answer == Some(true);
+            self.inflow.heard_at = tokio::time::Instant::now();
             for request in call.requests.drain(..) {
                 self.program.connection.answer(request.id.clone(), request.answer(answer));
             }
@@ -152,10 +156,18 @@ impl Exchange {
         Ok(has_changed)
     }
 
+    /// For a reply of a program that has its own sign-in. What the reply before it was sent is taken to be cached.
+    fn estimate(&mut self, state: &State, reported_context: Option<u64>, output_bytes: usize) -> Usage {
+        let context = state.context_tokens().max(reported_context.unwrap_or_default());
+        let (cached, output) = (self.estimated_context.min(context), tokens_in(output_bytes).max(1));
+        self.estimated_context = context + output;
+        Usage { estimated: true, ..Usage::tokens(context - cached, output, cached, 0) }
+    }
+
     fn next_id(&mut self, state: &State) -> String {
         let is_new_turn = state.open_calls.is_empty();
-        self.turn.0 = if is_new_turn { 1 } else { self.turn.0 + 1 };
-        format!("call_{}_{}", state.status.lifetime_turns + u32::from(is_new_turn), self.turn.0)
+        self.calls_in_turn = if is_new_turn { 1 } else { self.calls_in_turn + 1 };
+        format!("call_{}_{}", state.status.lifetime_turns + u32::from(is_new_turn), self.calls_in_turn)
     }
 }
 
@@ -163,7 +175,8 @@ impl Exchange {
 async fn judge<H: Host>(
     driver: &mut Driver<'_, H>,
     workspace: &Workspace,
-    (open, report): (&OpenCall, &Report),
+    open: &OpenCall,
+    report: &Report,
     approved: &mut Vec<ToolCall>,
 ) -> Result<bool, Halt> {
     // The request may have said more than was known when the call was recorded.
@@ -191,12 +204,21 @@ async fn judge<H: Host>(
     Ok(false)
 }
 
-fn record_result<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace, call: &Call) -> Result<(), Break> {
+fn record_result<H: Host>(
+    driver: &mut Driver<'_, H>,
+    workspace: &Workspace,
+    call: &Call,
+    is_known_to_ask: bool,
+) -> Result<(), Break> {
     let Some(open) = open_call(&driver.state, call).cloned() else { return Ok(()) };
     let (report, made) = (&call.report, call_of(&driver.state, &call.report, String::new()));
-    // A call that has failed may never have got as far as asking.
-    let has_run = report.status == ToolCallStatus::Completed;
-    let is_unasked = has_run && !call.is_allowed && rules::must_ask(&driver.state, report, &made);
+    // A call that has failed may never have got as far as asking, but a command can fail after it has done its work.
+    let has_run = report.status == ToolCallStatus::Completed || (!is_known_to_ask && report.tools() == [Tool::Bash]);
+    let is_unasked = match call.is_allowed {
+        // It may have turned out to be another call than was asked for.
+        true => has_run && report.has_subject() && rules::verdict(&driver.state, report, &made) == Verdict::Deny,
+        false => has_run && rules::must_ask(&driver.state, report, &made),
+    };
     if open.waits.is_some() {
         driver.record(Step::Answered { call_id: open.call.id.clone(), remember: false, prefix: None });
     }

@@ -2,44 +2,43 @@
 
 mod calls;
 mod listen;
-mod model;
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use api::Outcome;
 use conversation::checkpoints;
 use conversation::results::{abandoned, in_background};
 use journal::message::{Message, ToolCall, ToolOutput};
-use journal::{End, Mail, Step, Wait};
+use journal::{End, Mail, Setup, Step, Wait};
 use runtime::{Driver, Halt, Order};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use workspace::tools::Workspace;
 
 use self::listen::{News, Patience};
-use self::model::{ModelCalls, record_bill};
+use crate::connection::Fault;
 use crate::inflow::Inflow;
-use crate::program::{Fault, Program};
+use crate::program::{Program, end_for};
 use crate::prompt::{Knows, compose};
 use crate::{Event, Host};
-
-/// How long a program has to store its session and exit.
-const EXIT_GRACE: Duration = Duration::from_secs(1);
-/// How long a model call that outlives the answer, such as one for a title, is waited for, so that its count is exact.
-const LAST_CALL_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Exchange {
     program: Box<Program>,
     /// The id of the request that holds the prompt.
     prompt: Value,
     inflow: Inflow,
-    model_calls: ModelCalls,
+    setup: Arc<Setup>,
     /// Its calls of the server's tools, by their ids in the journal.
     served: Vec<(String, oneshot::Sender<ToolOutput>)>,
-    /// How many calls the latest turn has, and whether one may have changed files.
-    turn: (u32, bool),
+    calls_in_turn: u32,
+    /// A call of the latest turn may have changed files.
+    may_have_written: bool,
+    /// The size of the context after the latest reply whose usage was estimated.
+    estimated_context: u64,
     cancelled_at: Option<Instant>,
+    /// One of the program's own calls was running when it was cancelled.
+    has_cut_call: bool,
     /// What came while it was resting.
     news: Option<News>,
     /// All its calls wait for letters, and the program is silent.
@@ -59,7 +58,7 @@ enum Break {
     Answered,
     Ends(End),
     Faulted(Fault),
-    /// The program goes on although it was cancelled, so it is to be started again.
+    /// The program or a command of its own may go on although it was cancelled, so it is to be started again.
     Unheeded,
 }
 
@@ -76,8 +75,8 @@ impl Exchange {
         mut program: Box<Program>,
     ) -> Result<Progress, Halt> {
         keep_checkpoint_open(driver, workspace).await?;
-        if driver.state.session.as_ref() != Some(&program.session) {
-            driver.record(Step::Session(program.session.clone()));
+        if driver.state.session.as_ref() != Some(&program.session.id) {
+            driver.record(Step::Session(program.session.id.clone()));
         }
         // A successor must know of the session and of the files as they were before the program does anything.
         driver.commit().await?;
@@ -85,30 +84,32 @@ impl Exchange {
         if driver.interruption(Order::Yield).is_some() || driver.spent.is_some() {
             return Ok(Progress::Idle(program));
         }
-        let (state, (text, images)) = (&driver.state, compose(&driver.state, program.knows));
-        if !images.is_empty() && !program.takes_images {
+        let (state, (text, images)) = (&driver.state, compose(&driver.state, program.session.knows));
+        if !images.is_empty() && !program.session.takes_images {
             let end = End::error("unsupported_by_runner", "its runner's program takes no `images`");
-            shut_down(driver, workspace, program).await;
+            program.kill(driver, workspace).await;
             return Ok(Progress::Over(Some(end)));
         }
         let images =
             images.into_iter().map(|it| json!({ "type": "image", "mimeType": it.media_type, "data": it.data }));
         let blocks: Vec<_> = [json!({ "type": "text", "text": text })].into_iter().chain(images).collect();
         let prompt =
-            program.connection.request("session/prompt", json!({ "sessionId": program.session, "prompt": blocks }));
-        program.knows = Knows::UpTo(state.history.len());
+            program.connection.request("session/prompt", json!({ "sessionId": program.session.id, "prompt": blocks }));
+        program.session.knows = Knows::UpTo(state.history.len());
         let inflow = Inflow::new(state.status.lifetime_turns + 1, state.setup.secrets.is_empty());
-        let (model_calls, served, turn, cancelled_at, news, is_resting) = Default::default();
         Ok(Progress::Answering(Box::new(Self {
             program,
             prompt,
             inflow,
-            model_calls,
-            served,
-            turn,
-            cancelled_at,
-            news,
-            is_resting,
+            setup: state.setup.clone(),
+            served: Vec::new(),
+            calls_in_turn: 0,
+            may_have_written: false,
+            estimated_context: 0,
+            cancelled_at: None,
+            has_cut_call: false,
+            news: None,
+            is_resting: false,
         })))
     }
 
@@ -133,18 +134,15 @@ impl Exchange {
         let end = match cause {
             Break::Halted(halt) => return Err(halt),
             Break::Answered => return Ok(Progress::Idle(self.program)),
-            Break::Ends(end) => {
-                self.break_off(driver, workspace).await;
-                return Ok(Progress::Over(Some(end)));
-            }
-            Break::Unheeded => None,
+            Break::Ends(end) => return self.break_off(driver, workspace).await.map(|()| Progress::Over(Some(end))),
+            Break::Unheeded => return self.break_off(driver, workspace).await.map(|()| Progress::Over(None)),
             // It was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
             Break::Faulted(_) if !workspace.has_lease() => driver.commit().await.map(|()| None)?,
             Break::Faulted(fault) => {
-                Some(fault.end(&driver.state, workspace, self.program.connection.latest_errors()).await)
+                Some(end_for(fault, &driver.state, workspace, self.program.connection.latest_errors()).await)
             }
         };
-        kill(driver, workspace, self.program).await;
+        self.program.kill(driver, workspace).await;
         Ok(Progress::Over(end))
     }
 
@@ -157,13 +155,16 @@ impl Exchange {
     }
 
     /// Ends the program before it has answered.
-    pub async fn break_off<H: Host>(mut self: Box<Self>, driver: &mut Driver<'_, H>, workspace: &Workspace) {
-        if let Some(News::Gateway(Event::Ended(bill))) = self.news.take() {
-            record_bill(driver, &mut self.program, &bill);
+    pub async fn break_off<H: Host>(
+        mut self: Box<Self>,
+        driver: &mut Driver<'_, H>,
+        workspace: &Workspace,
+    ) -> Result<(), Halt> {
+        if let Some(News::Gateway(event)) = self.news.take() {
+            self.program.model_calls.note(driver, event);
         }
         self.cancel();
-        self.program.connection.hang_up(EXIT_GRACE).await;
-        kill(driver, workspace, self.program).await;
+        self.program.shut_down(driver, workspace).await
     }
 
     async fn step<H: Host>(
@@ -183,6 +184,13 @@ impl Exchange {
         if self.answer_requests(driver, workspace, approved).await? {
             return Ok(());
         }
+        // To refuse a call that comes as the exchange ends would have the program report an error, so it waits.
+        if self.cancelled_at.is_none()
+            && driver.order() == Order::Work
+            && let Some(end) = self.program.model_calls.admit(driver).await?
+        {
+            return Err(Break::Ends(end));
+        }
         let news = match self.news.take() {
             Some(news) => news,
             None => {
@@ -198,13 +206,16 @@ impl Exchange {
             }
         };
         match news {
-            News::Due => self.record_due(driver, workspace).await,
+            News::Due(due) => self.record_due(driver, workspace, due).await,
             News::Gateway(Event::Called { name, args, answer }) => {
                 keep_checkpoint_open(driver, workspace).await?;
                 self.record_served(driver, workspace, (name, args), answer);
                 Ok(())
             }
-            News::Gateway(event) => self.follow_model_call(driver, event).await,
+            News::Gateway(event) => {
+                self.inflow.note_life();
+                self.program.model_calls.note(driver, event).map_or(Ok(()), |end| Err(Break::Ends(end)))
+            }
             News::Answered(result) => Err(self.finish(driver, workspace, result)),
             News::Faulted(fault) => Err(Break::Faulted(fault)),
             News::Unheeded => Err(Break::Unheeded),
@@ -229,9 +240,10 @@ impl Exchange {
         if self.cancelled_at.is_none() {
             self.cancelled_at = Some(Instant::now());
             self.program.cancel();
+            self.has_cut_call = self.inflow.calls.iter().any(|call| call.recorded_as.is_some() && call.is_running());
             // It drops the results of the server's tools that come now, so the next prompt repeats them.
             if !self.served.is_empty() {
-                self.program.knows = Knows::ItsSession;
+                self.program.session.knows = Knows::ItsSession;
             }
         }
         for request in self.inflow.calls.iter_mut().flat_map(|call| call.requests.drain(..)) {
@@ -253,15 +265,13 @@ impl Exchange {
             };
             driver.record_all(steps);
         }
-        // The gateway sends a bill before the program can have read the end of its call.
-        while let Ok(event) = self.program.events.1.try_recv() {
-            self.note(driver, event);
-        }
+        let failure = self.program.model_calls.take_failure(driver);
         if self.cancelled_at.is_some() {
-            return Break::Answered;
+            self.program.model_calls.cut_off();
+            return if self.has_cut_call { Break::Unheeded } else { Break::Answered };
         }
         // Some programs answer as if all were well.
-        if let Some(failure) = self.model_calls.failure() {
+        if let Some(failure) = failure {
             return Break::Ends(End::error("provider_error", failure));
         }
         let result = match result {
@@ -298,36 +308,6 @@ impl Exchange {
             });
             // It fails if the program has given the call up.
             answer.send(result.unwrap_or_default()).ok();
-        }
-    }
-}
-
-/// Ends a program that has answered.
-pub async fn shut_down<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace, mut program: Box<Program>) {
-    let last_calls = async {
-        while program.calls_in_flight > 0
-            && let Some(event) = program.events.1.recv().await
-        {
-            if let Event::Ended(bill) = event {
-                record_bill(driver, &mut program, &bill);
-            }
-        }
-    };
-    timeout(LAST_CALL_GRACE, last_calls).await.ok();
-    program.connection.hang_up(EXIT_GRACE).await;
-    kill(driver, workspace, program).await;
-}
-
-/// Ends a program's whole tree, and counts the model calls that this cuts off.
-async fn kill<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace, mut program: Box<Program>) {
-    workspace.close().await;
-    workspace.network().proxy().inspect(|proxy| proxy.set_gateway(None));
-    program.gateway.guard.token().cancel();
-    while program.calls_in_flight > 0
-        && let Ok(Some(event)) = timeout(LAST_CALL_GRACE, program.events.1.recv()).await
-    {
-        if let Event::Ended(bill) = event {
-            record_bill(driver, &mut program, &bill);
         }
     }
 }

@@ -26,8 +26,7 @@ impl Planner {
     /// It blocks.
     pub(super) fn installed_runner(&self, name: &str) -> Result<&Settings> {
         let runner = self.known_runner(name)?;
-        runner.locate().map(|_| runner).ok_or_else(|| {
-            let (problem, fix) = runner.when_missing(name);
+        runner.locate(name).map(|_| runner).map_err(|(problem, fix)| {
             Code::RunnerUnavailable.because(format!("the runner {name} is not installed: {problem}. {fix}"))
         })
     }
@@ -107,6 +106,10 @@ impl Planner {
         let runner = if head.repo.is_some() { self.known_runner(name)? } else { self.installed_runner(name)? };
         refuse(name, Vec::from_iter((!self.config.hooks.is_empty()).then(|| "the server's `hooks`".to_owned())))?;
         self.require_countable((principal, name), setup, limits)?;
+        if setup.own_sign_in && !runner.own_sign_in {
+            return Err(Code::RunnerUnavailable
+                .because(format!("[runners.{name}] no longer has `own_sign_in`; spawn a new run")));
+        }
         if setup.own_sign_in {
             return refuse(name, Vec::from_iter(asked.map(|_| "`model`, since it has its own sign-in".to_owned())))
                 .map(|()| None);

@@ -112,6 +112,7 @@ impl Retention {
             false => {
                 let evicted = self.store.add_step(stored, Step::Evicted).await?;
                 if let Stored::Done(_) = evicted {
+                    self.remove_sandbox_folders(stored.run.head.id, Removal::ForGood).await;
                     for StoredRun { run, .. } in self.with_worktrees(&stored.run.head).await? {
                         self.worktrees.tidy(run.head.id).await?;
                     }

@@ -9,8 +9,8 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::stream;
-use models::{Head, Relay};
-use runner::{Bill, Event, Pass};
+use models::{Head, Refusal, Relay};
+use runner::{Event, Pass, Wanted};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Served, ended, refusal};
@@ -30,14 +30,15 @@ pub(super) async fn call(State(served): State<Arc<Served>>, request: Request) ->
     let Ok(place) = served.model_calls.clone().acquire_owned().await else { return ended() };
     let too_large = |_| format!("the request did not arrive whole, or is over {} MiB", MAX_REQUEST_BYTES >> 20);
     let body = to_bytes(body, MAX_REQUEST_BYTES).await.map_err(too_large);
-    let relay = match body.and_then(|body| Relay::new(model, &head.headers, &body)) {
+    let relay = match body.map_err(Refusal::from).and_then(|body| Relay::new(model, &head.headers, &body)) {
         Ok(relay) => relay,
-        Err(reason) => {
-            served.events.send(Event::Refused(reason.clone())).ok();
+        Err(Refusal { reason, is_aside }) => {
+            served.events.send(Event::Refused { reason: reason.clone(), is_aside }).ok();
             return refusal(StatusCode::BAD_REQUEST, &reason);
         }
     };
     let (wanted, pass) = oneshot::channel();
+    let wanted = Wanted { pass: wanted, is_aside: relay.is_aside, input_tokens: relay.input_tokens() };
     served.events.send(Event::Wanted(wanted)).ok();
     let Ok(pass) = pass.await else { return ended() };
 
@@ -57,7 +58,7 @@ pub(super) async fn call(State(served): State<Arc<Served>>, request: Request) ->
     }
 }
 
-/// It has a task of its own, so that a call whose maker has gone is still counted.
+/// It has a task of its own, so that a call whose maker has gone is read to its end, and counted exactly.
 async fn pass_on(
     served: &Served,
     mut relay: Relay,
@@ -73,15 +74,12 @@ async fn pass_on(
     let failure = tokio::select! {
         biased;
         done = relay.run(served.idle, on_head, |bytes| drop(parts.send(bytes))) => done.err().map(|it| it.message),
-        () = parts.closed() => None,
+        () = pass.cancel.cancelled() => None,
         () = served.closed.cancelled() => None,
     };
-    pass.bill = Bill {
-        usage: relay.usage(),
-        is_aside: relay.is_aside,
-        failure: failure.clone(),
-        is_hopeless: is_hopeless && failure.is_some(),
-    };
+    let bill = &mut pass.bill;
+    (bill.usage, bill.is_aside, bill.is_hopeless) = (relay.usage(), relay.is_aside, is_hopeless);
+    bill.failure = failure.clone().filter(|_| !parts.is_closed());
     drop(pass);
     if let Some((begin, failure)) = begin.zip(failure) {
         begin.send(Err(failure)).ok();

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::MAX_BODY_BYTES;
+use api::{MAX_ARGS_DEPTH, MAX_BODY_BYTES};
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -30,8 +30,6 @@ use super::Served;
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// Of all the requests on one stream, whose lines have no limit of their own.
 const MAX_STREAM_BYTES: u64 = 64 << 20;
-/// JSON is read to 128 levels, and arguments lie some levels down in the journal and in events.
-const MAX_DEPTH: usize = 100;
 
 pub(super) async fn over_http(State(served): State<Arc<Served>>, request: Request) -> Response {
     let config = StreamableHttpServerConfig::default()
@@ -83,8 +81,11 @@ impl ServerHandler for Tools {
         if !self.0.setup.routes.contains_key(&name) {
             return Err(ErrorData::invalid_params(format!("there is no tool {}", api::text::quoted(&name)), None));
         }
-        if args.values().any(|value| api::json_depth(value) > MAX_DEPTH) {
-            return Err(ErrorData::invalid_params(format!("the arguments are over {MAX_DEPTH} levels deep"), None));
+        if args.values().any(|value| api::json_depth(value) > MAX_ARGS_DEPTH) {
+            return Err(ErrorData::invalid_params(
+                format!("the arguments are over {MAX_ARGS_DEPTH} levels deep"),
+                None,
+            ));
         }
         let call = async {
             let (_place, (answer, answered)) = (self.0.tool_calls.acquire().await, oneshot::channel());

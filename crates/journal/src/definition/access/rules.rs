@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::command;
-use super::names::{ANY, OUTSIDE, canonical, covers, may_cover_server, mcp_name, takes_names};
+use super::names::{ANY, ANY_MCP, OUTSIDE, canonical, covers, may_cover_server, mcp_name, takes_names};
 use super::wildcards::Wildcards;
 use crate::definition::is_default;
 
@@ -114,6 +114,14 @@ impl Rules {
     /// Whether a rule names `tool` by its very name, and gives a verdict that `is_it`.
     pub fn name(&self, tool: &str, is_it: impl Fn(Verdict) -> bool) -> bool {
         self.0.iter().any(|rule| rule.tool == tool && is_it(rule.verdict))
+    }
+
+    /// Whether it lists particular tools or servers of MCP for the agent to have.
+    pub fn pick_mcp_tools(&self) -> bool {
+        let is_particular = |tool: &str| tool.starts_with("mcp__") && !tool.starts_with(ANY_MCP);
+        self.0
+            .iter()
+            .any(|rule| rule.syntax == Syntax::List && rule.verdict == Verdict::Allow && is_particular(&rule.tool))
     }
 
     /// Whether some path outside the workspace is not simply allowed. Only opencode's `"*"` takes those in.
