@@ -217,6 +217,7 @@ async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Re
         room = taken;
     }
     let Some(room) = room else { return Ok(Progress::Over(None)) };
+    let lapses = workspace.lease_lapses();
     Ok(match Program::start(driver, workspace, settings, room).await? {
         Start::Ready(program) => {
             let state = &driver.state;
@@ -227,7 +228,9 @@ async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Re
             Progress::Idle(program)
         }
         // It was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-        Start::Failed(_) if !workspace.has_lease() => driver.commit().await.map(|()| Progress::Over(None))?,
+        Start::Failed(_) if workspace.lease_lapses() != lapses || !workspace.has_lease() => {
+            driver.commit().await.map(|()| Progress::Over(None))?
+        }
         Start::Failed(end) => Progress::Over(Some(end)),
         Start::Interrupted => Progress::Over(None),
     })

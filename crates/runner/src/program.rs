@@ -24,6 +24,8 @@ pub struct Program {
     pub model_calls: ModelCalls,
     /// Its settings say which tools it asks about, so it is known to say when a call starts.
     pub is_known: bool,
+    /// Those of the lease before it started.
+    lapses: u64,
     _gateway: Gateway,
     _room: OwnedSemaphorePermit,
 }
@@ -48,6 +50,7 @@ impl Program {
         room: OwnedSemaphorePermit,
     ) -> Result<Start, Halt> {
         let (host, state, mut model_calls) = (driver.host, driver.state.clone(), ModelCalls::new());
+        let lapses = workspace.lease_lapses();
         let launching = async {
             let gateway = host.open_gateway(&state, model_calls.sender.clone()).await?;
             std::io::Result::Ok((launch(&state, workspace, settings, &gateway).await?, gateway))
@@ -84,7 +87,8 @@ impl Program {
         let failure = match opened {
             Ok(Ok(session)) => {
                 let is_known = settings.asks.is_some();
-                let program = Self { connection, session, model_calls, is_known, _gateway: gateway, _room: room };
+                let program =
+                    Self { connection, session, model_calls, is_known, lapses, _gateway: gateway, _room: room };
                 return Ok(Start::Ready(Box::new(program)));
             }
             Ok(Err(fault)) => Start::Failed(end_for(fault, &state, workspace, connection.latest_errors()).await),
@@ -92,6 +96,11 @@ impl Program {
         };
         end_tree(driver, workspace, &mut model_calls).await;
         Ok(failure)
+    }
+
+    /// Whether it may have been ended with the node's lease, through no fault of its own.
+    pub fn has_lost_lease(&self, workspace: &Workspace) -> bool {
+        workspace.lease_lapses() != self.lapses || !workspace.has_lease()
     }
 
     pub fn cancel(&self) {

@@ -136,8 +136,8 @@ impl Exchange {
             Break::Answered => return Ok(Progress::Idle(self.program)),
             Break::Ends(end) => return self.break_off(driver, workspace).await.map(|()| Progress::Over(Some(end))),
             Break::Unheeded => return self.break_off(driver, workspace).await.map(|()| Progress::Over(None)),
-            // It was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-            Break::Faulted(_) if !workspace.has_lease() => driver.commit().await.map(|()| None)?,
+            // The commit waits for a new lease, or finds that the run is another's.
+            Break::Faulted(_) if self.program.has_lost_lease(workspace) => driver.commit().await.map(|()| None)?,
             Break::Faulted(fault) => {
                 Some(end_for(fault, &driver.state, workspace, self.program.connection.latest_errors()).await)
             }

@@ -1,11 +1,14 @@
 //! The time until which this node may act for its runs.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::net::unix::OwnedWriteHalf;
 
 use super::wire::{Deadline, Update};
+
+/// An extension that comes this close to the deadline may reach a helper too late.
+const CLOSE_CALL: Duration = Duration::from_millis(250);
 
 /// A deadline that its holder keeps pushing back. Clones share it.
 ///
@@ -16,13 +19,14 @@ pub struct Lease(Option<Arc<Mutex<Term>>>);
 #[derive(Debug)]
 struct Term {
     until: Instant,
+    lapses: u64,
     helpers: Vec<Weak<OwnedWriteHalf>>,
 }
 
 impl Lease {
     /// A lease that has expired, until it is extended.
     pub fn new() -> Self {
-        Self(Some(Arc::new(Mutex::new(Term { until: Instant::now(), helpers: Vec::new() }))))
+        Self(Some(Arc::new(Mutex::new(Term { until: Instant::now(), lapses: 0, helpers: Vec::new() }))))
     }
 
     pub fn forever() -> Self {
@@ -45,6 +49,11 @@ impl Lease {
 
     pub fn is_valid(&self) -> bool {
         self.term().is_none_or(|term| Instant::now() < term.until)
+    }
+
+    /// How often it has been extended too late to be sure of keeping the commands under it alive.
+    pub fn lapses(&self) -> u64 {
+        self.term().map_or(0, |term| term.lapses)
     }
 
     pub(super) fn deadline(&self) -> Deadline {
@@ -72,6 +81,7 @@ impl Default for Lease {
 
 impl Term {
     fn extend(&mut self, until: Instant) {
+        self.lapses += u64::from(Instant::now() + CLOSE_CALL >= self.until);
         self.until = self.until.max(until);
         self.helpers.retain(|helper| helper.upgrade().inspect(|helper| send_deadline(helper, self.until)).is_some());
     }

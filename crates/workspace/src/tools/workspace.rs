@@ -148,6 +148,11 @@ impl Workspace {
         self.context.lease.is_valid()
     }
 
+    /// See [`Lease::lapses`].
+    pub fn lease_lapses(&self) -> u64 {
+        self.context.lease.lapses()
+    }
+
     /// `text` without the values of this run's secrets.
     pub fn mask(&self, text: String) -> String {
         self.context.mask.text(text)
