@@ -32,10 +32,10 @@ const TOKENS = /** @type {const} */ ({
 });
 
 /** @param {number[]} numbers */
-const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
 /** @type {(transcript: Json[], role: string) => string[]} */
-const textsOf = (transcript, role) => transcript.filter((item) => item.role === role).map(({ text }) => text);
+export const textsOf = (transcript, role) => transcript.filter((item) => item.role === role).map(({ text }) => text);
 
 /** @type {(evidence: RunEvidence) => Served[]} The replies that the journal kept. */
 const keptReplies = ({ job, transcript }) =>

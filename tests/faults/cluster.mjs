@@ -13,6 +13,7 @@ import {
   TcpProxy,
   times,
 } from '../support/index.mjs';
+import { SCRIPTED_RUNNER } from '../support/runners.mjs';
 import { startRemote } from './remote.mjs';
 
 /** @import { Dice } from './random.mjs' */
@@ -23,6 +24,7 @@ export const LEASE_S = 2;
 const configFor = (base_url) => ({
   providers: Object.fromEntries(APIS.map((api) => [api, { api, base_url }])),
   models: Object.fromEntries(APIS.map((api) => [`${api}/scripted`, PRICED.models['local/scripted']])),
+  ...SCRIPTED_RUNNER,
   limits: { max_background: 12 },
   retry: { base_s: 0.05 },
   cluster: { site: 'here', lease_s: LEASE_S, drain_s: 1 },

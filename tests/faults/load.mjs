@@ -6,7 +6,7 @@ import { Dice } from './random.mjs';
 /** @import { Json } from '../support/types.js' */
 /** @import { Cluster } from './cluster.mjs' */
 
-/** The prompt, and each steer, of every job starts with this. */
+/** The prompt, and each steer, of an ordinary job starts with this. */
 export const JOB_MARK = 'job-';
 
 /** One run, from its spawn until it has completed. */
@@ -24,20 +24,26 @@ export class Job {
   /** The number of calls that had to be made again. */
   repeats = 0;
   #dice;
+  #scope;
 
   /**
    * @param {number} seed
    * @param {number} number
+   * @param {string} mark What its prompt and its steers start with.
    */
-  constructor(seed, number) {
+  constructor(seed, number, mark = JOB_MARK, scope = 'default') {
+    this.#scope = scope;
     const dice = (this.#dice = new Dice(seed, 'job', number));
     this.number = number;
-    this.name = `${JOB_MARK}${number}`;
+    this.name = `${mark}${number}`;
     this.turns = Array.from({ length: 1 + dice.below(5) }, () => dice.pick(Object.keys(TURNS)));
   }
 
-  /** @param {Cluster} cluster */
-  async play(cluster) {
+  /**
+   * @param {Cluster} cluster
+   * @param {Json} [params] More for its spawn.
+   */
+  async play(cluster, params) {
     const dice = this.#dice;
     const model = `${dice.pick(APIS)}/scripted`;
     this.run = await this.#post(cluster, '/runs', 'spawn', {
@@ -45,6 +51,7 @@ export class Job {
       agent: 'lead',
       cwd: cluster.cwd,
       model,
+      ...params,
       ...this.#kind(),
     });
     for (let steers = dice.pick([0, 0, 1, 3]); steers > 0; steers -= 1) await this.#steer(cluster);
@@ -102,7 +109,7 @@ export class Job {
     let tries = 0;
     return cluster.insist(this.#dice, (server) => {
       if (tries++) this.repeats += 1;
-      return server.post(route, { ...params, idempotency_key: `${this.name} ${key}` });
+      return server.post(route, { ...params, scope: this.#scope, idempotency_key: `${this.name} ${key}` });
     });
   }
 }

@@ -31,12 +31,12 @@ export const TURNS = {
 };
 
 /**
- * Gives a job its next reply, and notes it.
+ * Notes that a job is being given its next reply.
  * @param {Job} job
  * @param {ModelRequest} request
- * @returns {Promise<Reply>}
+ * @returns {Served}
  */
-export async function serve(job, { step, messages, prompts }) {
+export function noteReply(job, { messages, prompts }) {
   const name = `${REPLY_MARK}${job.number}.${job.served.length}`;
   const dice = new Dice(name);
   const usage = {
@@ -46,8 +46,19 @@ export async function serve(job, { step, messages, prompts }) {
     cacheWrite: dice.below(90),
   };
   const history = messages.filter(({ role }) => role === 'assistant').map(({ text }) => text);
-  job.served.push({ name, history, prompts, usage });
+  const served = { name, history, prompts, usage };
+  job.served.push(served);
+  return served;
+}
+
+/**
+ * @param {Job} job
+ * @param {ModelRequest} request
+ * @returns {Promise<Reply>}
+ */
+export async function serve(job, request) {
+  const { name, usage } = noteReply(job, request);
   // A model that takes a moment leaves calls in flight for the faults to hit.
-  await delay(dice.below(120));
-  return say(name, { ...TURNS[job.turns[step]]?.(name), usage });
+  await delay(new Dice(name, 'delay').below(120));
+  return say(name, { ...TURNS[job.turns[request.step]]?.(name), usage });
 }

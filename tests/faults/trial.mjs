@@ -11,6 +11,7 @@ import { REPLY_MARK, serve } from './model.mjs';
 import { CHILD_MARK, NESTED_CHECKS, serveChild } from './nesting.mjs';
 import { Dice } from './random.mjs';
 import { REPOSITORY_MARK, serveRepository, useRepositories } from './repositories.mjs';
+import { RUNNER_MARK, serveRunner, useRunners } from './runners.mjs';
 import { startSchedules } from './schedules.mjs';
 import { Subscriber } from './subscriber.mjs';
 import { serveStep, STEP_MARK, useWorkflows } from './workflows.mjs';
@@ -21,7 +22,7 @@ import { serveMember, TEAM_MARK, useTeams } from './teams.mjs';
 /** The number of jobs under way at once. */
 const LANES = 24;
 
-const USERS = [useWorkflows, useTeams, useFiles, useRepositories];
+const USERS = [useWorkflows, useTeams, useFiles, useRepositories, useRunners];
 
 /**
  * @template T
@@ -147,6 +148,7 @@ export async function trial({ runs, faults, seed }, report) {
       if (request.prompts[0].startsWith(TEAM_MARK)) return serveMember(request);
       if (request.prompts[0].startsWith(FILES_MARK)) return serveFiles(request);
       if (request.prompts[0].startsWith(REPOSITORY_MARK)) return serveRepository(request);
+      if (request.prompts[0].includes(RUNNER_MARK)) return serveRunner(request);
       const job = jobs[Number(request.prompts[0].slice(JOB_MARK.length))];
       return job ? serve(job, request) : { text: 'The end.' };
     },
