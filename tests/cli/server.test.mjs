@@ -94,7 +94,7 @@ test("doctor has a running server check itself, whatever this shell's variables 
   const options = { cwd, env: { LOCAL_KEY: undefined, DATABASE_URL: 'nonsense' } };
   const { ok, items } = await jsonOf(server, ['doctor'], options);
   const topics = [...new Set(items.map(({ topic }) => topic))];
-  assert.deepEqual([ok, topics], [true, ['server', 'database', 'sandbox', 'providers', 'agents', 'git']]);
+  assert.deepEqual([ok, topics], [true, ['server', 'database', 'sandbox', 'providers', 'agents', 'runners', 'git']]);
   assert.equal(model.requests.length, 0);
 
   write(AGENTS);
