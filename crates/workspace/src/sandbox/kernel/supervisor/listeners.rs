@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 
-/// A socket that listens has this state in the kernel's tables of TCP sockets, which list those first.
-const LISTENING: &str = "0A";
-/// And these flags in that of Unix sockets.
+use super::tcp_table::TcpTable;
+
+/// A socket that listens has these flags in the kernel's table of Unix sockets.
 const ACCEPTING: &str = "00010000";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,8 +19,8 @@ pub enum Owner {
 
 #[derive(Default)]
 pub struct Listeners {
-    /// The tables of each network, with the sandbox's last. An open one stays with its network.
-    networks: Vec<(u64, Vec<File>)>,
+    /// The table of each network, with the sandbox's last.
+    networks: Vec<(u64, io::Result<TcpTable>)>,
     /// The inode of each socket on which a command has listened.
     own: HashSet<u64>,
 }
@@ -29,8 +29,7 @@ impl Listeners {
     pub fn watch_this_network(&mut self) {
         let network = std::fs::metadata("/proc/self/ns/net").map_or(0, |found| found.ino());
         if self.networks.iter().all(|(known, _)| *known != network) {
-            let tables = ["tcp", "tcp6"].iter().filter_map(|name| File::open(format!("/proc/self/net/{name}")).ok());
-            self.networks.push((network, tables.collect()));
+            self.networks.push((network, TcpTable::open()));
         }
     }
 
@@ -38,13 +37,12 @@ impl Listeners {
         self.own.insert(inode);
     }
 
-    /// Where the sandbox has a network of its own, its listeners stand before the host's.
+    /// Where the sandbox has a network of its own, its listeners stand before the host's. A port of which
+    /// nothing can be learned counts as the host's, so that the proxy decides on it.
     pub fn of_port(&self, port: u16) -> Owner {
-        let suffix = format!(":{port:04X}");
-        let in_network = |(_, tables): &(u64, Vec<File>)| {
-            let listening =
-                tables.iter().flat_map(|table| rows(table).take_while(|row| row.len() > 9 && row[3] == LISTENING));
-            self.owner(listening.filter(|row| row[1].ends_with(&suffix)).map(|row| row[9].parse().unwrap_or(0)))
+        let in_network = |(_, table): &(u64, io::Result<TcpTable>)| {
+            let inodes = table.as_ref().ok().and_then(|table| table.listening_at(port).ok());
+            inodes.map_or(Owner::Host, |inodes| self.owner(inodes.into_iter()))
         };
         self.networks.iter().rev().map(in_network).find(|owner| *owner != Owner::Nobody).unwrap_or(Owner::Nobody)
     }
@@ -53,7 +51,7 @@ impl Listeners {
     pub fn of_abstract_name(&self, name: &[u8]) -> Owner {
         let Ok(table) = File::open("/proc/self/net/unix") else { return Owner::Nobody };
         let shown = format!("@{}", String::from_utf8_lossy(name).replace('\0', "@"));
-        let named = rows(&table).filter(|row| row.len() > 7 && row[3] == ACCEPTING && row[7..].join(" ") == shown);
+        let named = rows(table).filter(|row| row.len() > 7 && row[3] == ACCEPTING && row[7..].join(" ") == shown);
         self.owner(named.map(|row| row[6].parse().unwrap_or(0)))
     }
 
@@ -65,9 +63,7 @@ impl Listeners {
     }
 }
 
-/// The kernel makes the rows as they are read, so a small buffer spares it those that are not wanted.
-fn rows(mut table: &File) -> impl Iterator<Item = Vec<String>> {
-    table.rewind().ok();
-    let lines = BufReader::with_capacity(1024, table).split(b'\n').map_while(Result::ok).skip(1);
+fn rows(table: File) -> impl Iterator<Item = Vec<String>> {
+    let lines = BufReader::new(table).split(b'\n').map_while(Result::ok).skip(1);
     lines.map(|line| String::from_utf8_lossy(&line).split_whitespace().map(str::to_owned).collect())
 }

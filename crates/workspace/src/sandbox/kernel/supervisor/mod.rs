@@ -14,6 +14,7 @@ mod open;
 mod places;
 mod sockets;
 mod syscalls;
+mod tcp_table;
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
