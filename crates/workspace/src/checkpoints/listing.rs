@@ -5,13 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::ops::Bound;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Dir, FileType, OFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, OFlags, Stat};
 use tokio_util::sync::CancellationToken;
 
 use super::MAX_FILE_BYTES;
+use super::names::Names;
 use crate::ignores::{Ignores, is_installed};
 use crate::sandbox::{Policy, open_exact};
 
@@ -31,6 +31,14 @@ pub(super) struct Scope<'a> {
     pub pinned: &'a BTreeSet<PathBuf>,
     /// Those that the folder is under.
     pub ignores: Ignores,
+}
+
+/// What one listing of a folder leaves for the next.
+#[derive(Default)]
+pub(super) struct Memory {
+    /// Those that were found too large, and are not counted again.
+    pub large_folders: HashSet<PathBuf>,
+    names: Names,
 }
 
 #[derive(Clone, Copy)]
@@ -62,9 +70,8 @@ pub(super) enum Found {
 }
 
 /// A folder that is being listed, with what holds for all its entries.
-struct Parent<'a> {
+struct Parent {
     handle: OwnedFd,
-    path: &'a Path,
     is_ignored: bool,
     is_whole: bool,
     is_all_readable: bool,
@@ -81,8 +88,7 @@ pub(super) struct Lister<'a> {
     policy: &'a Policy,
     pinned: &'a BTreeSet<PathBuf>,
     cancel: &'a CancellationToken,
-    /// The folders that were found too large, and are not counted again.
-    large: &'a mut HashSet<PathBuf>,
+    memory: &'a mut Memory,
     ignores: Ignores,
     room: Room,
     ignored_room: Room,
@@ -93,23 +99,26 @@ impl<'a> Lister<'a> {
         root: &'a Path,
         policy: &'a Policy,
         Scope { is_whole, pinned, ignores }: Scope<'a>,
-        large: &'a mut HashSet<PathBuf>,
+        memory: &'a mut Memory,
         cancel: &'a CancellationToken,
     ) -> io::Result<Listing> {
+        if is_whole {
+            memory.names.begin_walk();
+        }
         let (room, ignored_room) = (FOLDER_LIMIT, IGNORED_LIMIT);
-        let mut lister = Self { root, policy, pinned, cancel, large, ignores, room, ignored_room };
+        let mut lister = Self { root, policy, pinned, cancel, memory, ignores, room, ignored_room };
         let listed = if is_whole { lister.if_it_fits(root, false) } else { lister.folder(root, false, false) };
         listed.map_err(|_| io::ErrorKind::Interrupted.into())
     }
 
     /// All of `path`, or else only what is pinned in it.
     fn if_it_fits(&mut self, path: &Path, is_ignored: bool) -> Result<Listing, Stop> {
-        if !self.large.contains(path) {
+        if !self.memory.large_folders.contains(path) {
             let (depth, before) = (self.ignores.depth(), self.ignored_room);
             let allowed = if is_ignored { before.min(IGNORED_FOLDER_LIMIT) } else { before };
             self.ignored_room = allowed;
             match self.folder(path, is_ignored, true) {
-                Err(Stop::NoRoom) => (self.ignored_room, _) = (before, self.large.insert(path.into())),
+                Err(Stop::NoRoom) => (self.ignored_room, _) = (before, self.memory.large_folders.insert(path.into())),
                 listed => {
                     self.ignored_room = before.less(allowed.less(self.ignored_room));
                     return listed;
@@ -125,7 +134,7 @@ impl<'a> Lister<'a> {
             return Ok(Listing { is_whole: false, entries: Vec::new() });
         };
         let is_shallow = path.iter().count() < self.root.iter().count() + MAX_DEPTH;
-        let all = (wants_all && is_shallow).then(|| names_in(&handle).ok()).flatten();
+        let all = (wants_all && is_shallow).then(|| self.memory.names.of(&handle).ok()).flatten();
         let (is_whole, depth) = (all.is_some(), self.ignores.depth());
         let has_pins = self.pinned_in(path).next().is_some();
         let names = all.unwrap_or_else(|| self.pinned_in(path).map(OsStr::to_owned).collect());
@@ -133,31 +142,32 @@ impl<'a> Lister<'a> {
             self.ignores.enter(self.policy, path, names.iter().map(OsString::as_os_str));
         }
         let is_all_readable = self.policy.may_read_all_in(path);
-        let parent = Parent { handle, path, is_ignored, is_whole, is_all_readable, has_pins };
-        let mut entries = Vec::with_capacity(names.len());
+        let parent = Parent { handle, is_ignored, is_whole, is_all_readable, has_pins };
+        let (mut entries, mut entry_path) = (Vec::with_capacity(names.len()), PathBuf::new());
         for name in names.into_iter().filter(|name| name != ".git") {
             if self.cancel.is_cancelled() {
                 return Err(Stop::Cancelled);
             }
-            let listed = self.entry(&parent, name)?;
+            set_joined(&mut entry_path, path, &name);
+            let listed = self.entry(&parent, &entry_path, name)?;
             entries.extend((!is_whole || !matches!(listed.found, Found::Nothing)).then_some(listed));
         }
         self.ignores.leave_to(depth);
         Ok(Listing { is_whole, entries })
     }
 
-    fn entry(&mut self, parent: &Parent, name: OsString) -> Result<Listed, Stop> {
-        let (path, in_ignored, in_whole) = (parent.path.join(&name), parent.is_ignored, parent.is_whole);
+    fn entry(&mut self, parent: &Parent, path: &Path, name: OsString) -> Result<Listed, Stop> {
+        let (in_ignored, in_whole) = (parent.is_ignored, parent.is_whole);
         let stat = match fs::statat(&parent.handle, &name, AtFlags::SYMLINK_NOFOLLOW) {
-            Ok(stat) if parent.is_all_readable || self.policy.may_read(&path) => stat,
+            Ok(stat) if parent.is_all_readable || self.policy.may_read(path) => stat,
             Err(rustix::io::Errno::NOENT) => return Ok(Listed { name, is_ignored: true, found: Found::Nothing }),
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
         };
         let kind = FileType::from_raw_mode(stat.st_mode);
         let is_folder = kind == FileType::Directory;
-        let is_pinned = parent.has_pins && self.pinned.contains(self.relative(&path));
+        let is_pinned = parent.has_pins && self.pinned.contains(self.relative(path));
         let is_ignored = !is_pinned
-            && (in_ignored || self.ignores.ignores(&path, is_folder) || (is_folder && in_whole && is_installed(&path)));
+            && (in_ignored || self.ignores.ignores(path, is_folder) || (is_folder && in_whole && is_installed(path)));
         let size = if kind == FileType::RegularFile { stat.st_size as u64 } else { 0 };
         let room = if is_ignored { &mut self.ignored_room } else { &mut self.room };
         let has_room = !in_whole || room.take(if size > MAX_FILE_BYTES { 0 } else { size });
@@ -167,9 +177,9 @@ impl<'a> Lister<'a> {
             FileType::RegularFile => Found::File(stat),
             FileType::Symlink => Found::Symlink,
             FileType::Directory if in_whole && is_ignored && !in_ignored => {
-                Found::Folder(stat, self.if_it_fits(&path, true)?)
+                Found::Folder(stat, self.if_it_fits(path, true)?)
             }
-            FileType::Directory => Found::Folder(stat, self.folder(&path, is_ignored, in_whole)?),
+            FileType::Directory => Found::Folder(stat, self.folder(path, is_ignored, in_whole)?),
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
         };
         Ok(Listed { name, is_ignored, found })
@@ -188,13 +198,10 @@ impl<'a> Lister<'a> {
     }
 }
 
-/// Sorted, so that what finds no room is the same each time.
-fn names_in(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
-    let entries = Dir::read_from(folder)?.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
-    let mut names = entries.collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| name != "." && name != "..");
-    names.sort_unstable();
-    Ok(names)
+/// Like [`Path::join`], without an allocation for each file.
+pub(super) fn set_joined(path: &mut PathBuf, folder: &Path, name: &OsStr) {
+    path.as_mut_os_string().clear();
+    path.extend([folder.as_os_str(), name]);
 }
 
 impl Room {

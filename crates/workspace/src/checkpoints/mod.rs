@@ -6,9 +6,11 @@
 mod apply;
 mod collect;
 mod listing;
+mod names;
 mod recorder;
 mod replay;
 mod rewinds;
+mod stamp;
 mod store;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use api::RunId;
 use api::text::preview;
@@ -14,21 +14,15 @@ use journal::Digest;
 use rustix::fs::{OFlags, Stat};
 use tokio_util::sync::CancellationToken;
 
-use super::listing::{FOLDER_LIMIT, Found, Listed, Lister, Listing, Scope};
+use super::listing::{FOLDER_LIMIT, Found, Listed, Lister, Listing, Memory, Scope, set_joined};
+use super::stamp::{FINE_TICK, Stamp, is_settled, stamp_of};
 use super::tree::{Entry, Kind, Tree, Version};
 use super::{MAX_FILE_BYTES, NotApplied, Store, Taken};
 use crate::ignores::Ignores;
 use crate::repository::Repository;
 use crate::sandbox::{Policy, open_exact};
 
-/// A file that changed this recently could change again within one tick of its file system's clock, unnoticed.
-const FINE_TICK: Duration = Duration::from_millis(20);
-/// That of a file system which keeps whole seconds.
-const COARSE_TICK: Duration = Duration::from_secs(2);
 const MAX_NAMED_FILES: usize = 5;
-
-/// Stands for a file's inode, size and times. The same stamp means the same content.
-type Stamp = Digest;
 
 /// Records one run's folder.
 pub struct Recorder {
@@ -42,7 +36,7 @@ pub struct Recorder {
     stored: HashSet<Digest>,
     /// The tree that was last entered among the run's.
     kept: Option<Digest>,
-    large_folders: HashSet<PathBuf>,
+    listed: Memory,
     began_at: SystemTime,
     /// The inodes of the files at the start of the latest checkpoint, if that record was whole.
     inodes: Option<HashSet<u64>>,
@@ -69,7 +63,7 @@ pub(super) struct Side {
 /// What one checkpoint has come across.
 struct Pass<'a> {
     cancel: &'a CancellationToken,
-    started_at: Duration,
+    started_at: SystemTime,
     /// The entries of the index that still hold, and those that are new.
     known: Vec<(Stamp, Digest)>,
     learned: Vec<(Stamp, Digest)>,
@@ -90,7 +84,7 @@ impl Recorder {
             index: None,
             stored: HashSet::new(),
             kept: None,
-            large_folders: HashSet::new(),
+            listed: Memory::default(),
             began_at: SystemTime::now(),
             inodes: None,
             pinned: BTreeSet::new(),
@@ -150,7 +144,7 @@ impl Recorder {
     }
 
     pub(super) fn record(&mut self, side: &Side, cancel: &CancellationToken) -> io::Result<Taken<Digest>> {
-        let started_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let started_at = SystemTime::now();
         self.inodes.take_if(|_| !side.is_closing);
         let ignores = if side.is_partial { Ignores::default() } else { self.find_rules() };
         let mut pinned = if side.is_partial { Cow::default() } else { Cow::Borrowed(&self.pinned) };
@@ -158,8 +152,8 @@ impl Recorder {
             pinned.to_mut().insert(file.clone());
         }
         let scope = Scope { is_whole: !side.is_partial, pinned: &pinned, ignores };
-        let listing = Lister::list(&self.root, &self.policy, scope, &mut self.large_folders, cancel)?;
-        let is_too_large = !side.is_partial && self.large_folders.contains(&self.root);
+        let listing = Lister::list(&self.root, &self.policy, scope, &mut self.listed, cancel)?;
+        let is_too_large = !side.is_partial && self.listed.large_folders.contains(&self.root);
 
         let _hold = self.store.hold()?;
         if !self.store.has_run(self.run) {
@@ -211,8 +205,7 @@ impl Recorder {
     fn tree(&mut self, folder: &Path, Listing { is_whole, entries }: Listing, pass: &mut Pass) -> io::Result<Digest> {
         let (mut recorded, mut path) = (Vec::with_capacity(entries.len()), PathBuf::new());
         for Listed { name, is_ignored, found } in entries {
-            path.as_mut_os_string().clear();
-            path.extend([folder.as_os_str(), &name]);
+            set_joined(&mut path, folder, &name);
             let is_moved_in = self.is_moved_in(&path, &found, pass);
             let version = self.version(&path, if is_moved_in { Found::Other } else { found }, pass)?;
             if !is_ignored && version.is_some_and(|version| version.kind == Kind::Unrecorded) {
@@ -268,8 +261,7 @@ impl Recorder {
         }
         let Ok(content) = read_file(path) else { return Ok(None) };
         let id = self.put(&content)?;
-        let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { FINE_TICK };
-        if Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32) + tick < pass.started_at {
+        if is_settled(stat, pass.started_at) {
             pass.learned.push((stamp, id));
         }
         Ok(Some(id))
@@ -334,19 +326,4 @@ pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 
 pub(super) fn mode_of(stat: &Stat) -> u16 {
     (stat.st_mode & 0o777) as u16
-}
-
-#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
-fn stamp_of(stat: &Stat) -> Stamp {
-    let Stat { st_dev, st_ino, st_size, st_mtime, st_mtime_nsec, st_ctime, st_ctime_nsec, .. } = *stat;
-    let facts = [
-        st_dev as u64,
-        st_ino as u64,
-        st_size as u64,
-        st_mtime as u64,
-        st_mtime_nsec as u64,
-        st_ctime as u64,
-        st_ctime_nsec as u64,
-    ];
-    Digest::of(facts.map(u64::to_le_bytes).as_flattened())
 }

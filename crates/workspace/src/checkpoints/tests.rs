@@ -228,3 +228,26 @@ fn collecting_keeps_the_latest_runs_that_fit_and_frees_the_rest() {
     site.store.collect().unwrap();
     assert_eq!(is_kept(), [false, true, false]);
 }
+
+#[test]
+fn a_folder_that_was_unchanged_for_a_while_shows_each_new_name() {
+    let site = Site::new(u64::MAX);
+    site.write("sub/old", "old");
+    let mut recorder = site.recorder(RunId::generate());
+    let changes: [&dyn Fn(); 3] = [
+        &|| site.write("sub/new", "new"),
+        &|| fs::rename(site.root.join("sub/new"), site.root.join("sub/moved")).unwrap(),
+        &|| site.put("sub/old", &Thing::Nothing),
+    ];
+    for change in changes {
+        while !stamp::is_settled(&rustix::fs::lstat(site.root.join("sub")).unwrap(), std::time::SystemTime::now()) {
+            std::thread::sleep(stamp::FINE_TICK);
+        }
+        let before = recorder.record_folder().unwrap();
+        assert_eq!(recorder.record_folder().unwrap(), before);
+        change();
+        let after = recorder.record_folder().unwrap();
+        assert_ne!(after, before);
+        assert_eq!(after, site.record());
+    }
+}

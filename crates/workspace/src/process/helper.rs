@@ -121,8 +121,11 @@ fn supervise(
         let next_look =
             watcher.as_mut().map_or(Duration::MAX, |(watcher, notes)| enforce_limits(watcher, notes, &mut server));
         if tree.wait(Some(socket.as_fd()), timeout.min(next_look)).is_gone() {
+            if tree.has_exited_cleanly() {
+                return Continuation::Idle;
+            }
             send(socket, &Event::AllExited);
-            return if tree.has_exited_cleanly() { Continuation::Idle } else { Continuation::Exit };
+            return Continuation::Exit;
         }
     }
     if server.deadline.remaining().is_zero() {

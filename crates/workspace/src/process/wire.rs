@@ -64,7 +64,7 @@ pub enum Event {
         status: i32,
         left_running: bool,
     },
-    /// The whole tree has exited, without the helper ending it.
+    /// The whole tree has exited, without the helper ending it. It is left out where `Exited` has said so.
     AllExited,
     LeaseExpired,
 }
