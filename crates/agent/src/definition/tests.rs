@@ -114,7 +114,7 @@ fn of_two_keys_for_one_limit_the_smaller_counts() {
 #[test]
 fn an_agent_that_is_to_run_in_something_else_is_a_problem() {
     for header in ["runner:\n  type: external-cli\n  command: x", "launcher: jail", "machine: lab"] {
-        assert!(problem(header).contains("another program or machine"), "{header}");
+        assert!(problem(header).contains("a command or a machine"), "{header}");
     }
     assert_eq!(agent("runner: codex").runner.as_deref(), Some("codex"));
     assert_eq!(agent("runner: {type: pi}"), agent("runner:"));
