@@ -23,6 +23,26 @@ pub struct Repository {
     common_dir: PathBuf,
 }
 
+/// A folder, by its real path, and the repository that holds it.
+#[derive(Debug)]
+pub struct Location {
+    pub folder: PathBuf,
+    pub repository: Option<Repository>,
+}
+
+impl Location {
+    pub fn of(folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        Self { repository: Repository::containing(&folder), folder }
+    }
+
+    /// From the folder up to the root of its repository; outside one, only the folder.
+    pub fn up_to_root(&self) -> impl Iterator<Item = &Path> {
+        let top = self.repository.as_ref().map_or(&*self.folder, Repository::root);
+        self.folder.ancestors().take_while(move |folder| folder.starts_with(top))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Head {
     Branch(String),

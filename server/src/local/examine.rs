@@ -9,6 +9,7 @@ use api::Check;
 use api::CheckTopic::{Database, Providers, Server, Settings};
 
 use super::{Presence, is_taken};
+use workspace::repository::Location;
 use workspace::sandbox::Sandbox;
 
 use crate::checkup;
@@ -42,7 +43,7 @@ pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
     let (database, providers, git) = tokio::join!(database(home), providers, checkup::git());
     let (sandbox, user_home) = (Sandbox::new(config.sandbox_settings(), home.path()), std::env::home_dir());
     let library = Library::new(home.path(), user_home.as_deref(), sandbox, config.mcp.keys().cloned().collect());
-    let agents = checkup::agents(&library.list(cwd));
+    let agents = checkup::agents(&library.list(&Location::of(cwd)));
     [vec![settings, database, checkup::sandbox(&config.sandbox)], providers, agents, runners, vec![git]].concat()
 }
 

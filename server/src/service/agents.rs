@@ -10,6 +10,7 @@ use api::{
 };
 use journal::definition::Definition;
 use models::Catalog;
+use workspace::repository::Location;
 
 use super::caller::Principal;
 use super::paging::page_of;
@@ -71,15 +72,19 @@ impl Handle<ListModels> for Agents {
 }
 
 impl Agents {
+    fn locate(&self, principal: &Principal, cwd: Option<&str>) -> Result<Location> {
+        self.site.project(principal, cwd).map(Location::of)
+    }
+
     pub(super) async fn agents_in(&self, caller: &Caller, cwd: Option<String>) -> Result<Listing> {
         let principal = caller.principal();
-        blocking_with(self, move |agents| Ok(agents.library.list(&agents.site.project(&principal, cwd.as_deref())?)))
+        blocking_with(self, move |agents| Ok(agents.library.list(&agents.locate(&principal, cwd.as_deref())?)))
             .await
     }
 
     pub(super) async fn find(&self, caller: &Caller, cwd: Option<String>, name: String) -> Result<Arc<Definition>> {
         let principal = caller.principal();
-        blocking_with(self, move |agents| agents.library.find(&agents.site.project(&principal, cwd.as_deref())?, &name))
+        blocking_with(self, move |agents| agents.library.find(&agents.locate(&principal, cwd.as_deref())?, &name))
             .await
     }
 

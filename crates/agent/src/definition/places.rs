@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use workspace::repository::Repository;
-
 /// One kind of file, and the names of its folders.
 pub struct Kind {
     plural: &'static str,
@@ -14,7 +12,7 @@ pub const AGENTS: Kind = Kind { plural: "agents", singular: "agent" };
 pub const SKILLS: Kind = Kind { plural: "skills", singular: "skill" };
 
 impl Kind {
-    /// Its folders in one of the [`project_folders`]. New files go into the first.
+    /// Its folders in one folder of a project. New files go into the first.
     pub fn in_project(&self, base: &Path) -> Vec<PathBuf> {
         let plural = [".pi", ".agents", ".claude", ".opencode"].map(|tool| base.join(tool).join(self.plural));
         plural.into_iter().chain([base.join(".opencode").join(self.singular)]).collect()
@@ -28,12 +26,6 @@ impl Kind {
         let personal = user_home.into_iter().flat_map(|home| [home.join(".pi/agent"), home.join(".claude")]);
         [self.of_server(server_home)].into_iter().chain(personal.map(|tool| tool.join(self.plural))).collect()
     }
-}
-
-/// From `cwd` up to the root of its repository; outside one, only `cwd`.
-pub fn project_folders<'a>(cwd: &'a Path, repository: Option<&Repository>) -> Vec<&'a Path> {
-    let top = repository.map_or(cwd, Repository::root);
-    cwd.ancestors().take_while(|folder| folder.starts_with(top)).collect()
 }
 
 /// `name` as one path segment that is safe on any file system. Different names give different segments.

@@ -17,10 +17,10 @@ const MAX_STATUS_LINES: usize = 40;
 const MAX_NAMED_HOSTS: usize = 20;
 
 /// What is the same for each run of an agent in one folder.
-pub fn place(definition: &Definition, surroundings: &Surroundings, repository: Option<&Repository>) -> String {
+pub fn place(definition: &Definition, surroundings: &Surroundings) -> String {
     let (folder, git, afterword) = match surroundings.worktree {
         Some((folder, branch)) => (folder, on_branch(branch), IN_WORKTREE),
-        None => (surroundings.cwd, git_line(repository), ""),
+        None => (&*surroundings.cwd.folder, git_line(surroundings.cwd.repository.as_ref()), ""),
     };
     let mut lines =
         vec![format!("Working folder: {}", folder.display()), format!("Platform: {}", std::env::consts::OS), git];

@@ -29,7 +29,7 @@ pub fn can_write(definition: &Definition) -> bool {
 pub fn add(prompt: &mut SystemPrompt, definition: &Definition, surroundings: &Surroundings) {
     let Some(scope) = definition.memory else { return };
     let Surroundings { cwd, server_home, owner, policy, .. } = *surroundings;
-    let folder = folder(scope, &definition.name, cwd, server_home, owner);
+    let folder = folder(scope, &definition.name, &cwd.folder, server_home, owner);
     let index = file_in_any_case(policy, &folder, "MEMORY.md").unwrap_or_else(|| folder.join("MEMORY.md"));
     let folder = folder.display();
     prompt.add(&if can_write(definition) && policy.mode() != SandboxMode::ReadOnly {

@@ -15,16 +15,16 @@ use std::path::{Path, PathBuf};
 
 use journal::definition::{Definition, PromptMode, Skills};
 use workspace::encoding::{decode, decode_start};
-use workspace::repository::Repository;
+use workspace::repository::Location;
 use workspace::sandbox::{Grants, Policy};
 use workspace::tools::Wording;
 
-use crate::definition::places::{SKILLS, project_folders};
+use crate::definition::places::SKILLS;
 
 const MAX_WARNINGS: usize = 50;
 
 pub struct Surroundings<'a> {
-    pub cwd: &'a Path,
+    pub cwd: &'a Location,
     /// The copy of `cwd` that the run works in instead, and its branch.
     pub worktree: Option<(&'a Path, &'a str)>,
     pub parent_prompt: Option<ParentPrompt<'a>>,
@@ -73,8 +73,7 @@ pub fn grants(definition: &Definition, cwd: &Path, server_home: &Path, owner: &s
 
 /// What changes most often comes last, so that a provider can cache the rest. It blocks.
 pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> SystemPrompt {
-    let repository = Repository::containing(surroundings.cwd);
-    let project = project_folders(surroundings.cwd, repository.as_ref());
+    let project: Vec<_> = surroundings.cwd.up_to_root().collect();
     let mut prompt = SystemPrompt::default();
     let appends = definition.prompt_mode == PromptMode::Append;
     let followed = surroundings.parent_prompt.filter(|parent| appends && !parent.text().trim().is_empty());
@@ -86,7 +85,7 @@ pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> Sy
     if !matches!(followed, Some(ParentPrompt::OfClient(_))) {
         instructions::add(&mut prompt, definition, surroundings, &project);
     }
-    prompt.add_once(&environment::place(definition, surroundings, repository.as_ref()));
+    prompt.add_once(&environment::place(definition, surroundings));
     if appends {
         prompt.add(&definition.body);
     }
@@ -94,7 +93,7 @@ pub fn system_prompt(definition: &Definition, surroundings: &Surroundings) -> Sy
     skills::add(&mut prompt, definition, surroundings, &project);
     prompt.add_once(&environment::date());
     // A parent's prompt tells what was uncommitted before any run began.
-    if repository.is_some() && !matches!(followed, Some(ParentPrompt::OfRun(_))) {
+    if surroundings.cwd.repository.is_some() && !matches!(followed, Some(ParentPrompt::OfRun(_))) {
         prompt.add(&environment::uncommitted(definition, surroundings).unwrap_or_default());
     }
     prompt.warnings.truncate(MAX_WARNINGS);
@@ -106,12 +105,11 @@ pub fn for_runner(definition: &Definition, surroundings: &Surroundings) -> Syste
     let mut prompt = SystemPrompt::default();
     prompt.add(&definition.body);
     if surroundings.worktree.is_some() {
-        prompt.add(&environment::place(definition, &Surroundings { wording: Wording::Brief, ..*surroundings }, None));
+        prompt.add(&environment::place(definition, &Surroundings { wording: Wording::Brief, ..*surroundings }));
     }
     memory::add(&mut prompt, definition, surroundings);
     if matches!(definition.skills, Skills::Preloaded(_)) {
-        let repository = Repository::containing(surroundings.cwd);
-        skills::add(&mut prompt, definition, surroundings, &project_folders(surroundings.cwd, repository.as_ref()));
+        skills::add(&mut prompt, definition, surroundings, &Vec::from_iter(surroundings.cwd.up_to_root()));
     }
     prompt.warnings.truncate(MAX_WARNINGS);
     prompt

@@ -24,7 +24,7 @@ fn spawn(disk: &Folders, header: &str, parent_prompt: Option<ParentPrompt>) -> (
     let (wording, git_status) = (Wording::Full, &|_: &Policy| Some(" M draft.txt\n".repeat(45)));
     let surroundings = Surroundings {
         worktree: None,
-        cwd,
+        cwd: &Location::of(cwd),
         parent_prompt,
         policy: &policy,
         server_home,

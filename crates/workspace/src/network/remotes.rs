@@ -19,9 +19,8 @@ pub struct Remotes {
     pub folders: Vec<PathBuf>,
 }
 
-/// Those of the repository that holds `folder`, unless a run has chosen them. It blocks.
-pub fn remotes_of(folder: &Path) -> Remotes {
-    let Some(repository) = Repository::containing(folder) else { return Remotes::default() };
+/// None, if a run has chosen them. It blocks.
+pub fn remotes_of(repository: &Repository) -> Remotes {
     let config = read(&repository.common_dir().join("config")).unwrap_or_default();
     let urls: Vec<_> = if config.contains(MADE_BY_A_RUN) { Vec::new() } else { urls_in(&config).collect() };
     let folders = urls.iter().filter_map(|url| git_folder_at(repository.root(), url));

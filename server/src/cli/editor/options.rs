@@ -8,6 +8,7 @@ use agent::definition::Library;
 use anyhow::{Result, bail, ensure};
 use api::operations::{ListAgents, ListModels, ListRunners};
 use api::{Agent, AgentQuery, AgentSource, Model, Paging, RunHead, Spawn, Thinking};
+use workspace::repository::Location;
 use workspace::sandbox::Sandbox;
 
 use super::Settings;
@@ -148,7 +149,7 @@ pub async fn agents_for(settings: &Settings, client: &Client, folder: &str) -> R
         // The server will find the project's agents in the checkout, which it does not have yet.
         let home = settings.home.path();
         let library = Library::new(home, None, Sandbox::new(Default::default(), home), Vec::new());
-        let found = library.list(folder.as_ref()).agents.into_iter().map(|agent| agent.to_api());
+        let found = library.list(&Location::of(folder)).agents.into_iter().map(|agent| agent.to_api());
         let own: Vec<_> = found.filter(|agent| agent.source == AgentSource::Project).collect();
         agents.retain(|agent| agent.source != AgentSource::Project && own.iter().all(|it| it.name != agent.name));
         agents.splice(..0, own);

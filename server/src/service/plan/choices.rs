@@ -11,6 +11,7 @@ use journal::{Setup, State, WorktreePlan};
 use models::Model;
 use tokio::runtime::Handle;
 use workspace::network::{Remotes, host_of_remote, remotes_of};
+use workspace::repository::Location;
 use workspace::worktree::Plan;
 
 use super::Planner;
@@ -31,7 +32,7 @@ impl Planner {
         &self,
         principal: &Principal,
         spawn: &Spawn,
-        cwd: &Path,
+        cwd: &Location,
         (origin, parent): (&Origin, Option<&State>),
     ) -> Result<Arc<Definition>> {
         let mut definition = match &spawn.definition {
@@ -177,7 +178,7 @@ impl Planner {
 /// A run could add a remote to a repository of its own making, so those under it do not read them anew.
 pub(super) fn choose_remotes(
     principal: &Principal,
-    cwd: &Path,
+    cwd: &Location,
     repo: Option<&Repo>,
     parent: Option<&State>,
 ) -> Remotes {
@@ -189,7 +190,7 @@ pub(super) fn choose_remotes(
             Remotes { hosts: repo.url.as_deref().and_then(host_of_remote).into_iter().collect(), folders: Vec::new() }
         }
         (None, None) => {
-            let mut remotes = remotes_of(cwd);
+            let mut remotes = cwd.repository.as_ref().map(remotes_of).unwrap_or_default();
             remotes.folders.retain(|folder| principal.may_work_in(folder));
             remotes
         }

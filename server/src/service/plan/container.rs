@@ -6,6 +6,7 @@ use api::{Repo, Result, RunHead, RunId, RunKind};
 use journal::definition::Definition;
 use journal::{Setup, Source, State};
 use workspace::network::Remotes;
+use workspace::repository::Location;
 
 use super::Planner;
 use super::choices::choose_remotes;
@@ -52,7 +53,7 @@ impl Planner {
             description: description.clone(),
             ..self.new_head(principal, id, &definition, &cwd)
         };
-        let Remotes { hosts: remotes, folders: remote_folders } = choose_remotes(principal, &cwd, repo.as_ref(), None);
+        let Remotes { hosts: remotes, folders: remote_folders } = choose_remotes(principal, &Location::of(&cwd), repo.as_ref(), None);
         let head = repo.into_iter().fold(head, |head, repo| placed_in(repo, &cwd, head));
         let is_kept_to_cwd = head.repo.is_none() && principal.is_kept_to(&cwd);
         let setup = Setup {

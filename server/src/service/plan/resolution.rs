@@ -12,6 +12,7 @@ use journal::tool::Tool;
 use journal::{Attachments, Invocation, Setup, Source, State, now};
 use models::Model;
 use tokio::runtime::Handle;
+use workspace::repository::Location;
 use workspace::status::git_status;
 use workspace::tools::Wording;
 use workspace::worktree::Plan;
@@ -45,11 +46,11 @@ impl Planner {
         let (principal, origin) = (&principal, &origin);
         let parent_agent = parent.filter(|parent| is_agent(parent));
         parent.map_or(Ok(()), |parent| self.site.require_files_of(&parent.head))?;
-        let cwd = match (&fetched, parent.filter(|_| spawn.cwd.is_none())) {
+        let cwd = Location::of(match (&fetched, parent.filter(|_| spawn.cwd.is_none())) {
             (Some(plan), _) => plan.workspace(),
             (_, Some(parent)) => parent.setup.source.project(&parent.head),
             _ => self.site.folder(principal, spawn.cwd.as_deref())?,
-        };
+        });
         let mut definition = self.choose_definition(principal, &spawn, &cwd, (origin, parent_agent))?;
         if let Origin::Team { persona: Some(persona), .. } = origin {
             let definition = Arc::make_mut(&mut definition);
@@ -84,7 +85,7 @@ impl Planner {
 
         let own_worktree = match fetched {
             Some(plan) => Some(plan.0),
-            None => self.choose_worktree(&definition, &spawn, (id, &cwd), (origin, parent_agent), &mut notes)?,
+            None => self.choose_worktree(&definition, &spawn, (id, &cwd.folder), (origin, parent_agent), &mut notes)?,
         };
         let source = Source::new(own_worktree, parent.and_then(|parent| parent.setup.source.worktree().cloned()));
         let remotes = choose_remotes(principal, &cwd, spawn.repo.as_ref(), parent);
@@ -103,7 +104,7 @@ impl Planner {
             unpriced: !model.as_ref().is_some_and(Model::has_price),
             own_sign_in: model.is_none(),
             under_cost_limit,
-            is_kept_to_cwd: principal.is_kept_to(&cwd),
+            is_kept_to_cwd: principal.is_kept_to(&cwd.folder),
             ..Setup::new(definition.clone(), self.choose_sandbox(&definition, spawn.sandbox, parent)?)
         };
         if let Some(runner) = &definition.runner {
@@ -135,7 +136,7 @@ impl Planner {
             service_tier,
             requested: notes.requested,
             depth,
-            ..self.new_head(principal, id, &definition, &cwd)
+            ..self.new_head(principal, id, &definition, &cwd.folder)
         };
         if let Some((repo, plan)) = spawn.repo.or_else(|| parent?.head.repo.clone()).zip(setup.source.worktree()) {
             head = placed_in(repo, &plan.subfolder, head);
@@ -144,14 +145,12 @@ impl Planner {
         setup.warnings = notes.warnings;
         setup.definition = setup.definition.clone().in_folders(setup.source.folder(&head), self.user_home.as_deref());
         let of_client = spawn.parent_prompt.as_deref().map(ParentPrompt::OfClient);
-        self.write_prompt(
-            &mut setup,
-            &head,
-            parent_agent
-                .filter(|it| it.head.runner.is_none())
-                .map(|it| ParentPrompt::OfRun(&it.setup.system))
-                .or(of_client),
-        );
+        let of_parent =
+            parent_agent.filter(|it| it.head.runner.is_none()).map(|it| ParentPrompt::OfRun(&it.setup.system));
+        // In a tree of runs from a URL, each worktree is its own project.
+        let project = setup.source.project(&head);
+        let project = if project == cwd.folder { cwd } else { Location::of(project) };
+        self.write_prompt(&mut setup, &head, &project, of_parent.or(of_client));
 
         let mut attached =
             Attachments { files: spawn.files.unwrap_or_default(), images: spawn.images.unwrap_or_default() };
@@ -203,8 +202,8 @@ impl Planner {
         }
     }
 
-    fn write_prompt(&self, setup: &mut Setup, head: &RunHead, parent_prompt: Option<ParentPrompt>) {
-        let (cwd, workspace) = (&setup.source.project(head), setup.source.folder(head));
+    fn write_prompt(&self, setup: &mut Setup, head: &RunHead, cwd: &Location, parent_prompt: Option<ParentPrompt>) {
+        let workspace = setup.source.folder(head);
         let policy = self.provisioner.policy(setup, head);
         let surroundings = Surroundings {
             cwd,
@@ -218,7 +217,7 @@ impl Planner {
             git_status: &|policy| Handle::current().block_on(git_status(policy)),
         };
         // The prompt's files are read from the checkout, even for a run that has a worktree.
-        let in_checkout = setup.definition.clone().in_folders(cwd.into(), self.user_home.as_deref());
+        let in_checkout = setup.definition.clone().in_folders(cwd.folder.clone(), self.user_home.as_deref());
         let write = if head.runner.is_some() { prompt::for_runner } else { prompt::system_prompt };
         let system = write(&in_checkout, &surroundings);
         setup.system = system.text;

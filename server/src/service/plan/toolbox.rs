@@ -1,6 +1,5 @@
 //! The tools that a run is offered: built in, for nesting, of MCP servers, of the client, and for its answer.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use api::{Result, Role, SandboxMode, Spawn};
@@ -10,6 +9,7 @@ use journal::message::ToolSpec;
 use journal::tool::Tool;
 use journal::{Route, Setup};
 use tokio::runtime::Handle;
+use workspace::repository::Location;
 use workspace::tools::{Wording, spec};
 
 use super::Planner;
@@ -23,7 +23,7 @@ impl Planner {
         setup: &mut Setup,
         principal: &Principal,
         (spawn, of_spawn): (&Spawn, Vec<(ToolSpec, Route)>),
-        (cwd, depth): (&Path, u32),
+        (cwd, depth): (&Location, u32),
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         let is_clients = |name: &str| of_spawn.iter().any(|(spec, _)| spec.name == name);

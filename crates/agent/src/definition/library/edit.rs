@@ -8,12 +8,12 @@ use api::text::one_line;
 use api::{AgentSource, Code, SandboxMode};
 use journal::definition::Definition;
 use rustix::fs::{AtFlags, Mode, OFlags};
-use workspace::repository::Repository;
+use workspace::repository::Location;
 use workspace::sandbox::Policy;
 
 use super::{Library, Place, key};
 use crate::definition::parse;
-use crate::definition::places::{AGENTS, project_folders};
+use crate::definition::places::AGENTS;
 
 /// Leaves room for `.md` within the 255 bytes of a file name.
 const MAX_NAME_BYTES: usize = 250;
@@ -78,7 +78,7 @@ impl Library {
 
     fn levels_of(&self, project: Option<Project>) -> impl Iterator<Item = Arc<super::Level>> {
         let places = match project {
-            Some(project) => Place::of_project(project.cwd).collect(),
+            Some(project) => Place::of_project(&Location::of(project.cwd)).collect(),
             None => vec![Place::User],
         };
         places.into_iter().map(|place| self.level(place))
@@ -87,8 +87,8 @@ impl Library {
     fn target(&self, project: Option<Project>, name: &str) -> api::Result<Target> {
         let (top, folder, source) = match project {
             Some(Project { cwd, may_change }) => {
-                let folders = project_folders(cwd, Repository::containing(cwd).as_ref());
-                let top = folders.into_iter().rfind(|folder| may_change(folder)).unwrap_or(cwd);
+                let location = Location::of(cwd);
+                let top = location.up_to_root().filter(|folder| may_change(folder)).last().unwrap_or(cwd);
                 (top.to_owned(), AGENTS.in_project(cwd).swap_remove(0), AgentSource::Project)
             }
             None => (AGENTS.of_server(&self.server_home), AGENTS.of_server(&self.server_home), AgentSource::User),

@@ -16,11 +16,11 @@ use api::{AgentProblem, AgentSource, Code, SandboxMode};
 use self::cache::Cache;
 pub use self::edit::Project;
 use journal::definition::Definition;
-use workspace::repository::Repository;
+use workspace::repository::Location;
 use workspace::sandbox::{Grants, Policy, Sandbox};
 
 use self::level::{Level, Scan};
-use super::places::{AGENTS, project_folders};
+use super::places::AGENTS;
 use super::{builtin, parse};
 
 const MAX_NAMES_IN_ERROR: usize = 100;
@@ -49,9 +49,8 @@ enum Place {
 }
 
 impl Place {
-    fn of_project(cwd: &Path) -> impl Iterator<Item = Self> {
-        let folders = project_folders(cwd, Repository::containing(cwd).as_ref());
-        folders.into_iter().map(|folder| Self::Project(folder.to_owned()))
+    fn of_project(cwd: &Location) -> impl Iterator<Item = Self> {
+        cwd.up_to_root().map(|folder| Self::Project(folder.to_owned()))
     }
 }
 
@@ -62,7 +61,7 @@ impl Library {
     }
 
     /// The first definition of `name`, in any letter case. One that is broken or disabled still hides the later ones.
-    pub fn find(&self, cwd: &Path, name: &str) -> api::Result<Arc<Definition>> {
+    pub fn find(&self, cwd: &Location, name: &str) -> api::Result<Arc<Definition>> {
         let key = key(name);
         let claimed = self.levels(cwd).find_map(|level| Some(level.claim(&key)?.definition()));
         match claimed.or_else(|| builtin::named(&key).cloned().map(Ok)).transpose()? {
@@ -75,7 +74,7 @@ impl Library {
         }
     }
 
-    pub fn list(&self, cwd: &Path) -> Listing {
+    pub fn list(&self, cwd: &Location) -> Listing {
         let (mut listing, mut taken, mut reported) = (Listing::default(), HashSet::new(), HashSet::new());
         for level in self.levels(cwd) {
             let winners = level.claims.iter().filter(|claim| taken.insert(claim.key.clone()));
@@ -93,7 +92,7 @@ impl Library {
     }
 
     /// A level is checked only when it is reached.
-    fn levels(&self, cwd: &Path) -> impl Iterator<Item = Arc<Level>> {
+    fn levels(&self, cwd: &Location) -> impl Iterator<Item = Arc<Level>> {
         Place::of_project(cwd).chain([Place::User]).map(|place| self.level(place))
     }
 
@@ -120,7 +119,7 @@ impl Library {
     }
 
     /// The error for a name that nothing claims. A file of that name is probably what the caller meant.
-    fn explain_absence(&self, cwd: &Path, name: &str) -> api::Error {
+    fn explain_absence(&self, cwd: &Location, name: &str) -> api::Error {
         let is_namesake = |path: &Path| {
             key(&path.file_stem().unwrap_or_default().to_string_lossy()).trim_end_matches(".md") == key(name)
         };
@@ -135,7 +134,7 @@ impl Library {
         self.unknown(cwd, name, "")
     }
 
-    fn unknown(&self, cwd: &Path, name: &str, hint: &str) -> api::Error {
+    fn unknown(&self, cwd: &Location, name: &str, hint: &str) -> api::Error {
         let agents = self.list(cwd).agents;
         let names: Vec<_> = agents.iter().take(MAX_NAMES_IN_ERROR).map(|agent| agent.name.as_str()).collect();
         let others = match agents.len() - names.len() {

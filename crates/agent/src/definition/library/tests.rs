@@ -45,12 +45,12 @@ fn the_first_definition_wins_in_any_letter_case() {
     ];
     order.iter().chain(&[".pi/agents/plan.md"]).for_each(|path| disk.write(path, file("", path)));
     for path in order {
-        let found = library.find(&repo.join("sub"), "pLaN").unwrap();
+        let found = library.find(&Location::of(repo.join("sub")), "pLaN").unwrap();
         assert_eq!((&*found.body, found.source == AgentSource::Project), (path, path.starts_with("repo")));
-        assert_eq!(library.list(&repo.join("sub")).agents[0], found);
+        assert_eq!(library.list(&Location::of(repo.join("sub"))).agents[0], found);
         fs::remove_file(disk.path(path)).unwrap();
     }
-    assert_eq!(library.find(&repo.join("sub"), "plan").unwrap().source, AgentSource::Builtin);
+    assert_eq!(library.find(&Location::of(repo.join("sub")), "plan").unwrap().source, AgentSource::Builtin);
 }
 
 #[test]
@@ -58,20 +58,20 @@ fn outside_a_repository_only_the_folder_itself_counts() {
     let (disk, library, _) = setup();
     disk.write("plain/.pi/agents/above.md", file("", ""));
     disk.write("plain/sub/.pi/agents/here.md", file("", ""));
-    assert_eq!(names(&library.list(&disk.path("plain/sub"))), ["here", "general-purpose", "Explore", "Plan"]);
+    assert_eq!(names(&library.list(&Location::of(disk.path("plain/sub")))), ["here", "general-purpose", "Explore", "Plan"]);
 }
 
 #[test]
 fn the_built_in_readers_cannot_be_loosened_by_a_project() {
     let (disk, library, repo) = setup();
-    assert_eq!(library.find(&repo, "general-purpose").unwrap().tools, Vec::from_iter(Tool::defaults()));
+    assert_eq!(library.find(&Location::of(&repo), "general-purpose").unwrap().tools, Vec::from_iter(Tool::defaults()));
     for name in ["Explore", "Plan"] {
-        let built_in = library.find(&repo, name).unwrap();
+        let built_in = library.find(&Location::of(&repo), name).unwrap();
         assert_eq!(built_in.to_api().tools, ["read", "bash", "grep", "find", "ls"]);
         disk.write(&format!("server/agents/{name}.md"), file("", ""));
-        assert_eq!(library.find(&repo, name).unwrap().sandbox, None);
+        assert_eq!(library.find(&Location::of(&repo), name).unwrap().sandbox, None);
         disk.write(&format!("repo/.pi/agents/my-{name}.md"), file(&format!("name: {name}\nsandbox: workspace"), ""));
-        assert_eq!([built_in.sandbox, library.find(&repo, name).unwrap().sandbox], [Some(SandboxMode::ReadOnly); 2]);
+        assert_eq!([built_in.sandbox, library.find(&Location::of(&repo), name).unwrap().sandbox], [Some(SandboxMode::ReadOnly); 2]);
     }
 }
 
@@ -87,7 +87,7 @@ fn a_broken_file_keeps_its_name_and_harms_no_other() {
     disk.link("repo/.pi/agents/loop", "repo/.pi/agents");
     disk.write("repo/.pi/agents/fine.md", file("", ""));
     disk.write("repo/.pi/agents/README.md", "# Agents\n---\n");
-    let listing = library.list(&repo);
+    let listing = library.list(&Location::of(&repo));
     assert_eq!((names(&listing), listing.problems.len()), (vec!["fine", "Plan"], 6));
     for (name, cause) in [
         ("general-purpose", "a.md: line 2"),
@@ -97,7 +97,7 @@ fn a_broken_file_keeps_its_name_and_harms_no_other() {
         ("pipe", "a pipe"),
         ("dangling", "cannot be read"),
     ] {
-        let error = library.find(&repo, name).unwrap_err();
+        let error = library.find(&Location::of(&repo), name).unwrap_err();
         assert!(error.code == Code::InvalidAgent && error.detail.contains(cause), "{error}");
         assert!(listing.problems.iter().any(|found| error.detail == format!("{}: {}", found.path, found.message)));
     }
@@ -109,7 +109,7 @@ fn an_unknown_name_is_told_what_exists() {
     disk.write("repo/.pi/agents/plan.md", file("enabled: false", ""));
     disk.write("repo/.pi/agents/notes.md", "No header.");
     for (name, hint) in [("nobody", "`nobody`;"), ("Plan", "plan.md disables it"), ("notes", "header")] {
-        let error = library.find(&repo, name).unwrap_err();
+        let error = library.find(&Location::of(&repo), name).unwrap_err();
         assert!(error.code == Code::UnknownAgent && error.detail.contains(hint), "{error}");
         assert!(error.detail.ends_with("available: general-purpose, Explore"), "{error}");
     }
@@ -122,7 +122,7 @@ fn a_shadowed_file_and_an_unknown_server_are_warnings() {
     disk.link("repo/.claude/agents/a.md", "repo/.pi/agents/a.md");
     disk.write("repo/.claude/agents/b.md", file("name: A", ""));
     let shadowed = format!("{} has the same name, and is not used", repo.join(".claude/agents/b.md").display());
-    assert_eq!(library.find(&repo, "a").unwrap().warnings, ["unknown MCP server `absent`", &shadowed]);
+    assert_eq!(library.find(&Location::of(&repo), "a").unwrap().warnings, ["unknown MCP server `absent`", &shadowed]);
 }
 
 #[test]
@@ -135,14 +135,14 @@ fn symlinks_are_followed_only_to_what_a_run_may_read() {
     disk.link("repo/.pi/agents/d.md", "other/d.md");
     disk.link("repo/.pi/agents/c.md", "user/.ssh/c.md");
     disk.link("repo/.claude/agents", "server/private");
-    let listing = library.list(&repo);
+    let listing = library.list(&Location::of(&repo));
     assert_eq!((names(&listing), listing.problems.len()), (vec!["a", "general-purpose", "Explore", "Plan"], 3));
 }
 
 #[test]
 fn an_unchanged_folder_is_not_read_again_and_any_change_counts_at_once() {
     let (disk, library, repo) = setup();
-    let find = || library.find(&repo, "a").unwrap();
+    let find = || library.find(&Location::of(&repo), "a").unwrap();
     let wait_until_cached = || assert!((0..10_000_000).any(|_| Arc::ptr_eq(&find(), &find())));
     let path = "repo/.claude/agents/team/a.md";
     disk.write(path, file("", "0"));
@@ -168,14 +168,14 @@ fn put_replaces_the_defining_file_and_delete_removes_it() {
     library.put(None, "new", &file("", "Mine")).unwrap();
     assert_eq!(disk.read("server/agents/new.md"), file("", "Mine"));
     library.delete(project(&repo), "NEW").unwrap();
-    assert_eq!(library.find(&repo, "new").unwrap().body, "Mine");
+    assert_eq!(library.find(&Location::of(&repo), "new").unwrap().body, "Mine");
     assert_eq!(library.delete(project(&repo), "new").unwrap_err().code, Code::NotFound);
 
     disk.write("repo/.claude/agents/x.md", file("name: old\nmax_turns: many", ""));
     library.put(project(&repo), "Old", &file("name: old", "Two")).unwrap();
     assert_eq!(disk.read("repo/.claude/agents/x.md"), file("name: old", "Two"));
     library.put(project(&repo), "old", &file("", "Three")).unwrap();
-    assert_eq!(library.find(&repo, "old").unwrap().body, "Three");
+    assert_eq!(library.find(&Location::of(&repo), "old").unwrap().body, "Three");
     assert!(!repo.join(".claude/agents/x.md").exists());
 }
 
@@ -210,8 +210,8 @@ fn a_file_with_another_extension_is_named_when_its_agent_is_missed() {
     let (disk, library, repo) = setup();
     for (name, saved_as) in [("a", "a.md.txt"), ("b", "B.markdown"), ("c", "c.MD.rtf"), ("d", "d.TXT")] {
         disk.write(&format!("repo/.pi/agents/{saved_as}"), file("", ""));
-        let detail = library.find(&repo, name).unwrap_err().detail;
+        let detail = library.find(&Location::of(&repo), name).unwrap_err().detail;
         assert!(detail.contains(&format!("{saved_as} does not end in `.md`")), "{detail}");
     }
-    assert_eq!(library.list(&repo).problems.len(), 0);
+    assert_eq!(library.list(&Location::of(&repo)).problems.len(), 0);
 }
