@@ -78,14 +78,12 @@ impl Agents {
 
     pub(super) async fn agents_in(&self, caller: &Caller, cwd: Option<String>) -> Result<Listing> {
         let principal = caller.principal();
-        blocking_with(self, move |agents| Ok(agents.library.list(&agents.locate(&principal, cwd.as_deref())?)))
-            .await
+        blocking_with(self, move |agents| Ok(agents.library.list(&agents.locate(&principal, cwd.as_deref())?))).await
     }
 
     pub(super) async fn find(&self, caller: &Caller, cwd: Option<String>, name: String) -> Result<Arc<Definition>> {
         let principal = caller.principal();
-        blocking_with(self, move |agents| agents.library.find(&agents.locate(&principal, cwd.as_deref())?, &name))
-            .await
+        blocking_with(self, move |agents| agents.library.find(&agents.locate(&principal, cwd.as_deref())?, &name)).await
     }
 
     /// Makes a change to the agents of the project at `cwd`, or else to the server's own, which every owner shares.

@@ -16,23 +16,30 @@ use super::{Epoch, ScopeId};
 pub(super) enum Op {
     /// For a revision alone, or for a batch's own work.
     Nothing,
+    /// Most writes are these, and Postgres pays for each key that it parses, so absent parts are left out.
     Append {
         #[serde(flatten)]
         addition: Addition,
         phase: Phase,
+        #[serde(skip_serializing_if = "Option::is_none")]
         outcome: Option<Outcome>,
         /// The run's pool has counted it as queued until now.
         dequeues: bool,
         /// The letters that the records have dealt with.
         taken: Vec<LetterId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         release: Option<Release>,
         seeks_approval: bool,
         /// For every agent above the run.
+        #[serde(skip_serializing_if = "Option::is_none")]
         letter_above: Option<Blob>,
         /// At a child's end.
+        #[serde(skip_serializing_if = "Option::is_none")]
         letter_to_parent: Option<Blob>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         resolution: Option<Resolution>,
         /// The model that its usage is counted for, once that is not the spawn's.
+        #[serde(skip_serializing_if = "Option::is_none")]
         changed_model: Option<String>,
     },
     Annotate {
@@ -142,10 +149,13 @@ pub(super) struct Addition {
     pub status: Blob,
     /// The run's own totals.
     pub tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
     /// What these records add to them.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// All of the run's incidents, if these records change any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub incidents: Option<Blob>,
 }
 

@@ -39,7 +39,9 @@ pub(super) struct Write {
 pub(super) struct BatchedWrite<'a> {
     #[serde(flatten)]
     op: &'a Op,
+    #[serde(skip_serializing_if = "Option::is_none")]
     once: &'a Option<IdempotencyKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     revision: &'a Option<DocumentChange>,
     blobs_before: usize,
     blob_count: usize,

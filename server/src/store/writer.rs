@@ -201,7 +201,8 @@ impl Writer {
         if !batch.is_empty() {
             *self.shared.advanced_at() = Some(self.committed_at.into());
         }
-        if let Some(connection) = self.connection.as_mut().filter(|_| self.queue.is_empty()) {
+        // Only when idle, since a busy writer would have to grow them again at once.
+        if let Some(connection) = self.connection.as_mut().filter(|_| batch.is_empty()) {
             connection.shrink_buffers();
         }
         announce(report, sent_at, batch, observer);

@@ -26,20 +26,33 @@ pub enum Kind {
     Other,
 }
 
+pub struct Opened {
+    pub file: File,
+    pub real: PathBuf,
+    pub size: u64,
+}
+
 /// In all of these, a relative path starts at the workspace.
 impl Policy {
     /// Opens a regular file. Anything else is an error that says what it is, so this never waits for a pipe.
     pub fn open_read(&self, path: &Path) -> io::Result<File> {
+        self.open(path).map(|opened| opened.file)
+    }
+
+    /// [`Self::open_read`], with what opening the file has shown of it.
+    pub fn open(&self, path: &Path) -> io::Result<Opened> {
         let path = self.workspace().join(path);
         // Most paths are real as they stand, and the kernel proves that while it opens them.
         if cfg!(target_os = "linux")
             && paths::is_plain(&path)
             && self.may_read(&path)
-            && let Ok(file) = open_regular(&path)
+            && let Ok((file, size)) = open_regular(&path)
         {
-            return Ok(file);
+            return Ok(Opened { file, real: path.components().collect(), size });
         }
-        open_regular(&self.resolve_read(&path)?)
+        let real = self.resolve_read(&path)?;
+        let (file, size) = open_regular(&real)?;
+        Ok(Opened { file, real, size })
     }
 
     /// [`Self::open_read`] for a real path that was just seen to be a regular file. It returns the size too. A pipe
@@ -117,7 +130,7 @@ impl Destination {
     }
 
     pub fn open_read(&self) -> io::Result<File> {
-        open_regular(&self.0)
+        open_regular(&self.0).map(|(file, _)| file)
     }
 
     /// Writes the whole file in one step, making its folders. An existing file keeps its mode and owner.
@@ -162,10 +175,10 @@ fn fill(mut file: File, content: &[u8], old: Option<Stat>) -> io::Result<()> {
     file.sync_data()
 }
 
-fn open_regular(real: &Path) -> io::Result<File> {
+fn open_regular(real: &Path) -> io::Result<(File, u64)> {
     // Merely opening a pipe or a device has effects, so look first. Look again after, in case it was swapped.
     require_regular(&fs::stat(real)?)?;
-    Ok(open_if_regular(real)?.0)
+    open_if_regular(real)
 }
 
 fn open_if_regular(real: &Path) -> io::Result<(File, u64)> {

@@ -30,7 +30,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use api::{RunId, SandboxMode};
 use environment::Environment;
-pub use files::{Destination, Entry, Kind};
+pub use files::{Destination, Entry, Kind, Opened};
 pub use folders::Removal;
 use folders::{RunFolders, Scratch};
 pub(crate) use git::GitFolders;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Result;
 use super::context::{Cancellable, Context, cannot};
 use super::output::{MAX_BYTES, MAX_IMAGE_BYTES, MAX_LINES, image_type, is_binary, with_note};
+use crate::sandbox::Opened;
 
 /// This much of a file's start is hashed at each call. A longer file never counts as read whole.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
@@ -38,11 +39,11 @@ impl Reading {
         let limit = args.count("limit").map_err(ToolOutput::error)?;
         let max_lines = limit.map_or(MAX_LINES, |limit| limit.min(MAX_LINES));
         let is_numbered = args.flag("lineNumbers").map_err(ToolOutput::error)?;
-        let file = context.policy.open_read(&context.locate(path)).map_err(|error| unopened(context, path, error))?;
-        let size = file.metadata().map_err(|error| unopened(context, path, error))?.len();
+        let Opened { file, real, size } =
+            context.policy.open(&context.locate(path)).map_err(|error| unopened(context, path, error))?;
         Ok(Self {
             path: path.to_owned(),
-            real_path: context.name_of(path),
+            real_path: context.shown(&real),
             file,
             size,
             first_line,

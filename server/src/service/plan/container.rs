@@ -53,7 +53,8 @@ impl Planner {
             description: description.clone(),
             ..self.new_head(principal, id, &definition, &cwd)
         };
-        let Remotes { hosts: remotes, folders: remote_folders } = choose_remotes(principal, &Location::of(&cwd), repo.as_ref(), None);
+        let Remotes { hosts: remotes, folders: remote_folders } =
+            choose_remotes(principal, &Location::of(&cwd), repo.as_ref(), None);
         let head = repo.into_iter().fold(head, |head, repo| placed_in(repo, &cwd, head));
         let is_kept_to_cwd = head.repo.is_none() && principal.is_kept_to(&cwd);
         let setup = Setup {

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use api::{EventBody, Outcome, Usage};
-use journal::{End, Mail, Step, Verdict, now};
+use api::{EventBody, Outcome, Phase, Usage};
+use journal::{End, LetterId, Mail, Step, Verdict, now};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, PgConnection};
 use uuid::Uuid;
 
 use super::harness::{Harness, is_done, new_run};
-use crate::store::op::{Notification, Op};
+use crate::store::op::{Addition, Blobs, Notification, Op, Release, Resolution};
+use crate::store::write::Write;
 use crate::store::writer::connect;
-use crate::store::{Grouping, Once, Revision, Terms, Version};
+use crate::store::{Grouping, Once, Revision, StoredRun, Terms, Version};
 
 /// Makes every kind of write, with every optional row in at least one. Returns them as they were sent.
 async fn every_write(harness: &Harness) -> Vec<Value> {
@@ -54,7 +55,40 @@ async fn every_write(harness: &Harness) -> Vec<Value> {
     let (abandoned, declined) = (harness.create(None).await, harness.create(None).await);
     store.abandon_run(abandoned.run.head.id, abandoned.epoch).await.unwrap();
     store.decline_run(declined.run.head.id, declined.epoch, "too new").await.unwrap();
-    harness.sent.lock().unwrap().clone()
+    let mut writes = harness.sent.lock().unwrap().clone();
+    writes.extend(whole_additions(&run).map(|op| json!(Write::from(op).after_blobs(0))));
+    writes
+}
+
+/// The writes that leave out their absent parts, with none absent.
+fn whole_additions(run: &StoredRun) -> [Op; 2] {
+    let (blob, text) = (Blobs::default().add(Vec::new()), String::new);
+    let addition = || Addition {
+        run: run.run.head.id,
+        epoch: run.epoch,
+        records: blob,
+        status: blob,
+        tokens: 1,
+        cost_usd: Some(1.0),
+        usage: Some(Usage::default()),
+        incidents: Some(blob),
+    };
+    let resolution =
+        Resolution { head: blob, agent: text(), model: text(), terms: text(), token_budget: 1, cost_budget: None };
+    let append = Op::Append {
+        addition: addition(),
+        phase: Phase::Running,
+        outcome: Some(Outcome::Completed),
+        dequeues: false,
+        taken: Vec::new(),
+        release: Some(Release { seen: LetterId::default(), ready: false, wake_at: None }),
+        seeks_approval: false,
+        letter_above: Some(blob),
+        letter_to_parent: Some(blob),
+        resolution: Some(resolution),
+        changed_model: Some(text()),
+    };
+    [append, Op::Annotate { addition: addition(), evicted: false }]
 }
 
 /// What SQL makes of `value` as a row of the type `name`.
@@ -95,12 +129,16 @@ async fn every_write_has_exactly_the_parts_that_sql_declares() {
     let harness = Harness::start().await;
     let (rows, sql) = (rows(every_write(&harness).await), &mut connect(&harness.postgres.options()).await.unwrap());
 
+    let (mut all_sent, mut all_read) = (BTreeSet::new(), BTreeSet::new());
     for (name, sent) in &rows {
-        assert_eq!(keys(sent), keys(&read_as(sql, name, sent).await.unwrap()), "{name}");
+        let read = read_as(sql, name, sent).await.unwrap();
+        all_sent.extend(keys(sent).iter().map(|key| format!("{name}{key}")));
+        all_read.extend(keys(&read).iter().map(|key| format!("{name}{key}")));
         if let Some(columns) = sent.pointer("/runs/0/columns") {
             assert!(keys(columns).is_subset(&keys(&read_as(sql, "runs", columns).await.unwrap())));
         }
     }
+    assert_eq!(all_sent, all_read);
     let declared: Vec<String> = sqlx::query_scalar(TYPES).fetch_all(sql).await.unwrap();
     assert_eq!(BTreeSet::from_iter(declared), rows.into_iter().map(|(name, _)| name).collect());
 }

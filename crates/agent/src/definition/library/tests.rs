@@ -58,7 +58,10 @@ fn outside_a_repository_only_the_folder_itself_counts() {
     let (disk, library, _) = setup();
     disk.write("plain/.pi/agents/above.md", file("", ""));
     disk.write("plain/sub/.pi/agents/here.md", file("", ""));
-    assert_eq!(names(&library.list(&Location::of(disk.path("plain/sub")))), ["here", "general-purpose", "Explore", "Plan"]);
+    assert_eq!(
+        names(&library.list(&Location::of(disk.path("plain/sub")))),
+        ["here", "general-purpose", "Explore", "Plan"]
+    );
 }
 
 #[test]
@@ -71,7 +74,10 @@ fn the_built_in_readers_cannot_be_loosened_by_a_project() {
         disk.write(&format!("server/agents/{name}.md"), file("", ""));
         assert_eq!(library.find(&Location::of(&repo), name).unwrap().sandbox, None);
         disk.write(&format!("repo/.pi/agents/my-{name}.md"), file(&format!("name: {name}\nsandbox: workspace"), ""));
-        assert_eq!([built_in.sandbox, library.find(&Location::of(&repo), name).unwrap().sandbox], [Some(SandboxMode::ReadOnly); 2]);
+        assert_eq!(
+            [built_in.sandbox, library.find(&Location::of(&repo), name).unwrap().sandbox],
+            [Some(SandboxMode::ReadOnly); 2]
+        );
     }
 }
 
