@@ -27,17 +27,22 @@ function start(agent, url, cwd) {
   const [home, tmp, protocol] = [scratch(), scratch(), reach.protocols?.[agent.api]];
   /** @type {Json} */
   const values = { home, tmp, url, protocol, token: 'none', model: agent.model, context_window: 200_000 };
-  /** @param {'env' | 'files'} table */
-  const filled = (table) =>
+  const files = { ...preset.files };
+  for (const [name, text] of Object.entries(reach.files ?? {})) {
+    // The server, too, adds to a TOML file and replaces any other.
+    files[name] = name.endsWith('.toml') ? `${files[name] ?? ''}\n${text}` : text;
+  }
+  /** @param {Record<string, string>} templates */
+  const filled = (templates) =>
     Object.fromEntries(
-      Object.entries({ ...preset[table], ...reach[table] }).map(([key, text]) => [
+      Object.entries(templates).map(([key, text]) => [
         key,
         text.replace(/\{(\w+)\}/g, (/** @type {string} */ all, /** @type {string} */ name) => values[name] ?? all),
       ]),
     );
-  writeFiles(home, filled('files'));
+  writeFiles(home, filled(files));
   const proxy = { HTTP_PROXY: url, HTTPS_PROXY: url, NO_PROXY: '127.0.0.1' };
-  const env = { PATH, HOME: home, TMPDIR: tmp, ...proxy, ...filled('env') };
+  const env = { PATH, HOME: home, TMPDIR: tmp, ...proxy, ...filled({ ...preset.env, ...reach.env }) };
   return new Program(preset.command, preset.args ?? [], { cwd, env, input: null });
 }
 
