@@ -88,10 +88,14 @@ impl Dial<'_> {
     }
 
     async fn resolve(&self) -> io::Result<Vec<(IpAddr, Zone)>> {
-        let (host, turn) = (self.endpoint.host.clone(), self.lookups.clone().acquire_owned().await);
+        let host = self.endpoint.host.clone();
+        if host.is_loopback() {
+            return addresses_in_zones(&host, &[]);
+        }
+        let turn = self.lookups.clone().acquire_owned().await;
         let look_up = move || {
-            let (_turn, interfaces) = (turn, interfaces()?);
-            Ok(addresses_of(&host)?.into_iter().map(|address| (address, Zone::of(address, &interfaces))).collect())
+            let _turn = turn;
+            addresses_in_zones(&host, &interfaces()?)
         };
         tokio::task::spawn_blocking(look_up).await?
     }
@@ -113,13 +117,14 @@ impl Dial<'_> {
     }
 }
 
-/// It blocks.
-fn addresses_of(host: &Host) -> io::Result<Vec<IpAddr>> {
-    Ok(match host {
+/// It blocks, unless `host` is loopback.
+fn addresses_in_zones(host: &Host, interfaces: &[IpNet]) -> io::Result<Vec<(IpAddr, Zone)>> {
+    let addresses = match host {
         Host::Address(address) => vec![*address],
         Host::Name(_) if host.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
         Host::Name(name) => (name.as_str(), 0).to_socket_addrs()?.map(|it| it.ip()).take(MAX_ADDRESSES).collect(),
-    })
+    };
+    Ok(addresses.into_iter().map(|address| (address, Zone::of(address, interfaces))).collect())
 }
 
 /// Read anew for each connection, since a laptop's change.

@@ -10,6 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::syscalls::{self, errno};
+use crate::sandbox::paths;
 
 const MAX_LINKS: usize = 40;
 const PAGE: usize = 4096;
@@ -74,7 +75,15 @@ impl Caller {
     /// The real path to which `absolute` leads for the caller. Only its last name may be missing.
     pub fn resolve(self, absolute: &Path, follows_last: bool) -> Result<PathBuf, Errno> {
         let names = |path: &Path| path.components().rev().map(|name| name.as_os_str().to_owned()).collect::<Vec<_>>();
-        let (mut real, mut pending, mut links) = (PathBuf::new(), names(absolute), 0);
+        // Most folders are real as they stand, and the kernel proves that in one call.
+        let is_real = |folder: &Path| {
+            paths::is_plain(folder) && paths::open_exact(folder, OFlags::PATH | OFlags::DIRECTORY).is_ok()
+        };
+        let (mut real, mut pending) = match absolute.parent().zip(absolute.file_name()) {
+            Some((folder, name)) if is_real(folder) => (folder.components().collect(), vec![name.to_owned()]),
+            _ => (PathBuf::new(), names(absolute)),
+        };
+        let mut links = 0;
         while let Some(name) = pending.pop() {
             match Path::new(&name).components().next() {
                 Some(Component::ParentDir) => drop(real.pop()),
