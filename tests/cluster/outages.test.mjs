@@ -5,6 +5,7 @@ import {
   assertHas,
   bash,
   byPrompt,
+  commitAll,
   gate,
   inOrder,
   never,
@@ -93,6 +94,24 @@ test('an outage that outlasts the lease kills the commands, and the run goes on 
     action_required: true,
   });
   assert.equal(read('log'), 'x\n');
+});
+
+test('a setup command or a gate that dies with the lease has not failed', async () => {
+  const naps = [sleeper(), sleeper()];
+  const { spawn, server, proxy, model, cwd } = await world(() => say('through'), {
+    files: { 'a.txt': '' },
+    proxied: true,
+    config: SHORT_LEASE,
+  });
+  commitAll(cwd);
+  const [setup, gate] = naps.map(({ command }) => `[ -e ~/began ] || { touch ~/began; ${command}; }`);
+  const runs = [await spawn({ isolation: 'worktree', setup }), await spawn({ gate })];
+  await until('both commands', () => naps.every((nap) => nap.running()));
+  proxy.cut();
+  await until('both commands to die', () => !naps.some((nap) => nap.running()));
+  proxy.restore();
+  for (const run of runs) assertHas(await until('the result', () => server.result(run)), { outcome: 'completed' });
+  assert.ok(model.requests.some(({ userText }) => userText.includes('check of your work was interrupted')));
 });
 
 for (const lost of ['statement', 'reply']) {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use workspace::tools::{Terms, Workspace};
 
 use super::Host;
+use super::lease::unless_lapsed;
 
 const QUOTED_OUTPUT_BYTES: usize = 2000;
 
@@ -30,10 +31,11 @@ pub async fn run<H: Host>(
     let (live, cancel) = (LiveOutput::new(driver.state.status.lifetime_turns), CancellationToken::new());
     let args = Object::from_iter([("command".into(), command.into())]);
     let on_output = |text: &str| live.push(DeltaKind::ToolOutput, text);
-    let terms = Terms::default();
+    let (terms, lease) = (Terms::default(), workspace.watch_lease());
     let mut run = std::pin::pin!(workspace.run(Tool::Bash, &args, &terms, &cancel, &on_output));
     loop {
         match driver.interruptible(&live, Order::Leave, &mut run).await? {
+            Ok(output) if output.is_error => return unless_lapsed(driver, &lease, output).await,
             Ok(output) => return Ok(Some(output)),
             Err(Interruption::Steer) if steers == Steers::Wait => driver.defer_steers(),
             Err(_) => {

@@ -7,6 +7,7 @@ mod command;
 pub mod finish;
 pub mod gate;
 mod host;
+pub mod lease;
 pub mod letters;
 pub mod publish;
 pub mod results;

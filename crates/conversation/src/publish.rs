@@ -6,6 +6,7 @@ use runtime::{Driver, Halt, Order};
 use workspace::tools::Workspace;
 use workspace::worktree::GracePeriod;
 
+use super::lease::unless_lapsed;
 use super::{Host, worktree};
 
 const FAILED: &str = "publish_failed";
@@ -25,12 +26,14 @@ impl Publisher {
         driver: &mut Driver<'_, H>,
         workspace: &Workspace,
     ) -> Result<Option<End>, Halt> {
+        let lease = workspace.watch_lease();
         workspace.close().await;
         if driver.state.may_have_children {
             driver.stop_descendants().await?;
         }
         if !worktree::save(driver, &GracePeriod::default()).await? {
-            return Ok(Some(End::error(FAILED, "not all of its changes could be saved; its incidents say why")));
+            let end = End::error(FAILED, "not all of its changes could be saved; its incidents say why");
+            return unless_lapsed(driver, &lease, end).await;
         }
         let status = &driver.state.status;
         let head = status.worktree.as_ref().and_then(|worktree| worktree.head_sha.as_ref());
@@ -44,7 +47,7 @@ impl Publisher {
             match driver.unless_stopped(Some(Order::Leave), steps.try_next()).await? {
                 Some(Ok(Some(step))) => driver.record(step),
                 Some(Ok(None)) => break,
-                Some(Err(error)) => return Ok(Some(End::error(FAILED, error.detail))),
+                Some(Err(error)) => return unless_lapsed(driver, &lease, End::error(FAILED, error.detail)).await,
                 None => return Ok(None),
             }
         }

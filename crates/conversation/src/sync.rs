@@ -9,6 +9,7 @@ use runtime::{Driver, Halt, Order};
 use workspace::tools::Workspace;
 use workspace::worktree::{GracePeriod, Worktree};
 
+use super::lease::unless_lapsed;
 use super::{Host, checkpoints, worktree};
 
 /// How often an answer that leaves conflicts goes back to the model.
@@ -31,6 +32,7 @@ impl From<Halt> for Stopped {
 /// Returns the end that a failure calls for.
 pub async fn advance<H: Host>(driver: &mut Driver<'_, H>, workspace: &mut Workspace) -> Result<Option<End>, Halt> {
     let Some(sync) = driver.state.progress.sync.clone() else { return Ok(None) };
+    let lease = workspace.watch_lease();
     let done = match &sync.commit {
         None => fetch(driver, workspace, &sync.branch).await.map(|()| None),
         Some(commit) => {
@@ -41,10 +43,9 @@ pub async fn advance<H: Host>(driver: &mut Driver<'_, H>, workspace: &mut Worksp
         Ok(end) => Ok(end),
         Err(Stopped::Halted(halt)) => Err(halt),
         Err(Stopped::Interrupted) => Ok(None),
-        // Git was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-        Err(Stopped::Failed(_)) if !workspace.has_lease() => driver.commit().await.map(|()| None),
         Err(Stopped::Failed(fault)) => {
-            Ok(Some(End::error("sync_failed", format!("{} cannot be taken in: {fault}", sync.branch))))
+            let end = End::error("sync_failed", format!("{} cannot be taken in: {fault}", sync.branch));
+            unless_lapsed(driver, &lease, end).await
         }
     }
 }

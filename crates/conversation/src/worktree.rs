@@ -8,9 +8,21 @@ use workspace::worktree::{GracePeriod, Plan, Saved, Worktree, Written};
 
 use super::Host;
 use super::command::{self, Steers, failure};
+use super::lease::unless_lapsed;
 
 /// Opens the worktree of a new `workspace`, and runs its setup if the folder is new. `None` when something interrupts that.
 pub async fn prepare<H: Host>(
+    driver: &mut Driver<'_, H>,
+    workspace: Workspace,
+) -> Result<Result<Option<Workspace>, End>, Halt> {
+    let lease = workspace.watch_lease();
+    Ok(match open_and_set_up(driver, workspace).await? {
+        Err(end) => unless_lapsed(driver, &lease, end).await?.map_or(Ok(None), Err),
+        prepared => prepared,
+    })
+}
+
+async fn open_and_set_up<H: Host>(
     driver: &mut Driver<'_, H>,
     mut workspace: Workspace,
 ) -> Result<Result<Option<Workspace>, End>, Halt> {
@@ -24,8 +36,6 @@ pub async fn prepare<H: Host>(
     let mut worktree = match driver.unless_stopped(Some(Order::Leave), opening).await? {
         None => return Ok(Ok(None)),
         Some(Ok(worktree)) => worktree,
-        // Git was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-        Some(Err(_)) if !workspace.has_lease() => return driver.commit().await.map(|()| Ok(None)),
         Some(Err(fault))
             if driver.state.head.repo.is_some() || std::path::Path::new(&driver.state.head.cwd).exists() =>
         {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use api::{Outcome, Usage};
 use conversation::finish::{close_conversation, conclude, yields_to_mail};
+use conversation::lease::unless_lapsed;
 use conversation::publish::Publisher;
 use conversation::results::abandoned;
 use conversation::{checkpoints, gate, sandbox, sync, worktree};
@@ -217,7 +218,7 @@ async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Re
         room = taken;
     }
     let Some(room) = room else { return Ok(Progress::Over(None)) };
-    let lapses = workspace.lease_lapses();
+    let lease = workspace.watch_lease();
     Ok(match Program::start(driver, workspace, settings, room).await? {
         Start::Ready(program) => {
             let state = &driver.state;
@@ -227,11 +228,7 @@ async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Re
             }
             Progress::Idle(program)
         }
-        // It was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-        Start::Failed(_) if workspace.lease_lapses() != lapses || !workspace.has_lease() => {
-            driver.commit().await.map(|()| Progress::Over(None))?
-        }
-        Start::Failed(end) => Progress::Over(Some(end)),
+        Start::Failed(end) => Progress::Over(unless_lapsed(driver, &lease, end).await?),
         Start::Interrupted => Progress::Over(None),
     })
 }

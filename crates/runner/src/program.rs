@@ -7,6 +7,7 @@ use journal::{End, State};
 use runtime::{Driver, Halt, Order};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
+use workspace::process::LeaseWatch;
 use workspace::tools::Workspace;
 
 use crate::connection::{Connection, Fault};
@@ -24,8 +25,8 @@ pub struct Program {
     pub model_calls: ModelCalls,
     /// Its settings say which tools it asks about, so it is known to say when a call starts.
     pub is_known: bool,
-    /// Those of the lease before it started.
-    lapses: u64,
+    /// From before it started.
+    pub lease: LeaseWatch,
     _gateway: Gateway,
     _room: OwnedSemaphorePermit,
 }
@@ -50,7 +51,7 @@ impl Program {
         room: OwnedSemaphorePermit,
     ) -> Result<Start, Halt> {
         let (host, state, mut model_calls) = (driver.host, driver.state.clone(), ModelCalls::new());
-        let lapses = workspace.lease_lapses();
+        let lease = workspace.watch_lease();
         let launching = async {
             let gateway = host.open_gateway(&state, model_calls.sender.clone()).await?;
             std::io::Result::Ok((launch(&state, workspace, settings, &gateway).await?, gateway))
@@ -88,7 +89,7 @@ impl Program {
             Ok(Ok(session)) => {
                 let is_known = settings.asks.is_some();
                 let program =
-                    Self { connection, session, model_calls, is_known, lapses, _gateway: gateway, _room: room };
+                    Self { connection, session, model_calls, is_known, lease, _gateway: gateway, _room: room };
                 return Ok(Start::Ready(Box::new(program)));
             }
             Ok(Err(fault)) => Start::Failed(end_for(fault, &state, workspace, connection.latest_errors()).await),
@@ -96,11 +97,6 @@ impl Program {
         };
         end_tree(driver, workspace, &mut model_calls).await;
         Ok(failure)
-    }
-
-    /// Whether it may have been ended with the node's lease, through no fault of its own.
-    pub fn has_lost_lease(&self, workspace: &Workspace) -> bool {
-        workspace.lease_lapses() != self.lapses || !workspace.has_lease()
     }
 
     pub fn cancel(&self) {

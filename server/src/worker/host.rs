@@ -19,7 +19,7 @@ use team::Team;
 use tokio::sync::watch;
 use uuid::Uuid;
 use workflow::{Call, Workflow};
-use workspace::process::Lease;
+use workspace::process::{Lease, LeaseWatch};
 use workspace::sandbox::Removal;
 use workspace::tools::Workspace;
 use workspace::worktree::{Git, Written};
@@ -302,6 +302,10 @@ impl repository::Host for Claimed<'_> {
     async fn resolve(&self, state: &State) -> api::Result<Vec<Step>> {
         let git = self.git.as_deref().unwrap_or(&self.app().git);
         retry_while_database_is_down(|| self.app().launcher.resolve(state, (git, self.node.lease.clone()))).await
+    }
+
+    fn watch_lease(&self) -> LeaseWatch {
+        self.node.lease.watch()
     }
 }
 

@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use api::{Code, Outcome, Result, RunKind, Usage};
+use conversation::lease::unless_lapsed;
 use conversation::worktree;
 use journal::{End, Source, State, Step};
 use runtime::{Driver, Halt, Kind, Next, Order};
+use workspace::process::LeaseWatch;
 use workspace::worktree::{GracePeriod, Plan};
 
 pub(super) trait Host: conversation::Host {
     /// Fetches the run's repository, and returns the steps that say what the run comes to.
     fn resolve(&self, state: &State) -> impl Future<Output = Result<Vec<Step>>> + Send;
+
+    fn watch_lease(&self) -> LeaseWatch;
 }
 
 /// Resolves the run before `kind` sees it, and notes when its files come to another path.
@@ -52,15 +56,11 @@ impl<H: Host, K: Kind<H>> Kind<H> for InRepository<K> {
             move_here(driver);
             return self.kind.work(driver, work).await;
         }
-        let (host, state) = (driver.host, driver.state.clone());
+        let (host, state, lease) = (driver.host, driver.state.clone(), driver.host.watch_lease());
         match driver.unless_stopped(Some(Order::Leave), Box::pin(host.resolve(&state))).await? {
             None => Ok(None),
             Some(Err(error)) if error.code == Code::Unreadable => Err(Halt::Failed(error)),
-            // Git was ended with the node's lease. The commit waits for a new one, or finds that the run is another's.
-            Some(Err(_)) if host.git().is_some_and(|(_, lease)| !lease.is_valid()) => {
-                driver.commit().await.map(|()| None)
-            }
-            Some(Err(error)) => Ok(Some(End::error(error.code.as_str(), error.detail))),
+            Some(Err(error)) => unless_lapsed(driver, &lease, End::error(error.code.as_str(), error.detail)).await,
             Some(Ok(steps)) => {
                 driver.record_all(steps);
                 driver.commit().await.map(|()| None)

@@ -129,13 +129,13 @@ impl Resources {
             self.tool_output = LiveOutput::new(turn);
         }
         self.tool_output.touch();
-        let cancel = CancellationToken::new();
+        let (cancel, lease) = (CancellationToken::new(), self.workspace.watch_lease());
         let mut work = pin!(join_all(calls.iter().map(|(open, target)| {
             let terms = self.terms(&driver.state, driver.host.hooks(), open, target);
             self.call(&open.call, target, terms, &cancel)
         })));
         let (outputs, interruption) = match driver.interruptible(&self.tool_output, Order::Leave, &mut work).await? {
-            Ok(outputs) => (outputs, (!self.workspace.has_lease()).then_some("the server lost its lease")),
+            Ok(outputs) => (outputs, lease.has_lapsed().then_some("the server lost its lease")),
             Err(interruption) => {
                 cancel.cancel();
                 (work.await, Some(interruption.cause()))

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use api::Outcome;
 use conversation::checkpoints;
+use conversation::lease::unless_lapsed;
 use conversation::results::{abandoned, in_background};
 use journal::message::{Message, ToolCall, ToolOutput};
 use journal::{End, Mail, Setup, Step, Wait};
@@ -136,10 +137,9 @@ impl Exchange {
             Break::Answered => return Ok(Progress::Idle(self.program)),
             Break::Ends(end) => return self.break_off(driver, workspace).await.map(|()| Progress::Over(Some(end))),
             Break::Unheeded => return self.break_off(driver, workspace).await.map(|()| Progress::Over(None)),
-            // The commit waits for a new lease, or finds that the run is another's.
-            Break::Faulted(_) if self.program.has_lost_lease(workspace) => driver.commit().await.map(|()| None)?,
             Break::Faulted(fault) => {
-                Some(end_for(fault, &driver.state, workspace, self.program.connection.latest_errors()).await)
+                let end = end_for(fault, &driver.state, workspace, self.program.connection.latest_errors()).await;
+                unless_lapsed(driver, &self.program.lease, end).await?
             }
         };
         self.program.kill(driver, workspace).await;

@@ -19,8 +19,21 @@ pub struct Lease(Option<Arc<Mutex<Term>>>);
 #[derive(Debug)]
 struct Term {
     until: Instant,
+    /// How often it has been extended too late to be sure of keeping the commands under it alive.
     lapses: u64,
     helpers: Vec<Weak<OwnedWriteHalf>>,
+}
+
+/// Tells whether a lease has held since some moment. A lapse ends all commands, even if the lease is then renewed.
+pub struct LeaseWatch {
+    lease: Lease,
+    lapses: u64,
+}
+
+impl LeaseWatch {
+    pub fn has_lapsed(&self) -> bool {
+        self.lease.term().is_some_and(|term| term.lapses != self.lapses || Instant::now() >= term.until)
+    }
 }
 
 impl Lease {
@@ -51,9 +64,9 @@ impl Lease {
         self.term().is_none_or(|term| Instant::now() < term.until)
     }
 
-    /// How often it has been extended too late to be sure of keeping the commands under it alive.
-    pub fn lapses(&self) -> u64 {
-        self.term().map_or(0, |term| term.lapses)
+    /// To be taken before work that would be ended with the lease.
+    pub fn watch(&self) -> LeaseWatch {
+        LeaseWatch { lease: self.clone(), lapses: self.term().map_or(0, |term| term.lapses) }
     }
 
     pub(super) fn deadline(&self) -> Deadline {
@@ -89,4 +102,20 @@ impl Term {
 
 fn send_deadline(helper: &OwnedWriteHalf, until: Instant) {
     Update::Deadline(Deadline::at(Some(until))).send(helper.as_ref());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_remembers_a_lapse_once_the_lease_is_renewed() {
+        let (lease, hour) = (Lease::new(), Duration::from_secs(3600));
+        let earlier = lease.watch();
+        assert!(earlier.has_lapsed());
+        lease.extend(Instant::now() + hour);
+        let later = lease.watch();
+        lease.extend(Instant::now() + 2 * hour);
+        assert_eq!((earlier.has_lapsed(), later.has_lapsed()), (true, false));
+    }
 }

@@ -19,7 +19,7 @@ mod wire;
 
 pub use child::Child;
 pub use command::{Command, Stdio};
-pub use lease::Lease;
+pub use lease::{Lease, LeaseWatch};
 pub use limits::raise_open_file_limit;
 pub use rustix::process::Signal;
 pub use shared_sandbox::SharedSandbox;

@@ -19,7 +19,7 @@ use super::mask::Mask;
 use super::read::Reading;
 use super::{Jobs, Result, Terms, bash, grep, job, list, notes, output, saved, web_fetch};
 use crate::checkpoints::{self, Recorder, Tracker};
-use crate::process::{Child, Command, Lease, SharedSandbox};
+use crate::process::{Child, Command, Lease, LeaseWatch, SharedSandbox};
 use crate::sandbox::Policy;
 use crate::worktree::Worktree;
 
@@ -143,14 +143,8 @@ impl Workspace {
         self.jobs.kill().await;
     }
 
-    /// Without one, its commands have been killed.
-    pub fn has_lease(&self) -> bool {
-        self.context.lease.is_valid()
-    }
-
-    /// See [`Lease::lapses`].
-    pub fn lease_lapses(&self) -> u64 {
-        self.context.lease.lapses()
+    pub fn watch_lease(&self) -> LeaseWatch {
+        self.context.lease.watch()
     }
 
     /// `text` without the values of this run's secrets.
