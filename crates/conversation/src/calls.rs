@@ -5,13 +5,14 @@ use std::time::Duration;
 use api::{PendingCall, PendingKind};
 use journal::definition::access::command::{has_prefix, likely_prefix};
 use journal::definition::access::command_of;
+use journal::definition::access::rules::Verdict;
 use journal::hosts::HostPattern;
 use journal::message::ToolCall;
 use journal::seen::Proposal;
-use journal::{OpenCall, State, Step, now};
+use journal::{OpenCall, Route, State, Step, now};
 use runtime::{Driver, Halt};
 
-use super::results::{finished, in_background};
+use super::results::{FORBIDDEN, finished, in_background, not_run};
 use super::{Acted, Host};
 
 /// A successor makes the same call again, under the same id, so the reply that holds it is stored first.
@@ -55,6 +56,19 @@ pub fn asked(
         prefix,
     };
     Step::Asked { call: Box::new(call), until: now() + patience, replaces }
+}
+
+/// Whether the agent's rules want a call approved, given the client's earlier answers. They know its tool as `tool`. If
+/// they deny it, the error is what to tell the model.
+pub fn needs_approval(state: &State, tool: &str, call: &ToolCall) -> Result<bool, String> {
+    match state.setup.definition.verdict(tool, &call.args) {
+        Verdict::Allow => Ok(false),
+        Verdict::Ask => Ok(!is_remembered(state, call)),
+        Verdict::Deny => Err(not_run(match state.setup.routes.get(&call.name) {
+            Some(Route::Server) => "you may start only the agents that the Agent tool's description lists.",
+            _ => FORBIDDEN,
+        })),
+    }
 }
 
 /// Whether an earlier approval holds for this call too.

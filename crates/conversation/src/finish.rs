@@ -22,16 +22,11 @@ pub fn at_turn_limit(state: &State) -> End {
 
 /// Records what is left to say and saves the files. Returns the end to store, and whether the run has a worktree of which
 /// all is saved.
-pub async fn conclude<H: Host>(driver: &mut Driver<'_, H>, end: End) -> Result<(End, bool), Halt> {
+pub(crate) async fn conclude<H: Host>(driver: &mut Driver<'_, H>, end: End) -> Result<(End, bool), Halt> {
     let end = conclusion(driver, end);
     close_conversation(driver, end.outcome);
     Box::pin(checkpoints::close_abandoned(driver)).await?;
     Ok((end, Box::pin(save_files(driver)).await?))
-}
-
-/// An answer with no call left open stands only while the inbox is empty.
-pub fn yields_to_mail(state: &State, end: &End) -> bool {
-    end.outcome == Outcome::Completed && state.open_calls.is_empty()
 }
 
 fn conclusion<H: Host>(driver: &Driver<'_, H>, end: End) -> End {
@@ -45,7 +40,7 @@ fn conclusion<H: Host>(driver: &Driver<'_, H>, end: End) -> End {
 }
 
 /// Gives every call a result, and moves what is left in the inbox into the history, where a resume finds it.
-pub fn close_conversation<H: Host>(driver: &mut Driver<'_, H>, outcome: Outcome) {
+pub(crate) fn close_conversation<H: Host>(driver: &mut Driver<'_, H>, outcome: Outcome) {
     while let Some(answer) = letters::answer_a_call(&driver.state, &driver.inbox) {
         driver.apply(answer);
     }

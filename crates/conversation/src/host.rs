@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use api::Usage;
 use futures_util::Stream;
 use journal::message::{ToolCall, ToolOutput};
 use journal::{Child, End, State, Step};
@@ -13,6 +14,9 @@ use workspace::worktree::{Git, Written};
 /// What a conversation needs beyond what every run does.
 pub trait Host: runtime::Host {
     fn settings(&self) -> Settings;
+
+    /// What `usage` costs on the run's model.
+    fn cost(&self, state: &State, usage: &Usage) -> Option<f64>;
 
     /// How to work on worktrees. `None` when the run's files are at another site.
     fn git(&self) -> Option<(&Git, Lease)>;

@@ -7,6 +7,7 @@ mod command;
 pub mod finish;
 pub mod gate;
 mod host;
+mod kind;
 pub mod lease;
 pub mod letters;
 pub mod publish;
@@ -16,3 +17,4 @@ pub mod sync;
 pub mod worktree;
 
 pub use self::host::*;
+pub use self::kind::{Conversation, Speaker};

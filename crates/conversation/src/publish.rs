@@ -1,8 +1,9 @@
 //! Publishing a run that is about to complete, as its spawn asked.
 
+use api::Outcome;
 use futures_util::TryStreamExt;
 use journal::{End, Gate, State, Step};
-use runtime::{Driver, Halt, Order};
+use runtime::{Driver, Halt, Next, Order};
 use workspace::tools::Workspace;
 use workspace::worktree::GracePeriod;
 
@@ -16,8 +17,13 @@ const FAILED: &str = "publish_failed";
 pub struct Publisher(Option<u32>);
 
 impl Publisher {
-    pub fn is_due(&self, state: &State) -> bool {
-        state.setup.publish.is_some() && self.0 != Some(state.status.lifetime_turns)
+    /// What comes `next`, or else the work that publishes the run, if it is about to complete without that.
+    pub fn ahead_of<W>(&self, next: Next<W>, state: &State, publish: W) -> Next<W> {
+        let is_due = state.setup.publish.is_some() && self.0 != Some(state.status.lifetime_turns);
+        match next {
+            Next::End(End { outcome: Outcome::Completed, .. }) if is_due => Next::Work(publish),
+            next => next,
+        }
     }
 
     /// Returns the end that a failure calls for. Whatever cuts it short, it is simply begun again.

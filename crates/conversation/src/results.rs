@@ -8,6 +8,8 @@ use journal::{Child, OpenCall, Step, Wait};
 use serde_json::Value;
 use workspace::tools::output::with_note;
 
+pub const FORBIDDEN: &str = "your agent's definition forbids it.";
+
 /// An output as its `PostToolUse` hooks let the model see it.
 pub fn reviewed(mut output: ToolOutput, verdict: Verdict) -> ToolOutput {
     if let Some(replacement) = verdict.output {
@@ -22,6 +24,10 @@ pub fn reviewed(mut output: ToolOutput, verdict: Verdict) -> ToolOutput {
 
 pub fn with_message(output: ToolOutput, message: &str) -> ToolOutput {
     if message.is_empty() { output } else { ToolOutput { text: with_note(output.text, message), ..output } }
+}
+
+pub fn not_run(reason: &str) -> String {
+    format!("This call was not run: {reason}")
 }
 
 /// Clients are shown a start for every call that the model gets an answer to.

@@ -23,9 +23,6 @@ pub trait Host: conversation::Host {
 
     /// The answer that a call's `args` give, or what to tell the model.
     fn check_answer(&self, schema: String, args: Object) -> impl Future<Output = Result<Value, String>> + Send;
-
-    /// What `usage` costs on the run's model.
-    fn cost(&self, state: &State, usage: &Usage) -> Option<f64>;
 }
 
 /// A port on this machine's loopback, which answers one start of one run's program.

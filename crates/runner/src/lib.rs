@@ -9,7 +9,6 @@ mod connection;
 mod exchange;
 mod host;
 mod inflow;
-mod kind;
 mod launch;
 mod model_calls;
 mod next;
@@ -21,11 +20,12 @@ mod routed;
 mod rules;
 mod session;
 mod settings;
+mod speaker;
 
 pub use self::host::*;
-pub use self::kind::Runner;
 pub use self::room::Room;
 pub use self::settings::{Settings, presets, with_presets};
+pub use self::speaker::Runner;
 
 /// The name under which a program knows the server's tools.
 pub const MCP_SERVER: &str = "subagentd";

@@ -1,7 +1,7 @@
 //! The calls that a program makes of the server's tools. They take the same steps as the agent loop's.
 
 use api::PendingKind;
-use conversation::calls::{act, asked, is_remembered, record_start};
+use conversation::calls::{act, asked, needs_approval, record_start};
 use conversation::results::{answered, refused};
 use journal::seen::Proposal;
 use journal::{OpenCall, Route, State};
@@ -17,10 +17,10 @@ pub fn runnable(state: &State) -> Option<&OpenCall> {
 pub async fn advance<H: Host>(driver: &mut Driver<'_, H>) -> Result<(), Halt> {
     let Some(open) = runnable(&driver.state).cloned() else { return Ok(()) };
     let (host, setup, call) = (driver.host, driver.state.setup.clone(), &open.call);
-    let needs_approval = setup.definition.needs_approval(&call.name, &call.args) && !is_remembered(&driver.state, call);
+    let ruling = needs_approval(&driver.state, &call.name, call);
     let steps = match &setup.routes[&call.name] {
-        _ if setup.definition.denies(&call.name, &call.args) => refused(&open, FORBIDDEN.into()),
-        _ if needs_approval && !open.approved => {
+        _ if let Err(denial) = &ruling => refused(&open, denial.clone()),
+        _ if ruling == Ok(true) && !open.approved => {
             vec![asked(call, PendingKind::Approval, Proposal::default(), &[], host.settings().approval_timeout)]
         }
         Route::Server => {
@@ -41,5 +41,3 @@ pub async fn advance<H: Host>(driver: &mut Driver<'_, H>) -> Result<(), Halt> {
     driver.record_all(steps);
     Ok(())
 }
-
-pub const FORBIDDEN: &str = "This call was not run: your agent's definition forbids it.";

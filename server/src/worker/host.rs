@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agent::agent_loop::{self, Agent, Equipment};
 use api::{Code, Outcome, Phase, Run, RunHead, RunId, RunKind, RunResult, RunStatus, Usage};
-use conversation::{Acted, Settings};
+use conversation::{Acted, Conversation, Settings};
 use futures_util::{FutureExt, Stream};
 use journal::hook::Hook;
 use journal::message::ToolCall;
@@ -123,12 +123,13 @@ impl<'a> Claimed<'a> {
             RunKind::Workflow => Box::pin(self.drive_as(state, Workflow::default())).await,
             RunKind::Team => Box::pin(self.drive_as(state, Team)).await,
             RunKind::Agent if self.head.repo.is_some() => {
-                Box::pin(runtime::drive(self, state, backlog, InRepository::new(Undecided::default()))).await
+                Box::pin(runtime::drive(self, state, backlog, InRepository::new(Conversation::<Undecided>::default())))
+                    .await
             }
             RunKind::Agent if self.head.runner.is_some() => {
-                Box::pin(runtime::drive(self, state, backlog, Runner::default())).await
+                Box::pin(runtime::drive(self, state, backlog, Conversation::<Runner>::default())).await
             }
-            RunKind::Agent => runtime::drive(self, state, backlog, Agent::default()).await,
+            RunKind::Agent => runtime::drive(self, state, backlog, Conversation::<Agent>::default()).await,
         }
     }
 
@@ -248,10 +249,6 @@ impl runner::Host for Claimed<'_> {
     async fn check_answer(&self, schema: String, args: api::Object) -> Result<serde_json::Value, String> {
         agent::schema::answer(schema, args).await
     }
-
-    fn cost(&self, state: &State, usage: &Usage) -> Option<f64> {
-        self.app().provisioner.model(&state.head.model)?.cost(usage, None)
-    }
 }
 
 impl conversation::Host for Claimed<'_> {
@@ -264,6 +261,10 @@ impl conversation::Host for Claimed<'_> {
             partial_after: join.partial_s.0,
             straggler_after: join.straggler_s.0,
         }
+    }
+
+    fn cost(&self, state: &State, usage: &Usage) -> Option<f64> {
+        self.app().provisioner.model(&state.head.model)?.cost(usage, None)
     }
 
     fn git(&self) -> Option<(&Git, Lease)> {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use agent::agent_loop::{self, Agent};
-use api::{Outcome, Usage};
-use journal::{End, State};
+use conversation::Speaker;
+use journal::End;
 use runner::Runner;
-use runtime::{Driver, Halt, Kind, Next};
+use runtime::{Driver, Halt, Next};
 
-/// Is whichever kind the run's head names. The other has started nothing, and so has nothing to wait for or to end.
+/// Is whichever speaker the run's head names. The other has started nothing, and so has nothing to wait for or to end.
 #[derive(Default)]
 pub(super) struct Undecided {
     agent: Agent,
@@ -20,17 +20,8 @@ pub(super) enum Work<A, R> {
     OfRunner(R),
 }
 
-macro_rules! chosen {
-    ($self:ident, $state:expr, |$kind:ident| $call:expr) => {
-        match ($state.head.runner.is_some(), $self) {
-            (false, Undecided { agent: $kind, .. }) => $call,
-            (true, Undecided { runner: $kind, .. }) => $call,
-        }
-    };
-}
-
-impl<H: agent_loop::Host + runner::Host> Kind<H> for Undecided {
-    type Work = Work<<Agent as Kind<H>>::Work, <Runner as Kind<H>>::Work>;
+impl<H: agent_loop::Host + runner::Host> Speaker<H> for Undecided {
+    type Work = Work<<Agent as Speaker<H>>::Work, <Runner as Speaker<H>>::Work>;
 
     fn next(&mut self, driver: &Driver<'_, H>) -> Next<Self::Work> {
         match driver.state.head.runner {
@@ -51,34 +42,20 @@ impl<H: agent_loop::Host + runner::Host> Kind<H> for Undecided {
     }
 
     async fn stirred(&mut self) {
-        Kind::<H>::stirred(&mut self.runner).await;
+        Speaker::<H>::stirred(&mut self.runner).await;
     }
 
-    fn cut_off_call(&mut self, driver: &Driver<'_, H>) -> Option<Usage> {
-        chosen!(self, driver.state, |kind| kind.cut_off_call(driver))
+    fn was_calling_model(&mut self, driver: &Driver<'_, H>) -> bool {
+        match driver.state.head.runner {
+            None => self.agent.was_calling_model(driver),
+            Some(_) => self.runner.was_calling_model(driver),
+        }
     }
 
     async fn close(&mut self, driver: &mut Driver<'_, H>) {
-        chosen!(self, driver.state, |kind| kind.close(driver).await)
-    }
-
-    fn may_have_children(&self, state: &State) -> bool {
-        chosen!(self, state, |kind| Kind::<H>::may_have_children(kind, state))
-    }
-
-    fn yields_to_mail(&self, state: &State, end: &End) -> bool {
-        chosen!(self, state, |kind| Kind::<H>::yields_to_mail(kind, state, end))
-    }
-
-    async fn conclude(&mut self, driver: &mut Driver<'_, H>, end: End) -> Result<End, Halt> {
-        chosen!(self, driver.state, |kind| kind.conclude(driver, end).await)
-    }
-
-    fn take_last_mail(&mut self, driver: &mut Driver<'_, H>, outcome: Outcome) {
-        chosen!(self, driver.state, |kind| kind.take_last_mail(driver, outcome))
-    }
-
-    async fn clean_up(&mut self, driver: &mut Driver<'_, H>) {
-        chosen!(self, driver.state, |kind| kind.clean_up(driver).await)
+        match driver.state.head.runner {
+            None => self.agent.close(driver).await,
+            Some(_) => self.runner.close(driver).await,
+        }
     }
 }

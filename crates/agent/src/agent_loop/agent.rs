@@ -2,29 +2,25 @@
 
 use std::time::Duration;
 
-use api::{Outcome, Usage};
-use conversation::finish::{close_conversation, conclude, yields_to_mail};
 use conversation::publish::Publisher;
-use conversation::{checkpoints, gate, sandbox, sync, worktree};
-use journal::{End, Jobs, State, Step, now};
-use runtime::{Driver, Halt, Kind, Next, Update};
+use conversation::{Speaker, checkpoints, gate, sandbox, sync};
+use journal::{End, Jobs, Step, now};
+use runtime::{Driver, Halt, Next, Update};
 
 use super::Host;
 use super::next::{Work, next};
 use super::resources::Resources;
 use super::results::finish;
 
-/// The agent, as a kind of run.
+/// The agent, as the speaker of a conversation.
 #[derive(Default)]
 pub struct Agent {
     /// Got only once the model or a tool is needed.
     resources: Option<Resources>,
     publisher: Publisher,
-    /// The run has a worktree, and all of it is saved.
-    is_saved: bool,
 }
 
-impl<H: Host> Kind<H> for Agent {
+impl<H: Host> Speaker<H> for Agent {
     type Work = Work;
 
     fn next(&mut self, driver: &Driver<'_, H>) -> Next<Work> {
@@ -34,10 +30,7 @@ impl<H: Host> Kind<H> for Agent {
             state.status.worktree.is_some() && self.resources.as_ref().is_some_and(|it| it.children_wrote);
         match next(state, &driver.inbox, driver.spent.as_deref(), &host.settings(), host.hooks(), now()) {
             Next::Work(Work::AskModel) | Next::Wait(_) if needs_checkpoint => Next::Work(Work::Checkpoint),
-            Next::End(End { outcome: Outcome::Completed, .. }) if self.publisher.is_due(state) => {
-                Next::Work(Work::Publish)
-            }
-            next => next,
+            next => self.publisher.ahead_of(next, state, Work::Publish),
         }
     }
 
@@ -62,14 +55,8 @@ impl<H: Host> Kind<H> for Agent {
     }
 
     /// All that comes before a model call is stored first, so the journal that a crash in one leaves calls for it again.
-    fn cut_off_call(&mut self, driver: &Driver<'_, H>) -> Option<Usage> {
-        let state = &driver.state;
-        (state.progress.is_at_work() && matches!(self.next(driver), Next::Work(Work::AskModel))).then(|| {
-            let usage = Usage { estimated: true, ..Usage::tokens(state.context_tokens(), 0, 0, 0) };
-            // A node of another site may not know the model, which must not make the run's whole cost unknown.
-            let cost = driver.host.model(&state.head.model).and_then(|model| model.cost(&usage, None));
-            Usage { cost_usd: cost.or(state.status.usage.cost_usd.and(Some(0.0))), ..usage }
-        })
+    fn was_calling_model(&mut self, driver: &Driver<'_, H>) -> bool {
+        matches!(self.next(driver), Next::Work(Work::AskModel))
     }
 
     async fn close(&mut self, driver: &mut Driver<'_, H>) {
@@ -78,30 +65,6 @@ impl<H: Host> Kind<H> for Agent {
             sandbox::record(driver, &resources.workspace);
         }
         self.record_jobs(driver);
-    }
-
-    fn may_have_children(&self, state: &State) -> bool {
-        state.may_have_children
-    }
-
-    fn yields_to_mail(&self, state: &State, end: &End) -> bool {
-        yields_to_mail(state, end)
-    }
-
-    async fn conclude(&mut self, driver: &mut Driver<'_, H>, end: End) -> Result<End, Halt> {
-        let (end, is_saved) = conclude(driver, end).await?;
-        self.is_saved = is_saved;
-        Ok(end)
-    }
-
-    fn take_last_mail(&mut self, driver: &mut Driver<'_, H>, outcome: Outcome) {
-        close_conversation(driver, outcome);
-    }
-
-    async fn clean_up(&mut self, driver: &mut Driver<'_, H>) {
-        if self.is_saved {
-            Box::pin(worktree::close(driver.host, &driver.state)).await;
-        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Which of a reply's calls is next, and whether it may run. Pure, like the choice of the next step.
 
 use api::HookDecision;
-use conversation::calls::is_remembered;
+use conversation::calls::needs_approval;
+use conversation::results::not_run;
 use journal::hook::Hook;
 use journal::hosts::HostPattern;
 use journal::message::ToolCall;
@@ -58,13 +59,10 @@ pub(super) fn decide(state: &State, hooks: &[Hook], network: &Network, open: &Op
         Ok(target) => target,
         Err(mistake) => return Decision::Deny(mistake),
     };
-    let (tool, args) = (ruled_name(state, call), &call.args);
-    if definition.denies(&tool, args) {
-        return deny(match target {
-            Target::Routed(Route::Server) => "you may start only the agents that the Agent tool's description lists.",
-            _ => "your agent's definition forbids it.",
-        });
-    }
+    let rules_ask = match needs_approval(state, &ruled_name(state, call), call) {
+        Ok(rules_ask) => rules_ask,
+        Err(denial) => return Decision::Deny(denial),
+    };
     let hosts = match target {
         Target::Builtin(Tool::Bash) if !open.started => match hosts_to_approve(network, call) {
             Ok(hosts) => hosts,
@@ -87,8 +85,7 @@ pub(super) fn decide(state: &State, hooks: &[Hook], network: &Network, open: &Op
         }
         HookStage::Due => false,
     };
-    let rules_ask = || !is_remembered(state, call) && definition.needs_approval(&tool, args);
-    let asks = !open.approved && (hook_asks || !hosts.is_empty() || rules_ask());
+    let asks = !open.approved && (hook_asks || !hosts.is_empty() || rules_ask);
     if asks { Decision::Ask(target, hosts) } else { Decision::Allow(target) }
 }
 
@@ -99,7 +96,7 @@ pub(super) fn is_judged(state: &State, hooks: &[Hook], call: &ToolCall) -> bool 
 }
 
 fn deny(reason: &str) -> Decision {
-    Decision::Deny(format!("This call was not run: {reason}"))
+    Decision::Deny(not_run(reason))
 }
 
 /// The error tells the model of its mistake.

@@ -1,4 +1,4 @@
-//! The agent loop, as a kind of run for the runtime to drive.
+//! The agent loop, as the speaker of a conversation.
 
 mod agent;
 mod ask;

@@ -4,7 +4,7 @@ use acp::v1::ToolCallStatus;
 use api::{Object, PendingKind, Usage};
 use conversation::calls::asked;
 use conversation::checkpoints;
-use conversation::results::{finished, refused};
+use conversation::results::{FORBIDDEN, finished, not_run, refused};
 use journal::definition::access::command_of;
 use journal::definition::access::rules::Verdict;
 use journal::estimate::tokens_in;
@@ -21,7 +21,6 @@ use super::listen::Due;
 use super::{Break, Exchange, keep_checkpoint_open};
 use crate::inflow::Call;
 use crate::report::Report;
-use crate::routed::FORBIDDEN;
 use crate::{Host, rules};
 
 impl Exchange {
@@ -184,7 +183,7 @@ async fn judge<H: Host>(
     let (verdict, call) = (rules::verdict(&driver.state, report, &call), masked(workspace, call));
     let mut was_approved = || approved.iter().position(|it| is_same(it, &call)).map(|at| approved.remove(at)).is_some();
     let steps = match verdict {
-        Verdict::Deny => refused(open, FORBIDDEN.into()),
+        Verdict::Deny => refused(open, not_run(FORBIDDEN)),
         Verdict::Ask if !open.approved && !was_approved() => {
             let patch = report.patch(workspace.root()).map(|patch| workspace.mask(patch));
             let (proposal, patience) = (Proposal { patch, replaces: None }, driver.host.settings().approval_timeout);

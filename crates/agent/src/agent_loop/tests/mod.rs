@@ -6,6 +6,7 @@ mod world;
 use std::collections::HashSet;
 
 use api::{Outcome, Phase};
+use conversation::Conversation;
 use journal::message::Message;
 use journal::{Record, Sender, State, Step};
 use proptest::prelude::*;
@@ -85,7 +86,8 @@ async fn run_to_its_end(world: &World) {
             _ => {}
         }
         let _crashed =
-            drive(world, state.into(), Some(&Backlog { mail, ..Default::default() }), Agent::default()).await;
+            drive(world, state.into(), Some(&Backlog { mail, ..Default::default() }), Conversation::<Agent>::default())
+                .await;
     }
     panic!("the run does not end");
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use api::{Limits, Outcome, PendingKind, RunId, SandboxMode, Seconds};
+use api::{Limits, Outcome, PendingKind, RunId, SandboxMode, Seconds, Usage};
 use conversation::{Acted, Settings};
 use journal::fixture::head;
 use journal::hook::Hook;
@@ -292,6 +292,10 @@ impl conversation::Host for World {
             partial_after: hour,
             straggler_after: hour,
         }
+    }
+
+    fn cost(&self, _: &State, usage: &Usage) -> Option<f64> {
+        self.model.cost(usage, None)
     }
 
     fn git(&self) -> Option<(&Git, Lease)> {

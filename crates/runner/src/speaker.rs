@@ -1,16 +1,15 @@
-//! The runner as a kind of run: [`next`] chooses from the journal, and this carries the choice out.
+//! The runner as the speaker of a conversation: [`next`] chooses from the journal, and this carries the choice out.
 
 use std::time::Duration;
 
-use api::{Outcome, Usage};
-use conversation::finish::{close_conversation, conclude, yields_to_mail};
+use api::Outcome;
 use conversation::lease::unless_lapsed;
 use conversation::publish::Publisher;
 use conversation::results::abandoned;
-use conversation::{checkpoints, gate, sandbox, sync, worktree};
+use conversation::{Speaker, checkpoints, gate, sandbox, sync, worktree};
 use journal::message::{Message, ToolCall};
-use journal::{End, Sender, State, Step, now};
-use runtime::{Driver, Halt, Kind, Next, Order};
+use journal::{End, Sender, Step, now};
+use runtime::{Driver, Halt, Next, Order};
 use tokio::time::timeout;
 use workspace::tools::Workspace;
 
@@ -28,8 +27,6 @@ pub struct Runner {
     /// Calls that were approved after their program had been ended. Each may be made once without asking.
     approved: Vec<ToolCall>,
     publisher: Publisher,
-    /// The run has a worktree, and all of it is saved.
-    is_saved: bool,
 }
 
 /// What its program is doing.
@@ -41,7 +38,7 @@ enum Stage {
     Answering(Box<Exchange>),
 }
 
-impl<H: Host> Kind<H> for Runner {
+impl<H: Host> Speaker<H> for Runner {
     type Work = Work;
 
     fn next(&mut self, driver: &Driver<'_, H>) -> Next<Work> {
@@ -51,12 +48,8 @@ impl<H: Host> Kind<H> for Runner {
             Stage::Answering(_) => Activity::Answering,
         };
         let (state, settings) = (&driver.state, driver.host.settings());
-        match next(state, &driver.inbox, (activity, driver.spent.as_deref()), &settings, now()) {
-            Next::End(End { outcome: Outcome::Completed, .. }) if self.publisher.is_due(state) => {
-                Next::Work(Work::Publish)
-            }
-            next => next,
-        }
+        let next = next(state, &driver.inbox, (activity, driver.spent.as_deref()), &settings, now());
+        self.publisher.ahead_of(next, state, Work::Publish)
     }
 
     async fn work(&mut self, driver: &mut Driver<'_, H>, work: Work) -> Result<Option<End>, Halt> {
@@ -84,42 +77,14 @@ impl<H: Host> Kind<H> for Runner {
         }
     }
 
-    fn cut_off_call(&mut self, driver: &Driver<'_, H>) -> Option<Usage> {
-        let state = &driver.state;
-        let was_thinking = state.progress.is_at_work() && state.session.is_some() && !state.setup.own_sign_in;
-        (was_thinking && matches!(self.next(driver), Next::Work(Work::Prompt))).then(|| {
-            let usage = Usage { estimated: true, ..Usage::tokens(state.context_tokens(), 0, 0, 0) };
-            Usage { cost_usd: driver.host.cost(state, &usage).or(state.status.usage.cost_usd.and(Some(0.0))), ..usage }
-        })
+    fn was_calling_model(&mut self, driver: &Driver<'_, H>) -> bool {
+        let uses_gateway = driver.state.session.is_some() && !driver.state.setup.own_sign_in;
+        uses_gateway && matches!(self.next(driver), Next::Work(Work::Prompt))
     }
 
     async fn close(&mut self, driver: &mut Driver<'_, H>) {
         // Whatever halts it here halts the commit that follows too.
         Box::pin(self.end_program(driver)).await.ok();
-    }
-
-    fn may_have_children(&self, state: &State) -> bool {
-        state.may_have_children
-    }
-
-    fn yields_to_mail(&self, state: &State, end: &End) -> bool {
-        yields_to_mail(state, end)
-    }
-
-    async fn conclude(&mut self, driver: &mut Driver<'_, H>, end: End) -> Result<End, Halt> {
-        let (end, is_saved) = conclude(driver, end).await?;
-        self.is_saved = is_saved;
-        Ok(end)
-    }
-
-    fn take_last_mail(&mut self, driver: &mut Driver<'_, H>, outcome: Outcome) {
-        close_conversation(driver, outcome);
-    }
-
-    async fn clean_up(&mut self, driver: &mut Driver<'_, H>) {
-        if self.is_saved {
-            Box::pin(worktree::close(driver.host, &driver.state)).await;
-        }
     }
 }
 
