@@ -42,7 +42,13 @@ function start(agent, url, cwd) {
     );
   writeFiles(home, filled(files));
   const proxy = { HTTP_PROXY: url, HTTPS_PROXY: url, NO_PROXY: '127.0.0.1' };
-  const env = { PATH, HOME: home, TMPDIR: tmp, ...proxy, ...filled({ ...preset.env, ...reach.env }) };
+  const env = {
+    PATH,
+    HOME: home,
+    TMPDIR: tmp,
+    ...proxy,
+    ...filled({ ...preset.env, ...reach.env, ...reach.sign_in_env }),
+  };
   return new Program(preset.command, preset.args ?? [], { cwd, env, input: null });
 }
 

@@ -5,6 +5,7 @@ use api::CheckTopic::{Agents, Database, Git, Runners, Sandbox};
 use api::{Check, Runner, SandboxMechanism, SandboxMode};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];
+const OLDEST_NODE: u32 = 22;
 const MAX_FILES_NAMED: usize = 20;
 
 pub fn sandbox(settings: &workspace::sandbox::Settings) -> Check {
@@ -55,12 +56,22 @@ pub fn agents(Listing { agents, problems }: &Listing) -> Vec<Check> {
 }
 
 /// Nobody needs them all, so one that is not ready is no cause for a warning.
-pub fn runners(runners: &[Runner]) -> Vec<Check> {
+pub async fn runners(runners: &[Runner]) -> Vec<Check> {
     let check = |runner: &Runner| match runner.problem.as_ref().zip(runner.fix.as_ref()) {
         None => Runners.ok(format!("{} is ready", runner.name)),
         Some((problem, fix)) => Runners.ok(format!("{} is not ready: {problem}. {fix}", runner.name)),
     };
-    runners.iter().map(check).collect()
+    let presets = runner::presets();
+    let is_from_npm = |it: &Runner| presets.get(&it.name).is_some_and(|preset| preset.command == it.command);
+    let node = if runners.iter().any(|it| it.ready && is_from_npm(it)) { old_node().await } else { None };
+    runners.iter().map(check).chain(node).collect()
+}
+
+async fn old_node() -> Option<Check> {
+    let answer = tokio::process::Command::new("node").arg("--version").output().await.ok()?;
+    let major: u32 = String::from_utf8_lossy(&answer.stdout).strip_prefix('v')?.split('.').next()?.parse().ok()?;
+    let fix = format!("Put Node {OLDEST_NODE} or later on the server's PATH");
+    (major < OLDEST_NODE).then(|| Runners.warning(format!("a runner from npm may not start on Node {major}"), fix))
 }
 
 pub async fn git() -> Check {

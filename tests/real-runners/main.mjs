@@ -112,6 +112,8 @@ for (const program of Object.values(PROGRAMS)) {
       commands.map((text) => ['bash', text]),
     );
     assert.match(transcript.find(({ role }) => role === 'tool').text, /quince-42/);
+    const offered = model.requests.flatMap(({ toolNames }) => toolNames);
+    assert.doesNotMatch(offered.join(), /web_?search|invoke_agent|Workflow|ScheduleWakeup|CronCreate/i);
     if (!usesGateway(program)) return;
     assert.equal(done.usage.total, CALL_TOKENS * model.requests.length);
     assert.ok(model.requests.every(({ headers }) => JSON.stringify(headers).includes(PROVIDER_KEY)));

@@ -85,11 +85,12 @@ export function settingsFor(url) {
   const apis = Object.values(PROGRAMS)
     .filter(usesGateway)
     .map(({ api }) => api);
-  const env = { GEMINI_API_KEY: 'none', GEMINI_MODEL: PROGRAMS.gemini.model, GOOGLE_GEMINI_BASE_URL: url };
+  const env = { GEMINI_MODEL: PROGRAMS.gemini.model, GOOGLE_GEMINI_BASE_URL: url };
+  const sign_in_env = { GEMINI_API_KEY: 'the-key-of-gemini' };
   return {
     default_model: 'openai-chat/scripted',
     providers: Object.fromEntries(apis.map((api) => [api, { api, base_url: `${url}/v1`, api_key_env: 'LOCAL_KEY' }])),
-    runners: { gemini: { own_sign_in: true, sign_in_files: [], sign_in_hosts: [], env } },
+    runners: { gemini: { own_sign_in: true, sign_in_files: [], sign_in_hosts: [], sign_in_env, env } },
     sandbox: { allow_hosts: [new URL(url).host] },
   };
 }

@@ -144,6 +144,7 @@ test('what a runner cannot do is refused by name, as is one that is missing', as
     [file('permission: { external_directory: deny }'), /external_directory/],
     [file('disallowed_tools: Skill'), /`skill`/],
     [file('tools: bash, mcp__docs__search'), /MCP tools/],
+    [{ runner: 'bold', ...file('disallowed_tools: mcp__db') }, /rules on MCP tools/],
     [{ runner: 'bold', isolated: true }, /`isolated`/],
     [{ thinking: 'high', fallback_models: ['local/other'] }, /`thinking`.*`fallback_models`/],
   ]) {
@@ -166,19 +167,39 @@ test('what a runner cannot do is refused by name, as is one that is missing', as
 });
 
 test('with its own sign-in its usage is estimated, a limit on cost is refused, and members need leave', async () => {
-  const own = await startModel(byPrompt({ 'Loop.': bash('true') }, shell));
+  const own = await startModel(
+    byPrompt(
+      {
+        'Loop.': bash('true'),
+        'Later.': ({ results, prompts }) =>
+          results.length < prompts.length ? bash('cat ~/.codex/auth.json') : echo({ results }),
+      },
+      shell,
+    ),
+  );
   const env = { MODEL_URL: own.baseUrl, MODEL_KEY: 'its-own', MODEL: 'theirs' };
-  const { server, run, model, cwd } = await world(script(say('Unused.')), {
+  const sign_in_env = { ITS_KEY: 'quince-0123456789' };
+  const { server, run, model, cwd } = await world(shell, {
     config: {
-      runners: { own: { ...ACP_AGENT, env, sign_in_files: ['~/.codex/auth.json'] }, ...SCRIPTED_RUNNER.runners },
+      runners: {
+        own: { ...ACP_AGENT, env, sign_in_files: ['~/.codex/auth.json'], sign_in_hosts: ['127.0.0.1:9'] },
+        keyed: { ...ACP_AGENT, env, sign_in_env },
+        scripted: scriptedRunner({ own_sign_in: true, sign_in_env }),
+      },
       sandbox: { allow_hosts: [new URL(own.url).host] },
     },
   });
+  const isReady = async () => (await server.all('/runners')).find(({ name }) => name === 'own').ready;
+  const early = await run({ runner: 'own', prompt: 'Later.' });
+  assert.deepEqual([await isReady(), /No such file/.test(early.result)], [false, true]);
   writeFiles(server.userHome, { '.codex/auth.json': 'signed in' });
+  assert.deepEqual([await isReady(), (await server.resume(early)).result], [true, 'signed in']);
   const done = await run({ runner: 'own', prompt: 'cat ~/.codex/auth.json' });
   assertHas(done, { result: 'signed in', model: 'own/own-sign-in', usage: { estimated: true, cost_usd: null } });
   assert.ok(done.usage.total > 0 && !model.requests.length);
   assertHas(await server.resume(done), { outcome: 'completed' });
+  assertHas(await run({ runner: 'keyed', prompt: 'echo key $ITS_KEY' }), { result: 'key ***\n' });
+  assertHas(await run({ runner, prompt: 'echo key $ITS_KEY' }), { result: 'key\n' });
   assertHas(await run({ runner: 'own', prompt: 'Loop.', max_tokens: 30 }), { outcome: 'budget_limit' });
   await refused(run({ runner: 'own', max_cost_usd: 1 }), 'unsupported_by_runner', /max_cost_usd/);
   await refused(run({ runner: 'own', model: 'local/scripted' }), 'runner_unavailable', /Leave out `model`/);

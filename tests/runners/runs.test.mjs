@@ -196,7 +196,14 @@ test('a node runs only as many as fit, and one that waits gives way to its child
 
 test('a program that misbehaves ends its own run, with the cause', async () => {
   const { run } = await start(({ prompts: [how] }) => (how === 'Go.' ? say('Fine.') : call('misbehave', { how })), {
-    config: { limits: { model_idle_s: 5 }, runners: { ...runners, mute: { command: 'sleep', args: ['600'] } } },
+    config: {
+      limits: { model_idle_s: 5 },
+      runners: {
+        ...runners,
+        mute: { command: 'sleep', args: ['600'] },
+        chatty: { command: 'yes', args: ['{"id":0,"method":"a"}'] },
+      },
+    },
   });
   const cases = [
     [{ prompt: 'exit' }, 'runner_failed', /exit status: 3[^]*about to exit/],
@@ -205,6 +212,7 @@ test('a program that misbehaves ends its own run, with the cause', async () => {
     [{ prompt: 'flood text' }, 'runner_failed', /4 MiB of text/],
     [{ prompt: 'flood updates' }, 'runner_failed', /output with over \d+ MiB in one turn/],
     [{ prompt: 'flood errors' }, 'runner_failed', /standard error with over 64 MiB/],
+    [{ runner: 'chatty' }, 'runner_failed', /flooded its output before it answered `initialize`/],
     [{ prompt: 'hang' }, 'runner_hung', /did nothing for 5 s/],
     [{ runner: 'mute' }, 'runner_hung', /did not answer `initialize`/],
   ];

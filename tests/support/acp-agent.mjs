@@ -2,7 +2,8 @@
 //
 // MODEL_URL, MODEL_KEY and MODEL name the model. With UNASKED it asks no permission, with FORGETFUL it cannot load a
 // session, and with MCP_OVER_STDIO it has no MCP over HTTP. With WARM_UP it calls its model before it has a
-// session. The tool `misbehave` is for the tests of faults.
+// session, and with FRAGILE it exits when it is to load one. The tool `misbehave` is for the tests of faults, and
+// `perform` ends the turn with the very messages that it is given.
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -12,7 +13,7 @@ import { createInterface } from 'node:readline';
 /** @import { Readable, Writable } from 'node:stream' */
 /** @import { Json } from './types.js' */
 
-const { HOME, MODEL_URL, MODEL_KEY, MODEL, UNASKED, FORGETFUL, MCP_OVER_STDIO, WARM_UP } = process.env;
+const { HOME, MODEL_URL, MODEL_KEY, MODEL, UNASKED, FORGETFUL, FRAGILE, MCP_OVER_STDIO, WARM_UP } = process.env;
 
 /**
  * JSON-RPC over two streams.
@@ -156,6 +157,16 @@ async function use(toolCallId, name, rawInput) {
   return result.text;
 }
 
+/** @param {Json[]} steps Each is an update, or a call to `ask` about, whose answer it then says. */
+async function perform(steps) {
+  const options = ['allow_once', 'reject_once'].map((kind) => ({ optionId: kind, kind, name: kind }));
+  for (const { ask: toolCall, ...step } of steps) {
+    if (!toolCall) update(step);
+    else say((await client.ask('session/request_permission', { sessionId, toolCall, options })).outcome.optionId);
+  }
+  return { stopReason: 'end_turn' };
+}
+
 async function askModel() {
   const names = [...Object.keys(TOOLS), ...mcpTools.map(({ name }) => name)];
   const tools = names.map((name) => ({ type: 'function', function: { name, parameters: { type: 'object' } } }));
@@ -185,6 +196,7 @@ async function work() {
     remember({ role: 'assistant', content: content || ' ', tool_calls: calls.length ? calls : undefined });
     if (content) say(content);
     if (!calls.length) return { stopReason: 'end_turn' };
+    if (calls[0].function.name === 'perform') return perform(JSON.parse(calls[0].function.arguments).steps);
     const results = await Promise.all(calls.map(({ id, function: it }) => use(id, it.name, JSON.parse(it.arguments))));
     calls.forEach(({ id }, at) => remember({ role: 'tool', tool_call_id: id, content: results[at] || '(nothing)' }));
   }
@@ -207,6 +219,7 @@ const client = connect(process.stdin, process.stdout, {
   }),
   'session/new': (params) => open(randomUUID(), params),
   'session/load'(params) {
+    if (FRAGILE) process.exit(1);
     messages = JSON.parse(fs.readFileSync(`${HOME}/${params.sessionId}.json`, 'utf8'));
     say('A replay.');
     return open(params.sessionId, params);

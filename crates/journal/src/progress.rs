@@ -102,6 +102,7 @@ impl Progress {
             }
             Step::Told { source: Sender::Gate | Sender::Sync, .. } => (self.reminded, self.structured) = (false, None),
             Step::Replied(reply) => self.apply_reply(reply),
+            Step::Called { text, .. } if !text.trim().is_empty() => self.answer = Some(text.clone()),
             Step::ModelChanged(switch) => {
                 self.abandoned_models.push(switch.change.from.clone());
                 (self.failures, self.compactions) = (0, 0);

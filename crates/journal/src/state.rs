@@ -49,6 +49,8 @@ pub struct State {
     pub compaction_asked: Option<CompactionReason>,
     /// The id under which its runner's program has the history, unless that has been rewound since.
     pub session: Option<String>,
+    /// The program has replied in that session, which shows that it has been told its task there.
+    pub is_session_used: bool,
     /// The tokens that the provider counted for the start of the history, and how many messages that was.
     counted: Option<(u64, usize)>,
     incidents: Incidents,
@@ -169,6 +171,7 @@ impl State {
             checkpoints: Checkpoints::default(),
             compaction_asked: None,
             session: None,
+            is_session_used: false,
             counted: None,
             incidents: Incidents::default(),
             workflow_state: None,
@@ -306,7 +309,7 @@ impl State {
             Step::Replied(reply) => self.apply_reply(reply),
             Step::Called { text, call } => self.add_to_reply(text, call),
             Step::Metered { usage, is_aside: false } => self.count_context(usage),
-            Step::Session(id) => self.session = Some(id.clone()),
+            Step::Session(id) => (self.session, self.is_session_used) = (Some(id.clone()), false),
             Step::ToolFinished(result) | Step::ToolAbandoned(result) => self.apply_result(result),
             Step::CompactionAsked(reason) => self.compaction_asked = Some(*reason),
             Step::CompactionSkipped => self.compaction_asked = None,
@@ -371,6 +374,7 @@ impl State {
     fn apply_reply(&mut self, reply: &Reply) {
         self.open_calls = reply.calls.iter().map(OpenCall::new).collect();
         self.push(Message::Assistant(reply.clone()));
+        self.is_session_used = true;
         // The gateway's count of a runner's reply is a step of its own.
         if self.head.runner.is_none() || self.setup.own_sign_in {
             self.count_context(&reply.usage);

@@ -34,6 +34,9 @@ impl Record {
             Step::Replied(reply) => {
                 Some(EventBody::Message { turn: self.turn, text: reply.text.clone(), calls: calls_of(reply) })
             }
+            Step::Called { text, call } if !text.trim().is_empty() => {
+                Some(EventBody::Message { turn: self.turn, text: text.clone(), calls: vec![call.into()] })
+            }
             Step::Wasted { error: Some(error), retry: Some(retry), .. } => {
                 Some(EventBody::Retrying { attempt: retry.attempt, delay_s: retry.delay, error: error.clone() })
             }

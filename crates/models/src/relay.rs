@@ -7,6 +7,7 @@ use api::Usage;
 use api::text::quoted;
 use bytes::Bytes;
 use journal::estimate::tokens_in;
+use journal::message::Finish;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Response, StatusCode};
 use serde::Deserialize;
@@ -43,7 +44,7 @@ const REFUSED_FIELDS: [&str; 9] = [
 /// Why a call is not passed on.
 pub struct Refusal {
     pub reason: String,
-    /// It is for another model, as a call for a title may be.
+    /// It is for another model and offers no tools, as a call for a title may.
     pub is_aside: bool,
 }
 
@@ -60,7 +61,9 @@ pub struct Relay {
     headers: HeaderMap,
     /// It offers no tools, as a call for a title does not.
     pub is_aside: bool,
-    /// From a status of 200 on.
+    /// Its streamed answer stopped at the output limit.
+    pub is_cut: bool,
+    /// From when it is sent, unless it then gets no status of 200.
     meter: Option<Meter>,
     /// The end of the answer, which is held back so that the call can be counted before its maker goes on.
     pub last_bytes: Bytes,
@@ -92,17 +95,17 @@ impl Relay {
         // The request is written anew from this map, so a repeated key cannot mean something else to the provider.
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).map_err(malformed)?;
         let field = |name: &str| fields.get(name).map_or("null", |value| value.get());
-        let asked: Option<String> = serde_json::from_str(field("model")).map_err(malformed)?;
-        if asked.as_deref() != Some(model.name()) {
-            let asked = quoted(&asked.unwrap_or_default());
-            let reason = format!("this run may use only the model {:?}, not {asked}", model.name());
-            return Err(Refusal { reason, is_aside: true });
-        }
         let listed = |name| serde_json::from_str::<Option<Vec<Offered>>>(field(name)).map(Option::unwrap_or_default);
         // Responses takes tools among the items of its input too, unless that is a plain text.
         let items = if field("input").starts_with('[') { listed("input").map_err(malformed)? } else { Vec::new() };
         let mut tools = listed("tools").map_err(malformed)?;
         tools.extend(items.into_iter().filter_map(|item| item.tools).flatten());
+        let asked: Option<String> = serde_json::from_str(field("model")).map_err(malformed)?;
+        if asked.as_deref() != Some(model.name()) {
+            let asked = quoted(&asked.unwrap_or_default());
+            let reason = format!("this run may use only the model {:?}, not {asked}", model.name());
+            return Err(Refusal { reason, is_aside: tools.is_empty() });
+        }
         let is_set = |name: &&str| !matches!(field(name), "null" | "false" | "[]");
         if let Some(refused) = hosted(&tools).or_else(|| REFUSED_FIELDS.into_iter().find(is_set)) {
             return Err(format!("the gateway does not pass on {}, since it could not count it", quoted(refused)).into());
@@ -112,7 +115,15 @@ impl Relay {
             fields.insert("stream_options".into(), &with_usage);
         }
         let (body, headers) = (serde_json::to_vec(&fields).map_err(malformed)?.into(), only(&REQUEST_HEADERS, headers));
-        Ok(Self { model, body, headers, is_aside: tools.is_empty(), meter: None, last_bytes: Bytes::new() })
+        Ok(Self {
+            model,
+            body,
+            headers,
+            is_aside: tools.is_empty(),
+            is_cut: false,
+            meter: None,
+            last_bytes: Bytes::new(),
+        })
     }
 
     /// Makes the call. Dropping the future cancels it.
@@ -145,7 +156,11 @@ impl Relay {
         on_head: impl FnOnce(Head),
         on_bytes: impl FnMut(Bytes),
     ) -> Result<(), Failure> {
-        let mut response = watchdog.guard(self.model.provider().post(self.body.clone(), &self.headers)).await??;
+        // The provider may bill a call that is cancelled before its answer begins.
+        self.meter = Some(Meter::default());
+        let response = watchdog.guard(self.model.provider().post(self.body.clone(), &self.headers)).await;
+        self.meter = None;
+        let mut response = response??;
         let (status, headers) = (response.status(), only(&ANSWER_HEADERS, response.headers()));
         let is_json = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json"));
         on_head(Head { status, headers });
@@ -181,7 +196,8 @@ impl Relay {
             on_bytes(bytes);
             reader.reassure(watchdog);
         };
-        reader.finish(broken).map(drop)
+        self.is_cut = reader.finish(broken)?.finish == Finish::CutShort;
+        Ok(())
     }
 
     async fn pass_whole(&mut self, response: &mut Response, watchdog: &mut Watchdog) -> Result<(), Failure> {

@@ -15,7 +15,13 @@ impl Settings {
         // One that asks about commands asks about its other tools too.
         let may_not_ask = !self.asks.as_ref().is_some_and(|asks| asks.contains(&Tool::Bash));
         let limits_children = agent.at_best(AGENT) == Verdict::Deny || !agent.may_nest_at(1);
+        let limits_mcp = match agent.at_worst_of_mcp() {
+            Verdict::Allow => false,
+            Verdict::Ask => self.asks.is_some(),
+            Verdict::Deny => !agent.isolated,
+        };
         let keys = [
+            (limits_mcp && may_not_ask, "rules on MCP tools, since a project may give it some"),
             (agent.isolated && may_not_ask, "`isolated`"),
             (limits_children && may_not_ask, "a ban on `Agent`, since it may have agents of its own"),
             (agent.rules.iter().any(|rules| rules.name(SKILL, |it| it != Verdict::Allow)), "rules on `skill`"),

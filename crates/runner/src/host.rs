@@ -78,6 +78,8 @@ pub struct Pass {
 pub struct Bill {
     pub usage: Usage,
     pub is_aside: bool,
+    /// The answer stopped at the output limit.
+    pub is_cut: bool,
     pub failure: Option<String>,
     /// The provider has refused the key, so no other attempt can help.
     pub is_hopeless: bool,

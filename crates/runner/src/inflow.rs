@@ -68,13 +68,26 @@ pub struct Call {
     pub recorded_as: Option<String>,
     /// Those that have no answer yet.
     pub requests: Vec<Permission>,
-    pub is_allowed: bool,
+    pub leave: Leave,
     held_bytes: usize,
+}
+
+/// The most that a call has come to by asking for permission.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leave {
+    Unasked,
+    /// It waits, or it has been refused or cancelled.
+    Asked,
+    Allowed,
 }
 
 impl Call {
     pub fn is_running(&self) -> bool {
-        self.requests.is_empty() && (self.is_allowed || self.report.status == ToolCallStatus::InProgress)
+        match self.leave {
+            Leave::Unasked => self.report.status == ToolCallStatus::InProgress,
+            Leave::Asked => false,
+            Leave::Allowed => self.requests.is_empty(),
+        }
     }
 }
 
@@ -107,8 +120,11 @@ impl Inflow {
     pub fn begin_turn(&mut self, turn: u32) {
         (self.live, self.is_calling, self.so_far) = (Arc::new(LiveOutput::new(turn)), false, Amounts::default());
         self.heard_at = Instant::now();
-        // A program need not report the end of a call that was refused.
-        self.calls.retain(|call| call.recorded_as.is_none() || !call.requests.is_empty());
+        // A call that was refused may yet be reported as completed, but a program need not report its end at all.
+        let has_room = self.calls.len() <= MAX_OPEN_CALLS / 4 && self.held_bytes() <= MAX_HELD_BYTES / 4;
+        self.calls.retain(|call| {
+            call.recorded_as.is_none() || !call.requests.is_empty() || (has_room && call.leave == Leave::Asked)
+        });
         self.show(DeltaKind::Text, &self.text);
     }
 
@@ -119,11 +135,10 @@ impl Inflow {
             if params["update"]["status"] == "pending" { bytes / DISCOUNT_WHILE_PENDING } else { bytes };
         self.so_far.latest_bytes = bytes;
         let max_bytes = MAX_BYTES + BYTES_PER_SECOND * self.so_far.since.elapsed().as_secs() as usize;
-        let held_bytes: usize = self.calls.iter().map(|call| call.held_bytes).sum();
         let excess = match &self.so_far {
             it if it.messages > MAX_MESSAGES => format!("{MAX_MESSAGES} messages"),
             it if it.bytes > max_bytes => format!("{} MiB", max_bytes >> 20),
-            _ if held_bytes > MAX_HELD_BYTES => format!("{} MiB of open calls", MAX_HELD_BYTES >> 20),
+            _ if self.held_bytes() > MAX_HELD_BYTES => format!("{} MiB of open calls", MAX_HELD_BYTES >> 20),
             it if it.calls > MAX_CALLS => format!("{MAX_CALLS} calls"),
             _ if self.calls.len() > MAX_OPEN_CALLS => format!("{MAX_OPEN_CALLS} calls at once"),
             _ if self.text.len() > MAX_TEXT_BYTES => format!("{} MiB of text", MAX_TEXT_BYTES >> 20),
@@ -169,8 +184,13 @@ impl Inflow {
         let call = within.and_then(|title| serde_json::from_str(title).ok()).unwrap_or(call);
         if let Some(call) = self.report(call, true) {
             call.requests.push(Permission { id, options });
+            call.leave = call.leave.max(Leave::Asked);
         }
         Ok(())
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.calls.iter().map(|call| call.held_bytes).sum()
     }
 
     fn say(&mut self, ContentChunk { content, message_id, .. }: ContentChunk) {
@@ -179,7 +199,10 @@ impl Inflow {
         match std::mem::replace(&mut self.message, message_id.clone()) {
             earlier if earlier == message_id || self.text.is_empty() => {}
             // What belongs to no message of the model's is a notice of the program's own.
-            None => self.text.clear(),
+            None => {
+                self.text.clear();
+                self.live.restart(DeltaKind::Text);
+            }
             Some(_) => piece.insert_str(0, "\n\n"),
         }
         self.text.push_str(&piece);
@@ -191,7 +214,13 @@ impl Inflow {
         let id = head(&update.tool_call_id.0, 1024).to_owned();
         if may_be_new && self.calls.iter().all(|call| call.report.id != id) {
             let report = Report::new(id.clone());
-            self.calls.push(Call { report, recorded_as: None, requests: Vec::new(), is_allowed: false, held_bytes: 0 });
+            self.calls.push(Call {
+                report,
+                recorded_as: None,
+                requests: Vec::new(),
+                leave: Leave::Unasked,
+                held_bytes: 0,
+            });
             self.so_far.calls += 1;
         }
         let at = self.calls.iter().position(|call| call.report.id == id)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use journal::State;
 use serde_json::Value;
@@ -35,13 +35,15 @@ pub async fn launch(
         add_files(&mut files, &settings.mcp_files);
     }
     let (settings, policy) = (settings.clone(), workspace.policy().clone());
+    let sign_in_files =
+        if state.setup.own_sign_in && settings.own_sign_in { settings.sign_in_files.clone() } else { Vec::new() };
     let name = state.head.runner.clone().unwrap_or_default();
     let command = tokio::task::spawn_blocking(move || {
         let program = settings.locate(&name).map_err(|(problem, fix)| io::Error::other(format!("{problem}. {fix}")))?;
         // The sandbox has the program's real place, and may lack a link to it.
         let program =
             if policy.may_read(program.parent().unwrap_or(&program)) { program } else { program.canonicalize()? };
-        let env = furnish(&policy, files, env, &mut words)?;
+        let env = furnish(&policy, (files, &sign_in_files), env, &mut words)?;
         io::Result::Ok(Command::new(program).args(settings.args.iter().map(|arg| words.fill(arg))).envs(env))
     });
     let command = command.await??;
@@ -60,7 +62,7 @@ fn add_files(files: &mut Files, more: &Files) {
 /// Writes the program's files into its home, and returns its variables. It blocks.
 fn furnish(
     policy: &Policy,
-    files: Files,
+    (files, sign_in_files): (Files, &[PathBuf]),
     env: BTreeMap<String, String>,
     words: &mut Words,
 ) -> io::Result<Vec<(String, String)>> {
@@ -70,6 +72,12 @@ fn furnish(
     for (place, template) in files {
         let unwritten = |error| io::Error::other(format!("cannot write ~/{}: {error}", place.display()));
         kept.write(&place, &words.fill_quoted(&template)).map_err(unwritten)?;
+    }
+    for (place, user_home) in
+        sign_in_files.iter().filter_map(|file| file.strip_prefix("~").ok().zip(policy.user_home()))
+    {
+        // Without it, the program says itself that it is not signed in.
+        kept.link_sign_in(place, user_home).ok();
     }
     // Without a sandbox, these would be the user's own.
     let folders = [("HOME", ""), ("XDG_CONFIG_HOME", "/.config"), ("XDG_DATA_HOME", "/.local/share")];

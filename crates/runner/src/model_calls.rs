@@ -27,12 +27,16 @@ pub struct ModelCalls {
     /// How the latest call for a turn and the latest aside have ended, since the latest prompt.
     of_turn: Option<Result<(), String>>,
     of_aside: Option<Result<(), String>>,
+    /// The latest call for a turn stopped at the output limit.
+    pub is_cut: bool,
+    /// How many calls for a turn have been answered since this was last reset.
+    pub answers: u32,
 }
 
 impl ModelCalls {
     pub fn new() -> Self {
         let ((sender, events), (waiting, in_flight, cancel)) = (mpsc::unbounded_channel(), Default::default());
-        Self { sender, events, waiting, in_flight, cancel, of_turn: None, of_aside: None }
+        Self { sender, events, waiting, in_flight, cancel, of_turn: None, of_aside: None, is_cut: false, answers: 0 }
     }
 
     /// Cancel-safe.
@@ -115,7 +119,7 @@ impl ModelCalls {
     }
 
     fn settle<H: Host>(&mut self, driver: &mut Driver<'_, H>, bill: Bill) -> Option<End> {
-        let Bill { usage, is_aside, failure, is_hopeless, expected } = bill;
+        let Bill { usage, is_aside, is_cut, failure, is_hopeless, expected } = bill;
         self.in_flight.iter().position(|it| *it == expected).map(|at| self.in_flight.swap_remove(at));
         match &failure {
             Some(failure) if !is_aside => {
@@ -124,6 +128,10 @@ impl ModelCalls {
             _ if usage != Usage::default() => driver.record(Step::Metered { usage, is_aside }),
             Some(_) => {}
             None => return None,
+        }
+        if !is_aside {
+            self.is_cut = is_cut;
+            self.answers += u32::from(failure.is_none());
         }
         *self.latest(is_aside) = Some(failure.clone().map_or(Ok(()), Err));
         failure.filter(|_| is_hopeless).map(|failure| End::error("provider_error", failure))

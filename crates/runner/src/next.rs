@@ -4,6 +4,7 @@ use api::Outcome;
 use chrono::{DateTime, Utc};
 use conversation::finish::{EMPTY_REPLY, REMINDER, at_turn_limit, without_structure};
 use conversation::{Settings, gate, letters, worktree};
+use journal::message::Message;
 use journal::{End, Letter, OpenCall, Route, Sender, State, Step};
 use runtime::{Next, Update};
 
@@ -33,12 +34,12 @@ pub enum Activity {
     Resting,
 }
 
-/// `spent` says which budget was spent at the latest commit, if one was.
+/// `spent` says which budget was spent at the latest commit, if one was. `runner` is missing if this node lacks it.
 pub fn next(
     state: &State,
     inbox: &[Letter],
     (activity, spent): (Activity, Option<&str>),
-    settings: &Settings,
+    (settings, runner): (&Settings, Option<&crate::Settings>),
     now: DateTime<Utc>,
 ) -> Next<Work> {
     let (status, progress, calls) = (&state.status, &state.progress, &state.open_calls);
@@ -70,13 +71,17 @@ pub fn next(
 
     let is_done = progress.last_word.is_some() || progress.structured.is_some();
     let lacks_structure = progress.structured.is_none() && state.setup.wants_structure();
-    let is_empty = is_done && !progress.answered && progress.structured.is_none();
+    // A program may end its turn with a call, but only the gateway can tell that from a failure which it hides.
+    let may_have_failed = state.setup.own_sign_in && runner.is_some_and(|runner| runner.hides_failures);
+    let (prompt, has_spoken) = latest_exchange(state);
+    let has_answered = progress.answered || (has_spoken && !may_have_failed);
+    let is_empty = is_done && !has_answered && progress.structured.is_none();
     match progress.sync.as_ref() {
         _ if is_done && !state.unheard.is_empty() && turns_left == 0 => Next::End(at_turn_limit(state)),
         _ if is_done && !state.unheard.is_empty() => Next::Wait(report_due_at),
         _ if is_done && lacks_structure && (progress.reminded || turns_left == 0) => Next::End(without_structure()),
         _ if is_done && lacks_structure => tell(Sender::Reminder, REMINDER.into()),
-        _ if is_empty && (progress.second_chances > 0 || turns_left == 0) => {
+        _ if is_empty && (prompt == EMPTY_REPLY || turns_left == 0) => {
             Next::End(End::error("empty_reply", "its runner answered with no text; its model may have failed"))
         }
         _ if is_empty => tell(Sender::SecondChance, EMPTY_REPLY.into()),
@@ -92,6 +97,19 @@ pub fn next(
         _ if state.checkpoints.is_folder_new => tell(Sender::Folder, worktree::new_folder_notice(state)),
         _ => Next::Work(Work::Prompt),
     }
+}
+
+/// The latest message that the program was given, and whether it has said anything since.
+fn latest_exchange(state: &State) -> (&str, bool) {
+    let mut has_spoken = false;
+    for message in state.history.iter().rev() {
+        match message {
+            Message::User { text, .. } => return (text, has_spoken),
+            Message::Assistant(reply) => has_spoken |= !reply.text.trim().is_empty(),
+            Message::Tool(_) => {}
+        }
+    }
+    ("", has_spoken)
 }
 
 fn tell(source: Sender, text: String) -> Next<Work> {

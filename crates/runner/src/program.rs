@@ -13,7 +13,7 @@ use workspace::tools::Workspace;
 use crate::connection::{Connection, Fault};
 use crate::launch::launch;
 use crate::model_calls::ModelCalls;
-use crate::session::{self, Session};
+use crate::session::{self, Session, Unopened};
 use crate::{Event, Gateway, Host, Settings};
 
 /// How long a program has to store its session and exit.
@@ -34,21 +34,24 @@ pub struct Program {
 pub enum Start {
     Ready(Box<Program>),
     Failed(End),
+    /// It is to be started again without its session, in the same room.
+    Unloadable(OwnedSemaphorePermit),
     Interrupted,
 }
 
 enum Opening {
-    Done(Result<Session, Fault>),
+    Done(Result<Session, Unopened>),
     Event(Event),
 }
 
 impl Program {
-    /// Returns once it has a session. It may call its model before that.
+    /// Returns once it has a session, which is `kept` if it can load that. It may call its model before that.
     pub async fn start<H: Host>(
         driver: &mut Driver<'_, H>,
         workspace: &Workspace,
         settings: &Settings,
         room: OwnedSemaphorePermit,
+        kept: Option<&str>,
     ) -> Result<Start, Halt> {
         let (host, state, mut model_calls) = (driver.host, driver.state.clone(), ModelCalls::new());
         let lease = workspace.watch_lease();
@@ -66,8 +69,13 @@ impl Program {
         };
         let tools = (!state.setup.tools.is_empty() && settings.mcp_files.is_empty()).then_some(&gateway);
         let opened = {
-            let mut opening =
-                pin!(session::open(&mut connection, &state, workspace.root(), tools, host.settings().model_idle));
+            let mut opening = pin!(session::open(
+                &mut connection,
+                (&state, kept),
+                workspace.root(),
+                tools,
+                host.settings().model_idle
+            ));
             loop {
                 let next = async {
                     tokio::select! {
@@ -92,7 +100,10 @@ impl Program {
                     Self { connection, session, model_calls, is_known, lease, _gateway: gateway, _room: room };
                 return Ok(Start::Ready(Box::new(program)));
             }
-            Ok(Err(fault)) => Start::Failed(end_for(fault, &state, workspace, connection.latest_errors()).await),
+            Ok(Err(Unopened::Failed(fault))) => {
+                Start::Failed(end_for(fault, &state, workspace, connection.latest_errors()).await)
+            }
+            Ok(Err(Unopened::Unloadable)) => Start::Unloadable(room),
             Err(failure) => failure,
         };
         end_tree(driver, workspace, &mut model_calls).await;

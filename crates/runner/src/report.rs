@@ -16,7 +16,9 @@ use similar::TextDiff;
 
 use crate::MCP_SERVER;
 
-const NAME_CHARS: usize = 100;
+pub const NAME_CHARS: usize = 100;
+/// A name is kept longer than it is recorded, so that a secret in it is masked before it is cut.
+const MAX_NAME_BYTES: usize = 4096;
 const MAX_PATHS: usize = 100;
 /// Of the texts that a patch is made from. The comparison holds up the thread.
 const MAX_COMPARED_BYTES: usize = 256 << 10;
@@ -50,7 +52,7 @@ impl Report {
     /// Returns the output that is new.
     pub fn merge(&mut self, ToolCallUpdate { fields, meta, .. }: ToolCallUpdate) -> String {
         let name = fields.name.or_else(|| self.name.take()).or_else(|| fields.title.clone());
-        self.name = name.map(|name| one_line(head(&name, 1000), NAME_CHARS));
+        self.name = name.map(|name| head(name.trim(), MAX_NAME_BYTES).to_owned());
         self.title = fields.title.unwrap_or_else(|| std::mem::take(&mut self.title));
         self.kind = fields.kind.unwrap_or(self.kind);
         // A request for permission calls it pending again.
@@ -177,7 +179,7 @@ impl Report {
             Args(&self.input).get("path").cloned().or_else(|| Some(self.paths.first()?.as_str().into()))
         {
             args.insert("path".into(), path);
-        } else if args.is_empty() && self.title != self.name() {
+        } else if args.is_empty() && self.title != one_line(self.name(), NAME_CHARS) {
             args.insert("description".into(), self.title.as_str().into());
         }
         args

@@ -4,7 +4,7 @@ use api::{Object, SandboxMode};
 use conversation::calls::is_remembered;
 use journal::State;
 use journal::definition::Definition;
-use journal::definition::access::names::Selector;
+use journal::definition::access::names::{AGENT, Selector};
 use journal::definition::access::rules::Verdict;
 use journal::message::ToolCall;
 use journal::tool::Tool;
@@ -65,12 +65,19 @@ fn on_foreign_tool(state: &State, report: &Report, call: &ToolCall) -> Verdict {
         true => agent.at_worst(Tool::Bash).min(if agent.never_asks { Verdict::Deny } else { Verdict::Ask }),
         false => Verdict::Deny,
     };
-    // Not every program marks an MCP tool's name, but each joins it to that of its server.
-    if agent.isolated && name.tool.contains('_') {
-        Verdict::Deny
-    } else {
-        agent.verdict(&name.tool, &call.args).max(as_command)
-    }
+    let as_its_kind = match &*name.tool {
+        AGENT if !may_have_own_agents(agent, state.head.depth) => Verdict::Deny,
+        _ if name.is_mcp() && !agent.isolated => Verdict::Allow,
+        // Not every program marks an MCP tool's name, but each joins it to that of its server, there or in the call's id.
+        tool if tool.contains('_') || report.id.starts_with("mcp_") => agent.at_worst_of_mcp(),
+        _ => Verdict::Allow,
+    };
+    agent.verdict(&name.tool, &call.args).max(as_command).max(as_its_kind)
+}
+
+/// An agent that has only some of the tools has `Agent` only if it is given that.
+fn may_have_own_agents(agent: &Definition, depth: u32) -> bool {
+    agent.may_nest_at(depth) && (agent.delegates || Tool::defaults().all(|tool| agent.tools.contains(&tool)))
 }
 
 fn with_path(args: &Object, path: &str) -> Object {

@@ -15,6 +15,11 @@ use crate::{Gateway, MCP_SERVER};
 /// For each of its first answers, unless `limits.model_idle_s` is less.
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const MAX_SESSION_ID_BYTES: usize = 1024;
+/// Of what it sends before each of those answers.
+const MAX_MESSAGES: usize = 10_000;
+const MAX_BYTES: usize = 32 << 20;
+/// The replay of a session may be so many times that.
+const REPLAY_FACTOR: usize = 32;
 /// Joins standard input and output to the gateway, for a program that has MCP only over those.
 const STDIO_BRIDGE: &str = r#"exec 3<>"/dev/tcp/127.0.0.1/$PORT" || exit
 printf 'GET /mcp/stdio HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nConnection: upgrade\r\nUpgrade: mcp\r\n\r\n' "$TOKEN" >&3
@@ -27,14 +32,26 @@ pub struct Session {
     pub takes_images: bool,
 }
 
-/// The run's own session if the program can load that, or else a new one. With `tools`, it is told of those.
+pub enum Unopened {
+    Failed(Fault),
+    /// It failed while it loaded its session, which may be damaged.
+    Unloadable,
+}
+
+impl From<Fault> for Unopened {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+/// The session `kept` if the program can load that, or else a new one. With `tools`, it is told of those.
 pub async fn open(
     connection: &mut Connection,
-    state: &State,
+    (state, kept): (&State, Option<&str>),
     cwd: &Path,
     tools: Option<&Gateway>,
     idle: Duration,
-) -> Result<Session, Fault> {
+) -> Result<Session, Unopened> {
     let patience = idle.min(START_PATIENCE);
     let client = json!({ "name": "subagentd", "version": env!("CARGO_PKG_VERSION") });
     let hello = json!({ "protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client });
@@ -44,13 +61,13 @@ pub async fn open(
     let servers = Vec::from_iter(tools.map(|gateway| mcp_server(gateway, can.mcp_capabilities.http)));
     let params = json!({ "cwd": cwd.to_string_lossy(), "mcpServers": servers });
     let ways = [("session/resume", can.session_capabilities.resume.is_some()), ("session/load", can.load_session)];
-    if let Some((id, (method, _))) = state.session.clone().zip(ways.into_iter().find(|(_, can)| *can)) {
+    if let Some((id, (method, _))) = kept.zip(ways.into_iter().find(|(_, can)| *can)) {
         let mut params = params.clone();
-        params["sessionId"] = id.as_str().into();
-        if ask(connection, method, params, patience).await?.is_ok() {
-            // A program that has never replied may not have stored its prompt either.
-            let knows = if state.status.lifetime_turns > 0 { Knows::ItsSession } else { Knows::Nothing };
-            return Ok(Session { id, knows, takes_images });
+        params["sessionId"] = id.into();
+        if ask(connection, method, params, patience).await.map_err(|_| Unopened::Unloadable)?.is_ok() {
+            // A program that has never replied in it may not have stored its prompt either.
+            let knows = if state.is_session_used { Knows::ItsSession } else { Knows::Nothing };
+            return Ok(Session { id: id.into(), knows, takes_images });
         }
     }
     let opened = ask(connection, "session/new", params, patience).await?.map_err(refusal_of("session/new"))?;
@@ -66,10 +83,18 @@ async fn ask(
     params: Value,
     patience: Duration,
 ) -> Result<Result<Value, String>, Fault> {
+    let factor = if params.get("sessionId").is_some() { REPLAY_FACTOR } else { 1 };
     let asked = connection.request(method, params);
     let answer = async {
+        let (mut messages_left, mut bytes_left) = (MAX_MESSAGES * factor, MAX_BYTES * factor);
         loop {
-            match connection.receive().await.map_err(Fault::Failed)?.0 {
+            let (message, bytes) = connection.receive().await.map_err(Fault::Failed)?;
+            // A request is no part of a replay, and its refusal stays in memory until the program reads it.
+            let weight = if matches!(message, Message::Request { .. }) { factor } else { 1 };
+            let left = messages_left.checked_sub(weight).zip(bytes_left.checked_sub(weight * bytes));
+            let flooded = || Fault::Failed(format!("flooded its output before it answered `{method}`"));
+            (messages_left, bytes_left) = left.ok_or_else(flooded)?;
+            match message {
                 Message::Answer { id, result } if id == asked => return Ok(result),
                 Message::Request { id, .. } => connection.decline(id),
                 Message::Answer { .. } | Message::Notification { .. } => {}

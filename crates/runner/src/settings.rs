@@ -39,6 +39,9 @@ pub struct Settings {
     pub memory_mib: u32,
     /// The tools that it never uses without asking. `None` when that is not known.
     pub asks: Option<Vec<Tool>>,
+    /// When its model fails, it ends its turn as if all were well.
+    #[serde(default)]
+    pub hides_failures: bool,
     /// More that its sandbox may read.
     #[serde(default)]
     pub readable: Vec<PathBuf>,
@@ -49,6 +52,9 @@ pub struct Settings {
     pub shared: bool,
     #[serde(default)]
     pub sign_in_files: Vec<PathBuf>,
+    /// Variables that hold its keys. They are secrets of the runs that use its own sign-in, and no other run has them.
+    #[serde(default)]
+    pub sign_in_env: BTreeMap<String, String>,
     #[serde(default)]
     pub sign_in_hosts: Vec<HostPattern>,
 }
@@ -152,10 +158,14 @@ impl Settings {
 
     /// `served` are the protocols of the server's providers. It blocks.
     pub fn to_api(&self, name: &str, served: &[&str]) -> api::Runner {
-        let has_model = self.own_sign_in || served.iter().any(|protocol| self.speaks(protocol));
+        let is_served = served.iter().any(|protocol| self.speaks(protocol));
         let trouble = match self.locate(name) {
             Err(missing) => Some(missing),
-            Ok(_) if has_model => None,
+            Ok(_) if is_served || (self.own_sign_in && !self.lacks_sign_in()) => None,
+            Ok(_) if self.own_sign_in => Some((
+                "it has no sign-in".into(),
+                format!("Sign in with the program itself, or put its key in `sign_in_env` under [runners.{name}]"),
+            )),
             Ok(_) => {
                 Some(("it speaks the protocol of none of the server's providers".into(), self.when_modelless(name)))
             }
@@ -176,6 +186,13 @@ impl Settings {
 
     pub fn speaks(&self, protocol: &str) -> bool {
         self.gateway.protocols.contains_key(protocol)
+    }
+
+    /// Of a program that signs in nowhere that its settings name, this cannot be known. It blocks.
+    fn lacks_sign_in(&self) -> bool {
+        let in_home = |file: &PathBuf| Some(std::env::home_dir()?.join(file.strip_prefix("~").ok()?));
+        let has_file = self.sign_in_files.iter().filter_map(in_home).any(|file| file.is_file());
+        !self.sign_in_hosts.is_empty() && self.sign_in_env.is_empty() && !has_file
     }
 
     fn protocols(&self) -> Vec<String> {

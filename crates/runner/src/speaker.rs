@@ -19,6 +19,8 @@ use crate::program::{Program, Start};
 use crate::prompt::RESTARTED;
 use crate::{Host, routed};
 
+const UNLOADABLE: &str = "its runner failed while it loaded its session, so it goes on from the transcript";
+
 #[derive(Default)]
 pub struct Runner {
     /// Opened only once it is needed.
@@ -48,7 +50,8 @@ impl<H: Host> Speaker<H> for Runner {
             Stage::Answering(_) => Activity::Answering,
         };
         let (state, settings) = (&driver.state, driver.host.settings());
-        let next = next(state, &driver.inbox, (activity, driver.spent.as_deref()), &settings, now());
+        let runner = state.head.runner.as_ref().and_then(|name| driver.host.runner(name));
+        let next = next(state, &driver.inbox, (activity, driver.spent.as_deref()), (&settings, runner), now());
         self.publisher.ahead_of(next, state, Work::Publish)
     }
 
@@ -182,18 +185,26 @@ async fn start<H: Host>(driver: &mut Driver<'_, H>, workspace: &Workspace) -> Re
         let Ok(taken) = taken.transpose() else { return Ok(Progress::Over(Some(too_long()))) };
         room = taken;
     }
-    let Some(room) = room else { return Ok(Progress::Over(None)) };
-    let lease = workspace.watch_lease();
-    Ok(match Program::start(driver, workspace, settings, room).await? {
-        Start::Ready(program) => {
-            let state = &driver.state;
-            let has_news = matches!(state.history.last(), Some(Message::User { .. }));
-            if !has_news || (state.progress.recoveries > 0 && state.session.is_some()) {
-                driver.record(Step::Told { source: Sender::Restart, text: RESTARTED.into() });
-            }
-            Progress::Idle(program)
+    let Some(mut room) = room else { return Ok(Progress::Over(None)) };
+    let (lease, mut kept) = (workspace.watch_lease(), driver.state.session.clone());
+    let program = loop {
+        match Program::start(driver, workspace, settings, room, kept.take().as_deref()).await? {
+            Start::Ready(program) => break program,
+            Start::Failed(end) => return unless_lapsed(driver, &lease, end).await.map(Progress::Over),
+            Start::Unloadable(its_room) => match unless_lapsed(driver, &lease, UNLOADABLE).await? {
+                Some(warning) => {
+                    driver.record(Step::Warned(warning.into()));
+                    room = its_room;
+                }
+                None => return Ok(Progress::Over(None)),
+            },
+            Start::Interrupted => return Ok(Progress::Over(None)),
         }
-        Start::Failed(end) => Progress::Over(unless_lapsed(driver, &lease, end).await?),
-        Start::Interrupted => Progress::Over(None),
-    })
+    };
+    let state = &driver.state;
+    let has_news = matches!(state.history.last(), Some(Message::User { .. }));
+    if !has_news || (state.progress.recoveries > 0 && state.session.is_some()) {
+        driver.record(Step::Told { source: Sender::Restart, text: RESTARTED.into() });
+    }
+    Ok(Progress::Idle(program))
 }

@@ -73,6 +73,13 @@ impl LiveOutput {
         self.lock().waiting.clear();
     }
 
+    /// Has the next output of `kind` take the place of all so far.
+    pub fn restart(&self, kind: DeltaKind) {
+        let mut buffer = self.lock();
+        buffer.waiting.retain(|delta| delta.kind != kind);
+        buffer.lengths[kind as usize] = 0;
+    }
+
     pub fn flush(&self, host: &impl Host) {
         let waiting = std::mem::take(&mut self.lock().waiting);
         if !waiting.is_empty() {

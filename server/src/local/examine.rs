@@ -31,7 +31,7 @@ pub async fn examine(home: &Home, cwd: &Path) -> Vec<Check> {
         }
     };
     let catalog = config.catalog(home);
-    let runners = checkup::runners(&config.find_runners(catalog.as_ref().ok()));
+    let runners = checkup::runners(&config.find_runners(catalog.as_ref().ok())).await;
     let providers = async {
         match catalog {
             Ok(catalog) => catalog.examine().await,

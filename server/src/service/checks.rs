@@ -43,7 +43,7 @@ impl Handle<ListChecks> for Checks {
                 "Start Postgres, or check DATABASE_URL and that its disk has room; the server's log has the cause",
             ),
         };
-        let runners = checkup::runners(&self.runners().await);
+        let runners = checkup::runners(&self.runners().await).await;
         Ok(Page::whole(
             [vec![database, checkup::sandbox(&self.config.sandbox)], providers, agents, runners, vec![git]].concat(),
         ))

@@ -43,12 +43,15 @@ impl Provisioner {
         if setup.source.own_worktree().is_none() && head.repo.is_none() && !root.is_dir() {
             return Err(End::because(Outcome::Lost, format!("its workspace {} is gone", root.display())));
         }
+        let mut secrets = self.signed_in_runner(setup, head).map(|it| it.sign_in_env.clone()).unwrap_or_default();
+        secrets.extend(
+            secret_values(&self.config, &setup.secrets).map_err(|fault| End::error("secret_unavailable", fault))?,
+        );
         Ok(Workspace::new(WorkspaceOptions {
             policy: self.policy_of_tools(setup, head),
             root,
             env: setup.env.clone(),
-            secrets: secret_values(&self.config, &setup.secrets)
-                .map_err(|fault| End::error("secret_unavailable", fault))?,
+            secrets,
             lease,
             run: head.id,
             top: setup.source.root(head),
@@ -80,7 +83,7 @@ impl Provisioner {
         }
         let runner = head.runner.as_ref().and_then(|name| self.config.runners.get(name));
         grants.readable.extend(runner.into_iter().flat_map(runner::Settings::installation));
-        let signed_in = runner.filter(|runner| setup.own_sign_in && runner.own_sign_in);
+        let signed_in = self.signed_in_runner(setup, head);
         let (owner, cwd) = (head.owner.clone(), project);
         let run = Run {
             id: head.id,
@@ -106,5 +109,10 @@ impl Provisioner {
             !setup.prepare.is_empty() || !setup.definition.hooks.is_empty() || head.runner.is_some();
         let is_approved = setup.definition.always_asks("bash") && !has_unasked_commands;
         if is_approved && workspace::sandbox::available().is_err() { policy.with_approved_commands() } else { policy }
+    }
+
+    /// The run's runner, if that uses its own sign-in and still may.
+    fn signed_in_runner(&self, setup: &Setup, head: &RunHead) -> Option<&runner::Settings> {
+        self.config.runners.get(head.runner.as_ref()?).filter(|runner| setup.own_sign_in && runner.own_sign_in)
     }
 }

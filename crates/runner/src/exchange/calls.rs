@@ -1,6 +1,7 @@
 //! A program's tool calls as steps of the journal, and the answers to its requests for permission.
 
 use acp::v1::ToolCallStatus;
+use api::text::one_line;
 use api::{Object, PendingKind, Usage};
 use conversation::calls::asked;
 use conversation::checkpoints;
@@ -18,10 +19,14 @@ use tokio::sync::oneshot;
 use workspace::tools::Workspace;
 
 use super::listen::Due;
-use super::{Break, Exchange, keep_checkpoint_open};
-use crate::inflow::Call;
-use crate::report::Report;
+use super::{Break, Exchange, is_programs_and_running, keep_checkpoint_open};
+use crate::inflow::{Call, Leave};
+use crate::report::{NAME_CHARS, Report};
 use crate::{Host, rules};
+
+/// With no other sign of it, a program has gone on from a call once so many others of its turn have ended.
+const MAX_OVERTAKING_CALLS: usize = 32;
+const STILL_RUNNING: &str = "This call is still running in the background.";
 
 impl Exchange {
     /// Records the plan and the calls that are due.
@@ -41,8 +46,8 @@ impl Exchange {
         let Some(at) = self.inflow.calls.iter().position(is_due) else { return Ok(()) };
         let mut call = self.inflow.calls.remove(at);
         if call.recorded_as.is_none() && !call.report.is_for_server(&self.setup) {
-            keep_checkpoint_open(driver, workspace).await?;
-            let made = call_of(&driver.state, &call.report, self.next_id(&driver.state));
+            self.prepare_for_call(driver, workspace).await?;
+            let made = call_of(&driver.state, workspace, &call.report, self.next_id(&driver.state));
             // The start of a call that needs permission is recorded when it gets that.
             let has_started = call.requests.is_empty() && !rules::must_ask(&driver.state, &call.report, &made);
             let made = masked(workspace, made);
@@ -55,30 +60,83 @@ impl Exchange {
             }
         }
         if !call.report.has_ended() {
-            self.inflow.calls.insert(at, call);
+            self.inflow.calls.insert(at.min(self.inflow.calls.len()), call);
             return Ok(());
         }
         for request in &call.requests {
             self.program.connection.answer(request.id.clone(), request.answer(None));
         }
-        record_result(driver, workspace, &call, self.program.is_known)
+        self.record_result(driver, workspace, &call)
+    }
+
+    fn record_result<H: Host>(
+        &self,
+        driver: &mut Driver<'_, H>,
+        workspace: &Workspace,
+        call: &Call,
+    ) -> Result<(), Break> {
+        let report = &call.report;
+        // A call that has failed may never have got as far as asking, but a command can fail after it has done its work.
+        let may_have_worked = !self.program.is_known && self.cancelled_at.is_none() && report.tools() == [Tool::Bash];
+        let has_run = report.status == ToolCallStatus::Completed || (may_have_worked && call.leave != Leave::Asked);
+        if let Some(open) = open_call(&driver.state, call).cloned() {
+            if open.waits.is_some() {
+                driver.record(Step::Answered { call_id: open.call.id.clone(), remember: false, prefix: None });
+            }
+            conversation::calls::record_start(driver, &open);
+            let (output, patch) = (report.output(), report.patch(workspace.root()).filter(|_| has_run));
+            let (text, patch) = (workspace.mask(output.text), patch.map(|patch| workspace.mask(patch).into()));
+            driver.record(finished(&open, ToolOutput { text, patch, ..output }));
+        }
+        if has_run { require_leave(&driver.state, workspace, call) } else { Ok(()) }
+    }
+
+    /// For when they are about to be closed without their ends.
+    pub(super) fn require_leave_for_running_calls(&self, state: &State, workspace: &Workspace) -> Result<(), Break> {
+        let mut running = self.inflow.calls.iter().filter(|call| call.is_running());
+        running.try_for_each(|call| require_leave(state, workspace, call))
+    }
+
+    /// Ends the turn first if the program has left its calls running and gone on, as it does with a development server.
+    /// Otherwise all that follows would join that turn, and so escape the limits, steers and checkpoints between turns.
+    async fn prepare_for_call<H: Host>(
+        &mut self,
+        driver: &mut Driver<'_, H>,
+        workspace: &Workspace,
+    ) -> Result<(), Break> {
+        let (state, open) = (&driver.state, &driver.state.open_calls);
+        let ended = self.calls_in_turn.saturating_sub(open.len());
+        // The first answer may be the one that made these calls, if they were reported while it streamed.
+        let has_gone_on = self.program.model_calls.answers > 1
+            || (ended > 0 && !self.inflow.text.trim().is_empty())
+            || ended >= MAX_OVERTAKING_CALLS;
+        if has_gone_on && !open.is_empty() && open.iter().all(|open| is_programs_and_running(state, open)) {
+            let results = open.iter().map(|open| finished(open, ToolOutput::ok(STILL_RUNNING))).collect();
+            self.require_leave_for_running_calls(state, workspace)?;
+            driver.record_all(results);
+            self.has_background_call = true;
+            self.close_turn(driver, workspace).await?;
+        }
+        Ok(keep_checkpoint_open(driver, workspace).await?)
     }
 
     /// Records a call of one of the server's tools, which [`crate::routed`] then carries out.
-    pub(super) fn record_served<H: Host>(
+    pub(super) async fn record_served<H: Host>(
         &mut self,
         driver: &mut Driver<'_, H>,
         workspace: &Workspace,
         (name, args): (String, Object),
         answer: oneshot::Sender<ToolOutput>,
-    ) {
+    ) -> Result<(), Break> {
         if self.cancelled_at.is_some() {
-            return;
+            return Ok(());
         }
+        self.prepare_for_call(driver, workspace).await?;
         let call = ToolCall { id: self.next_id(&driver.state), provider_id: None, name, args, malformed: None };
         self.served.push((call.id.clone(), answer));
         self.may_have_written = true;
         self.record_reply(driver, workspace, Some(masked(workspace, call)));
+        Ok(())
     }
 
     /// Records what the program has said, as a new turn unless the latest one still has open calls.
@@ -89,19 +147,22 @@ impl Exchange {
         call: Option<ToolCall>,
     ) {
         let text = workspace.mask(std::mem::take(&mut self.inflow.text));
+        let args = call.as_ref().and_then(|call| serde_json::to_vec(&call.args).ok());
+        let bytes = text.len() + args.map_or(0, |args| args.len());
+        self.recorded_bytes += bytes;
         self.inflow.is_calling = true;
         let call = match call {
             Some(call) if !driver.state.open_calls.is_empty() => return driver.record(Step::Called { text, call }),
             call => call,
         };
+        self.program.model_calls.answers = 0;
         let mut usage = Usage::default();
         if driver.state.setup.own_sign_in {
             let (used, size) = self.inflow.context.unzip();
             if let Some(size) = size.filter(|size| *size != driver.state.context_window) {
                 driver.record(Step::WindowLearned(size));
             }
-            let args_bytes = call.as_ref().map_or(0, |call| Value::from(call.args.clone()).to_string().len());
-            usage = self.estimate(&driver.state, used, text.len() + args_bytes);
+            usage = self.estimate(&driver.state, used, bytes);
         }
         let (model, calls) = (driver.state.head.model.clone(), Vec::from_iter(call));
         driver.record(Step::Replied(Reply { model, text, calls, finish: Finish::Done, usage, replay: None }));
@@ -118,6 +179,7 @@ impl Exchange {
                 checkpoints::renew(driver, workspace).await?;
             }
             self.inflow.begin_turn(driver.state.status.lifetime_turns + 1);
+            self.inflow.live.flush(driver.host);
         }
         Ok(())
     }
@@ -146,7 +208,9 @@ impl Exchange {
                     }
                 },
             };
-            call.is_allowed = answer == Some(true);
+            if answer == Some(true) {
+                call.leave = Leave::Allowed;
+            }
             self.inflow.heard_at = tokio::time::Instant::now();
             for request in call.requests.drain(..) {
                 self.program.connection.answer(request.id.clone(), request.answer(answer));
@@ -157,7 +221,8 @@ impl Exchange {
 
     /// For a reply of a program that has its own sign-in. What the reply before it was sent is taken to be cached.
     fn estimate(&mut self, state: &State, reported_context: Option<u64>, output_bytes: usize) -> Usage {
-        let context = state.context_tokens().max(reported_context.unwrap_or_default());
+        // The program compacts its context, which our transcript does not show.
+        let context = reported_context.unwrap_or_else(|| state.context_tokens().min(state.context_window));
         let (cached, output) = (self.estimated_context.min(context), tokens_in(output_bytes).max(1));
         self.estimated_context = context + output;
         Usage { estimated: true, ..Usage::tokens(context - cached, output, cached, 0) }
@@ -179,7 +244,7 @@ async fn judge<H: Host>(
     approved: &mut Vec<ToolCall>,
 ) -> Result<bool, Halt> {
     // The request may have said more than was known when the call was recorded.
-    let call = call_of(&driver.state, report, open.call.id.clone());
+    let call = call_of(&driver.state, workspace, report, open.call.id.clone());
     let (verdict, call) = (rules::verdict(&driver.state, report, &call), masked(workspace, call));
     let mut was_approved = || approved.iter().position(|it| is_same(it, &call)).map(|at| approved.remove(at)).is_some();
     let steps = match verdict {
@@ -203,34 +268,17 @@ async fn judge<H: Host>(
     Ok(false)
 }
 
-fn record_result<H: Host>(
-    driver: &mut Driver<'_, H>,
-    workspace: &Workspace,
-    call: &Call,
-    is_known_to_ask: bool,
-) -> Result<(), Break> {
-    let Some(open) = open_call(&driver.state, call).cloned() else { return Ok(()) };
-    let (report, made) = (&call.report, call_of(&driver.state, &call.report, String::new()));
-    // A call that has failed may never have got as far as asking, but a command can fail after it has done its work.
-    let has_run = report.status == ToolCallStatus::Completed || (!is_known_to_ask && report.tools() == [Tool::Bash]);
-    let is_unasked = match call.is_allowed {
+/// Ends the run if the rules did not let a call of the program's own run as it has.
+fn require_leave(state: &State, workspace: &Workspace, call: &Call) -> Result<(), Break> {
+    let (report, made) = (&call.report, call_of(state, workspace, &call.report, String::new()));
+    let is_unasked = match call.leave {
+        _ if call.recorded_as.is_none() => false,
         // It may have turned out to be another call than was asked for.
-        true => has_run && report.has_subject() && rules::verdict(&driver.state, report, &made) == Verdict::Deny,
-        false => has_run && rules::must_ask(&driver.state, report, &made),
+        Leave::Allowed => report.has_subject() && rules::verdict(state, report, &made) == Verdict::Deny,
+        Leave::Unasked | Leave::Asked => rules::must_ask(state, report, &made),
     };
-    if open.waits.is_some() {
-        driver.record(Step::Answered { call_id: open.call.id.clone(), remember: false, prefix: None });
-    }
-    conversation::calls::record_start(driver, &open);
-    let (output, patch) = (report.output(), report.patch(workspace.root()).filter(|_| has_run));
-    let (text, patch) = (workspace.mask(output.text), patch.map(|patch| workspace.mask(patch).into()));
-    driver.record(finished(&open, ToolOutput { text, patch, ..output }));
-    if is_unasked {
-        let message =
-            format!("its runner used {} without the permission that the run's rules call for", open.call.name);
-        return Err(Break::Ends(End::error("runner_unasked", message)));
-    }
-    Ok(())
+    let message = || format!("its runner used {} without the permission that the run's rules call for", made.name);
+    if is_unasked { Err(Break::Ends(End::error("runner_unasked", message()))) } else { Ok(()) }
 }
 
 fn open_call<'a>(state: &'a State, call: &Call) -> Option<&'a OpenCall> {
@@ -238,13 +286,15 @@ fn open_call<'a>(state: &'a State, call: &Call) -> Option<&'a OpenCall> {
 }
 
 /// It has the name of the built-in tool that it amounts to, and never that of a tool which the server carries out.
-fn call_of(state: &State, report: &Report, id: String) -> ToolCall {
-    let name = match report.tools().first().map_or(report.name(), |tool| tool.name()) {
-        taken if state.setup.routes.contains_key(taken) => {
-            format!("{}:{taken}", state.head.runner.as_deref().unwrap_or_default())
-        }
-        name => name.to_owned(),
+fn call_of(state: &State, workspace: &Workspace, report: &Report, id: String) -> ToolCall {
+    let mut name = match report.tools() {
+        [tool, ..] => tool.name().to_owned(),
+        // It may be a title, with arguments in it.
+        [] => one_line(&workspace.mask(report.name().into()), NAME_CHARS),
     };
+    if state.setup.routes.contains_key(&name) {
+        name = format!("{}:{name}", state.head.runner.as_deref().unwrap_or_default());
+    }
     ToolCall { id, provider_id: None, name, args: report.args(), malformed: None }
 }
 

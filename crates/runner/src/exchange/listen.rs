@@ -57,7 +57,7 @@ impl Exchange {
             (Some(at), _) => Patience::UnheededAt(at + CANCEL_GRACE),
             _ if self.program.model_calls.any_in_flight() => Patience::Endless,
             _ if all_calls_wait(driver) => Patience::QuietAt(Instant::now() + LINGER),
-            (_, []) => Patience::HungAfter(idle),
+            (_, []) if !self.has_background_call => Patience::HungAfter(idle),
             (_, calls) if calls.iter().any(|open| open.waits.is_some()) => Patience::Endless,
             _ => Patience::HungAfter(idle.saturating_mul(PATIENCE_WITH_CALLS)),
         }

@@ -10,7 +10,7 @@ use conversation::checkpoints;
 use conversation::lease::unless_lapsed;
 use conversation::results::{abandoned, in_background};
 use journal::message::{Message, ToolCall, ToolOutput};
-use journal::{End, Mail, Setup, Step, Wait};
+use journal::{End, Mail, OpenCall, Setup, State, Step, Wait};
 use runtime::{Driver, Halt, Order};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -24,6 +24,9 @@ use crate::program::{Program, end_for};
 use crate::prompt::{Knows, compose};
 use crate::{Event, Host};
 
+const MAX_RECORDED_BYTES: usize = 64 << 20;
+const NO_IMAGES: &str = "its runner's program takes no `images`";
+
 pub struct Exchange {
     program: Box<Program>,
     /// The id of the request that holds the prompt.
@@ -32,7 +35,11 @@ pub struct Exchange {
     setup: Arc<Setup>,
     /// Its calls of the server's tools, by their ids in the journal.
     served: Vec<(String, oneshot::Sender<ToolOutput>)>,
-    calls_in_turn: u32,
+    calls_in_turn: usize,
+    /// Of its texts and of the arguments of its calls.
+    recorded_bytes: usize,
+    /// A call has been closed in the journal while it still ran.
+    has_background_call: bool,
     /// A call of the latest turn may have changed files.
     may_have_written: bool,
     /// The size of the context after the latest reply whose usage was estimated.
@@ -85,11 +92,17 @@ impl Exchange {
         if driver.interruption(Order::Yield).is_some() || driver.spent.is_some() {
             return Ok(Progress::Idle(program));
         }
-        let (state, (text, images)) = (&driver.state, compose(&driver.state, program.session.knows));
-        if !images.is_empty() && !program.session.takes_images {
-            let end = End::error("unsupported_by_runner", "its runner's program takes no `images`");
-            program.kill(driver, workspace).await;
-            return Ok(Progress::Over(Some(end)));
+        let (state, (mut text, mut images)) = (&driver.state, compose(&driver.state, program.session.knows));
+        let leaves_images_out = !images.is_empty() && !program.session.takes_images;
+        if leaves_images_out {
+            // The task may make no sense without its images, but one in a steer must not end a run that is going well.
+            let task = state.instructions.prompt.and_then(|at| state.history.get(at));
+            if matches!(task, Some(Message::User { images, .. }) if !images.is_empty()) {
+                program.kill(driver, workspace).await;
+                return Ok(Progress::Over(Some(End::error("unsupported_by_runner", NO_IMAGES))));
+            }
+            images.clear();
+            text.push_str("\n[The image is left out, since you take none.]");
         }
         let images =
             images.into_iter().map(|it| json!({ "type": "image", "mimeType": it.media_type, "data": it.data }));
@@ -97,14 +110,20 @@ impl Exchange {
         let prompt =
             program.connection.request("session/prompt", json!({ "sessionId": program.session.id, "prompt": blocks }));
         program.session.knows = Knows::UpTo(state.history.len());
-        let inflow = Inflow::new(state.status.lifetime_turns + 1, state.setup.secrets.is_empty());
+        let inflow = Inflow::new(state.status.lifetime_turns + 1, !workspace.has_secrets());
+        let setup = state.setup.clone();
+        if leaves_images_out {
+            driver.record(Step::Warned(format!("{NO_IMAGES}, so those of a steer were left out")));
+        }
         Ok(Progress::Answering(Box::new(Self {
             program,
             prompt,
             inflow,
-            setup: state.setup.clone(),
+            setup,
             served: Vec::new(),
             calls_in_turn: 0,
+            recorded_bytes: 0,
+            has_background_call: false,
             may_have_written: false,
             estimated_context: 0,
             cancelled_at: None,
@@ -173,6 +192,10 @@ impl Exchange {
         workspace: &Workspace,
         approved: &mut Vec<ToolCall>,
     ) -> Result<(), Break> {
+        if self.recorded_bytes > MAX_RECORDED_BYTES {
+            let flood = format!("flooded its transcript with over {} MiB for one prompt", MAX_RECORDED_BYTES >> 20);
+            return Err(Break::Faulted(Fault::Failed(flood)));
+        }
         if self.wants_the_word(driver) {
             self.cancel();
         }
@@ -208,15 +231,13 @@ impl Exchange {
         match news {
             News::Due(due) => self.record_due(driver, workspace, due).await,
             News::Gateway(Event::Called { name, args, answer }) => {
-                keep_checkpoint_open(driver, workspace).await?;
-                self.record_served(driver, workspace, (name, args), answer);
-                Ok(())
+                self.record_served(driver, workspace, (name, args), answer).await
             }
             News::Gateway(event) => {
                 self.inflow.note_life();
                 self.program.model_calls.note(driver, event).map_or(Ok(()), |end| Err(Break::Ends(end)))
             }
-            News::Answered(result) => Err(self.finish(driver, workspace, result)),
+            News::Answered(result) => self.finish(driver, workspace, result).await,
             News::Faulted(fault) => Err(Break::Faulted(fault)),
             News::Unheeded => Err(Break::Unheeded),
             News::Quiet => {
@@ -251,13 +272,16 @@ impl Exchange {
         }
     }
 
-    /// Records the program's answer.
-    fn finish<H: Host>(
+    /// Records the program's answer, which breaks the exchange in one way or another.
+    async fn finish<H: Host>(
         &mut self,
         driver: &mut Driver<'_, H>,
         workspace: &Workspace,
         result: Result<Value, String>,
-    ) -> Break {
+    ) -> Result<(), Break> {
+        if self.cancelled_at.is_none() {
+            self.require_leave_for_running_calls(&driver.state, workspace)?;
+        }
         while let Some(open) = driver.state.open_calls.first() {
             let steps = match open.waits {
                 Some(Wait::Answer(child) | Wait::End(child)) => vec![in_background(open, child)],
@@ -265,27 +289,28 @@ impl Exchange {
             };
             driver.record_all(steps);
         }
+        self.close_turn(driver, workspace).await?;
         let failure = self.program.model_calls.take_failure(driver);
+        let is_cut = std::mem::take(&mut self.program.model_calls.is_cut);
         if self.cancelled_at.is_some() {
             self.program.model_calls.cut_off();
-            return if self.has_cut_call { Break::Unheeded } else { Break::Answered };
+            return Err(if self.has_cut_call { Break::Unheeded } else { Break::Answered });
         }
         // Some programs answer as if all were well.
         if let Some(failure) = failure {
-            return Break::Ends(End::error("provider_error", failure));
+            return Err(Break::Ends(End::error("provider_error", failure)));
         }
-        let result = match result {
-            Ok(result) => result,
-            Err(error) => return Break::Faulted(Fault::Failed(format!("failed: {error}"))),
-        };
-        let reason = result["stopReason"].as_str().unwrap_or_default();
-        let has_said_all = self.inflow.text.is_empty() && driver.state.progress.structured.is_some();
-        if !has_said_all && (reason == "end_turn" || !self.inflow.text.is_empty()) {
+        let result = result.map_err(|error| Break::Faulted(Fault::Failed(format!("failed: {error}"))))?;
+        let (reason, has_structure) =
+            (result["stopReason"].as_str().unwrap_or_default(), driver.state.progress.structured.is_some());
+        if !self.inflow.text.is_empty() || (reason == "end_turn" && !has_structure) {
             self.record_reply(driver, workspace, None);
         }
-        match reason {
-            "end_turn" => Break::Answered,
-            "max_tokens" => Break::Ends(End::error("output_limit", "its runner stopped at the model's output limit")),
+        Err(match reason {
+            "end_turn" if !is_cut || has_structure => Break::Answered,
+            "end_turn" | "max_tokens" => {
+                Break::Ends(End::error("output_limit", "its runner stopped at the model's output limit"))
+            }
             "max_turn_requests" => {
                 Break::Ends(End::because(Outcome::TurnLimit, "its runner stopped at its own limit on turns"))
             }
@@ -293,7 +318,7 @@ impl Exchange {
             other => {
                 Break::Faulted(Fault::Failed(format!("stopped unasked, with the reason {}", api::text::quoted(other))))
             }
-        }
+        })
     }
 
     /// Gives the program the results that the journal now has for its calls of the server's tools.
@@ -327,9 +352,9 @@ fn all_calls_wait<H: Host>(driver: &Driver<'_, H>) -> bool {
 
 /// Whether one of the program's own calls is running.
 fn is_at_work<H: Host>(driver: &Driver<'_, H>) -> bool {
-    let state = &driver.state;
-    state
-        .open_calls
-        .iter()
-        .any(|open| open.started && open.waits.is_none() && !state.setup.routes.contains_key(&open.call.name))
+    driver.state.open_calls.iter().any(|open| is_programs_and_running(&driver.state, open))
+}
+
+fn is_programs_and_running(state: &State, open: &OpenCall) -> bool {
+    open.started && open.waits.is_none() && !state.setup.routes.contains_key(&open.call.name)
 }

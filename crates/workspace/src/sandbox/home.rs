@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use api::SandboxMode;
+use rustix::fs::{AtFlags, symlinkat, unlinkat};
 
 use super::caches::{Cache, Caches, PNPM};
 use super::environment;
@@ -40,6 +41,20 @@ impl KeptHome {
             std::fs::remove_file(top)?;
         }
         Destination::exactly(self.home.join(place)).replace_or_make(text.as_bytes(), 0o600)
+    }
+
+    /// Links a place below the home to the user's file, unless what is there is newer. The user may have signed in only
+    /// after the home was made, and a program may have renewed its sign-in in a file of its own.
+    pub fn link_sign_in(&self, place: &Path, user_home: &Path) -> io::Result<()> {
+        let (link, file) = (self.home.join(place), user_home.join(place).canonicalize()?);
+        let modified = |path: &Path| path.symlink_metadata().and_then(|found| found.modified()).ok();
+        let Some((parent, name)) = link.parent().zip(link.file_name()) else { return Ok(()) };
+        if modified(&link) < modified(&file) {
+            let folder = paths::make_folder(parent)?;
+            unlinkat(&folder, name, AtFlags::empty()).ok();
+            symlinkat(file, &folder, name)?;
+        }
+        Ok(())
     }
 }
 

@@ -28,6 +28,10 @@ impl Mask {
         Self { secrets, finder }
     }
 
+    pub fn hides_anything(&self) -> bool {
+        self.finder.is_some()
+    }
+
     pub fn text(&self, text: String) -> String {
         match self.bytes(text.as_bytes()) {
             Cow::Borrowed(_) => text,

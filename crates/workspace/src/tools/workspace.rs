@@ -147,6 +147,10 @@ impl Workspace {
         self.context.lease.watch()
     }
 
+    pub fn has_secrets(&self) -> bool {
+        self.context.mask.hides_anything()
+    }
+
     /// `text` without the values of this run's secrets.
     pub fn mask(&self, text: String) -> String {
         self.context.mask.text(text)

@@ -78,7 +78,8 @@ async fn pass_on(
         () = served.closed.cancelled() => None,
     };
     let bill = &mut pass.bill;
-    (bill.usage, bill.is_aside, bill.is_hopeless) = (relay.usage(), relay.is_aside, is_hopeless);
+    (bill.usage, bill.is_aside, bill.is_cut, bill.is_hopeless) =
+        (relay.usage(), relay.is_aside, relay.is_cut, is_hopeless);
     bill.failure = failure.clone().filter(|_| !parts.is_closed());
     drop(pass);
     if let Some((begin, failure)) = begin.zip(failure) {

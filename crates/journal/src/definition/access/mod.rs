@@ -11,7 +11,7 @@ use api::Object;
 pub use paths::Folders;
 pub use rules::Rules;
 
-use self::names::{AGENT, SKILL, Selector, WEB_SEARCH, is_ruled, mcp_name};
+use self::names::{AGENT, ANY, SKILL, Selector, WEB_SEARCH, is_ruled, mcp_name};
 use self::rules::Verdict;
 use super::{DEFAULT_AGENT, Definition};
 use crate::args::Args;
@@ -108,6 +108,13 @@ impl Definition {
     /// The strictest verdict that a call of a built-in tool can get.
     pub fn at_worst(&self, tool: Tool) -> Verdict {
         self.with_asking(tool.name(), self.strictest(|rules| rules.at_worst(tool.name())))
+    }
+
+    /// Likewise for any tool of any MCP server.
+    pub fn at_worst_of_mcp(&self) -> Verdict {
+        let asked = self.ask_tools.iter().find(|entry| Selector::parse(entry).is_mcp());
+        let tool = asked.map_or_else(|| mcp_name(ANY, ANY), |entry| Selector::parse(entry).tool);
+        if self.isolated { Verdict::Deny } else { self.with_asking(&tool, self.strictest(Rules::at_worst_of_mcp)) }
     }
 
     fn with_asking(&self, tool: &str, of_rules: Verdict) -> Verdict {

@@ -124,6 +124,12 @@ impl Rules {
             .any(|rule| rule.syntax == Syntax::List && rule.verdict == Verdict::Allow && is_particular(&rule.tool))
     }
 
+    /// The strictest verdict that any tool of any MCP server can get.
+    pub(super) fn at_worst_of_mcp(&self) -> Verdict {
+        let named = self.0.iter().filter(|rule| rule.tool.starts_with("mcp__")).map(|rule| self.at_worst(&rule.tool));
+        named.fold(self.at_worst(&mcp_name(ANY, ANY)), Verdict::max)
+    }
+
     /// Whether some path outside the workspace is not simply allowed. Only opencode's `"*"` takes those in.
     pub fn guard_outside(&self) -> bool {
         self.0.iter().any(|rule| rule.tool == OUTSIDE || rule.syntax == Syntax::Opencode)
