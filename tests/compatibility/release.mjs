@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { git, root, writeFiles } from '../support/index.mjs';
+import { fillHome, readHome } from './home.mjs';
 
 /** @import { Json } from '../support/types.js' */
 /** @import { Surroundings } from './surroundings.mjs' */
@@ -25,10 +26,12 @@ const NOT_PORTABLE = /^(--.*|\\(un)?restrict .*|SET (?!client_encoding|standard_
 export const releases = () => fs.readdirSync(RELEASES);
 
 /** @type {(surroundings: Surroundings) => [placeholder: string, folder: string][]} */
-const folders = ({ cwd, server }) => [
+const folders = ({ cwd, server, onlooker }) => [
   ['/@project', cwd],
   ['/@home', server.home],
   ['/@user', server.userHome],
+  ['/@other-home', onlooker.home],
+  ['/@other-user', onlooker.userHome],
   // A warning of the sandbox names it.
   ['/@above-home', path.dirname(server.home)],
 ];
@@ -55,7 +58,7 @@ function dump({ database }) {
 }
 
 /**
- * Writes the database, the project's repository and the records, and returns their folder.
+ * Writes the database, the project's repository, the server's files and the records, and returns their folder.
  * @param {string} release
  * @param {Surroundings} surroundings
  * @param {Records} records
@@ -64,6 +67,7 @@ export function save(release, surroundings, { facts, answers, events }) {
   const files = {
     'database.sql': dump(surroundings),
     'repository.txt': `${git(surroundings.cwd, 'fast-export', '--all')}\n`,
+    'home.jsonl': toLines(readHome(surroundings.server.home)),
     'facts.json': `${JSON.stringify({ made_at: new Date(), ...facts }, null, 2)}\n`,
     'answers.jsonl': toLines(answers),
     'events.jsonl': toLines(events),
@@ -79,14 +83,14 @@ export function save(release, surroundings, { facts, answers, events }) {
 }
 
 /**
- * Fills the empty database and project folder, as if the release had been stopped there `ageS` ago, to the minute.
+ * Fills the empty database, project folder and home, as if the release had been stopped there `ageS` ago, to the minute.
  * @param {string} release
  * @param {Surroundings} surroundings
  * @param {number} ageS
  * @returns {Records}
  */
 export function restore(release, surroundings, ageS) {
-  const { database, cwd } = surroundings;
+  const { database, server, cwd } = surroundings;
   const read = (/** @type {string} */ name) => fs.readFileSync(path.join(RELEASES, release, name), 'utf8');
   const sinceMade = Date.now() - Date.parse(JSON.parse(read('facts.json')).made_at);
   const shift = Math.floor((sinceMade - ageS * 1000) / MINUTE_MS) * MINUTE_MS;
@@ -104,6 +108,8 @@ export function restore(release, surroundings, ageS) {
   const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: '1' };
   execFileSync('git', ['fast-import', '--quiet'], { cwd, env, input: read('repository.txt') });
   git(cwd, 'reset', '-q', '--hard');
+  // Release 0.1.0 kept its runs' work in the project's repository.
+  if (release !== '0.1.0') fillHome(server.home, fromLines(moved('home.jsonl')));
   return {
     facts: JSON.parse(moved('facts.json')),
     answers: fromLines(moved('answers.jsonl')),

@@ -1,8 +1,7 @@
 // Ollama, which drops what does not fit in a window that its OpenAI endpoint does not tell.
 import assert from 'node:assert/strict';
-import http from 'node:http';
-import { text as readText } from 'node:stream/consumers';
-import { afterTest, assertHas, call, listen, say, test, world } from '../support/index.mjs';
+import { assertHas, call, say, test, world } from '../support/index.mjs';
+import { startOllama } from '../support/ollama.mjs';
 
 const tokensOf = ({ body }) => Math.ceil(JSON.stringify(body).length / 4);
 const PAGES = Object.fromEntries(Array.from({ length: 12 }, (_, n) => [`${n}`, 'Many words on a line.\n'.repeat(130)]));
@@ -16,25 +15,8 @@ function reader() {
   };
 }
 
-/**
- * Puts the pages of Ollama's own API, as version 0.24 answers them, in front of the scripted model. `ollama.window` is
- * what a model gets when it is loaded, and at first another program has loaded it with a larger one.
- */
 async function behindOllama(script, ollama, { name = 'local', ...options } = {}) {
-  let loaded = 999_999;
-  const pages = {
-    '/api/generate': () => ((loaded = ollama.window), { done: true, done_reason: 'load' }),
-    '/api/ps': () => ({ models: [{ name: 'Scripted:latest', context_length: loaded }] }),
-    '/api/show': () => ({ parameters: ollama.parameters, model_info: { 'llama.context_length': 131_072 } }),
-  };
-  const front = http.createServer(async (incoming, response) => {
-    const body = await readText(incoming);
-    if (incoming.url in pages) return response.end(JSON.stringify(pages[incoming.url]()));
-    const answer = await fetch(made.model.url + incoming.url, { method: 'POST', body });
-    response.writeHead(answer.status).end(await answer.text());
-  });
-  afterTest(() => front.close().closeAllConnections());
-  const provider = { api: options.api ?? 'openai-chat', base_url: `http://127.0.0.1:${await listen(front)}/v1` };
+  const provider = { api: options.api ?? 'openai-chat', base_url: await startOllama(() => made.model.url, ollama) };
   const config = { default_model: `${name}/scripted`, providers: { [name]: provider }, ...options.config };
   const made = await world(script, { files: PAGES, ...options, config });
   return made;

@@ -16,6 +16,7 @@ import {
   parked,
   pendingCall,
   say,
+  together,
   until,
   writeFiles,
 } from '../../support/index.mjs';
@@ -24,6 +25,7 @@ import {
 /** @import { Stage } from './stage.mjs' */
 
 export const WRITE = call('write', { path: 'approved.txt', content: 'yes\n' });
+const PLAN = call('todo_write', { todos: [{ content: 'Look', status: 'in_progress' }] });
 
 /** @param {Stage} stage */
 export async function eachOutcome({ server, cwd, spawn, run }) {
@@ -89,6 +91,10 @@ export async function compactions({ server, spawn, run }) {
   await server.post('/runs/compacted/compact');
   await server.resume({ id: 'compacted' }, { max_turns: 1 });
 
+  // A rewind that drops so much leaves a snapshot.
+  await run('snapshotted', [call('ls', {}, { text: 'Long. '.repeat(12_000) })]);
+  await server.post('/runs/snapshotted/rewind', { to_turn: 0 });
+
   const held = gate();
   const skipped = await spawn('not-compacted', [held.hold(call('ls'))]);
   await server.post('/runs/not-compacted/compact');
@@ -97,23 +103,57 @@ export async function compactions({ server, spawn, run }) {
 }
 
 /** @param {Stage} stage */
-export async function worktrees({ run }) {
-  const params = { agent: 'shell', isolation: 'worktree', setup: 'true' };
-  await run('in-worktree', [bash('echo one > one.txt'), bash('echo two > two.txt')], params);
-  const nested = 'git init -q lib; cd lib; touch f; git add f; git -c user.name=a -c user.email=a@b commit -qm Inner';
-  await run('kept-worktree', [bash(nested)], params);
+export async function changesOfModel({ run }) {
+  const busy = httpError(429, undefined, { 'retry-after': '1' });
+  const params = { model: 'responses/scripted', fallback_models: ['ollama/scripted'] };
+  await run('fell-back', [inOrder(busy, httpError(404), say('Done.'))], params);
+}
+
+/** @param {Stage} stage */
+export async function tools({ server, model, spawn }) {
+  const hooks = JSON.stringify({ PostToolUse: [{ hooks: [{ type: 'command', command: 'true' }] }] });
+  const held = gate();
+  const deeds = together(
+    PLAN,
+    call('bash', { command: 'sleep 300', run_in_background: true }),
+    bash(`curl -s ${model.url}`),
+  );
+  const hooked = await spawn('hooked', [held.hold(deeds)], {
+    definition: agentFile(`tools: bash, todo_write\nisolated: true\nhooks: ${hooks}`),
+  });
+  await server.steer(hooked, 'See this.', { files: [{ path: 'README.md' }] });
+  held.open();
+  await server.result(hooked);
 }
 
 /**
- * One run outlives its node, and one is handed back by a node that drains. Both are taken up again.
+ * The node has room for one program, so the second waits.
+ * @param {Stage} stage
+ */
+export async function runners({ server, spawn }) {
+  const [held, params] = [gate(), { agent: 'shell', runner: 'scripted' }];
+  const first = await spawn('by-runner', [held.hold(together(bash('echo a'), bash('echo b')))], params);
+  await until('its start', async () => (await server.refresh(first)).activity === 'thinking');
+  const second = await spawn('awaited-room', [], params);
+  await until('the wait', async () => /waiting for memory/.test((await server.refresh(second)).activity));
+  held.open();
+  await Promise.all([server.result(first), server.result(second)]);
+}
+
+/**
+ * One run outlives its node, and one is handed back by a node that drains. Both are taken up again. A third is stopped
+ * where its files cannot be reached.
  * @param {Stage} stage
  */
 export async function takeovers({ server, onlooker, model, cwd, spawn }) {
   const recovered = await spawn('recovered', [inOrder(never, say('Done.'))]);
   await until('the model call', () => model.requests.some(({ userText }) => userText === '[recovered]'));
+  const abandoned = await spawn('abandoned', [bash(AWAIT_GO)], { agent: 'shell' });
+  await until('the command', async () => (await server.refresh(abandoned)).tool_uses);
   await server.kill();
   await onlooker.start();
   await until('the orphan', async () => (await onlooker.refresh(recovered)).health === 'orphaned');
+  await onlooker.stop(abandoned);
   await onlooker.kill('SIGTERM');
   // From here on a killed node keeps its runs, until a test lets the dump age.
   server.env.SUBAGENTD_CLUSTER__LEASE_S = '3600';

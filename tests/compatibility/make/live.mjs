@@ -136,7 +136,8 @@ export async function schedules({ server, cwd, prompt }) {
 
 /** @param {Stage} stage */
 export async function access({ server, cwd, asked }) {
-  const member = await server.post('/tokens', { owner: 'ci', role: 'member', roots: [cwd], max_cost_usd_per_day: 5 });
+  const terms = { max_cost_usd_per_day: 5, expires_in_s: MONTH_S, author: { name: 'CI', email: 'ci@example.com' } };
+  const member = await server.post('/tokens', { owner: 'ci', role: 'member', roots: [cwd], ...terms });
   const client = server.as(member.token);
   await client.result(await client.post('/runs', asked('of-a-member')));
   const revoked = await server.post('/tokens', { owner: 'ci', role: 'viewer' });

@@ -5,6 +5,7 @@ import path from 'node:path';
 import { root } from '../../support/index.mjs';
 import { save } from '../release.mjs';
 import * as ended from './ended.mjs';
+import * as files from './files.mjs';
 import * as live from './live.mjs';
 import { recordAnswers, recordEvents } from './record.mjs';
 import { setStage } from './stage.mjs';
@@ -48,7 +49,8 @@ const [{ version }] = await server.all('/nodes');
 const facts = {};
 const parts = [
   ...[live.waitingForChild, ended.takeovers, ended.eachOutcome, ended.conversations, ended.compactions],
-  ...[ended.worktrees, live.access, live.schedules, live.workflows, live.teams, live.waitingForClient, live.atWork],
+  ...[ended.changesOfModel, ended.tools, ended.runners, files.checkpoints, files.worktrees, files.repositories],
+  ...[live.access, live.schedules, live.workflows, live.teams, live.waitingForClient, live.atWork],
 ];
 for (const part of parts) Object.assign(facts, await part(stage));
 await server.kill();
