@@ -76,3 +76,6 @@ pub use worktree::*;
 
 /// A JSON object whose keys the caller or the model chose.
 pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// It changes with any of this crate's sources.
+pub const SOURCE_DIGEST: &str = env!("SOURCE_DIGEST");

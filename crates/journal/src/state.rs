@@ -20,7 +20,7 @@ use crate::replay::forget_bound_replay;
 use crate::seen::Seen;
 use crate::{Checkpoints, Digest, Rewinding};
 
-/// Its JSON is a snapshot, which only the same [`State::BUILD`] may read. It is no part of the stored format.
+/// Its JSON is a snapshot, which only the same [`State::build`] may read. It is no part of the stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub head: Arc<RunHead>,
@@ -120,8 +120,10 @@ impl Wait {
 }
 
 impl State {
-    /// It changes whenever the fold, or the steps that can be read, may have.
-    pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SOURCE_DIGEST"));
+    /// It changes whenever the fold, or the steps that can be read, may have. Both are made of `api`'s types too.
+    pub fn build() -> String {
+        format!("{}+{}.{}", env!("CARGO_PKG_VERSION"), env!("SOURCE_DIGEST"), api::SOURCE_DIGEST)
+    }
 
     /// A new run that starts from the `inherited` conversation, and its first records.
     pub fn begin(head: RunHead, setup: Setup, inherited: Vec<Message>, invocation: Invocation) -> (Self, Vec<Record>) {

@@ -89,7 +89,7 @@ impl Store {
 
     async fn snapshot(&self, run: RunId) -> Option<Folded> {
         const SNAPSHOT: &str = "SELECT position, state FROM run_snapshots WHERE run_id = $1 AND version = $2";
-        let query = sqlx::query_as(SNAPSHOT).bind(run.0).bind(State::BUILD);
+        let query = sqlx::query_as(SNAPSHOT).bind(run.0).bind(State::build());
         let (position, json): (Position, Vec<u8>) = with_timeout(query.fetch_optional(&self.pool)).await.ok()??;
         Some(Folded { state: Some(format::read(&json).ok()?), position, snapshot_bytes: json.len(), entry_bytes: 0 })
     }
@@ -101,7 +101,7 @@ impl Store {
             ON CONFLICT (run_id) DO UPDATE
             SET position = excluded.position, version = excluded.version, state = excluded.state
             WHERE run_snapshots.position <= excluded.position";
-        let query = sqlx::query(STORE).bind(run.0).bind(position).bind(State::BUILD).bind(json);
+        let query = sqlx::query(STORE).bind(run.0).bind(position).bind(State::build()).bind(json);
         if let Err(error) = with_timeout(query.execute(&self.pool)).await {
             tracing::warn!(%error, %run, "cannot store a snapshot");
         }
