@@ -93,13 +93,13 @@ async fn retire(home: &Home, server: &Presence) -> Result<bool> {
         let live = RunQuery { phase: Some(phase), kind, nested: Some(true), limit: Some(1), ..RunQuery::default() };
         if !everywhere.call::<ListRuns>(&live).await?.items.is_empty() {
             warn(
-                "the provider variables or settings have changed, but the server is busy and keeps its old ones; \
+                "the version, provider variables or settings have changed, but the server is busy and keeps its old ones; \
                  after `subagentd shutdown` the next run gets the new ones",
             );
             return Ok(false);
         }
     }
-    note("The provider variables or settings have changed: restarting the idle server");
+    note("The version, provider variables or settings have changed: restarting the idle server");
     local::shutdown(home).await?;
     Ok(true)
 }

@@ -42,7 +42,7 @@ pub fn check_provider(home: &Home, config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// A digest of the variables and settings that a server started now would get.
+/// A digest of the version, the variables and the settings that a server started now would have.
 pub(super) fn fingerprint(home: &Home, config: &Config) -> String {
     let matters = |name: &str| {
         provider_variables().any(|known| known == name)
@@ -53,8 +53,8 @@ pub(super) fn fingerprint(home: &Home, config: &Config) -> String {
     let variables: BTreeMap<_, _> =
         std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(matters)).collect();
     let file = fs::read(home.path().join(config::FILE_NAME)).unwrap_or_default();
-    base64::prelude::BASE64_STANDARD
-        .encode(Sha256::new().chain_update(format!("{variables:?}")).chain_update(file).finalize())
+    let digest = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION")).chain_update(format!("{variables:?}"));
+    base64::prelude::BASE64_STANDARD.encode(digest.chain_update(file).finalize())
 }
 
 /// The right to start or replace a home's server, which one command holds at a time.
