@@ -40,6 +40,10 @@ CREATE TABLE document_parts (
     PRIMARY KEY (document_id, name)
 );
 
+-- The cost of those of a row's calls that had a price.
+ALTER TABLE usage ADD known_cost_usd double precision NOT NULL DEFAULT 0;
+UPDATE usage SET known_cost_usd = cost_usd WHERE cost_usd > 0;
+
 -- A compressed entry of a few KB then stays in its row, not in three rows of the TOAST table.
 ALTER TABLE entries ALTER records SET STORAGE MAIN;
 

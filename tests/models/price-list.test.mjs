@@ -10,6 +10,7 @@ import {
   latch,
   listen,
   refused,
+  rewritten,
   say,
   script,
   startModel,
@@ -79,13 +80,15 @@ test('nothing is fetched while every provider is on loopback', async () => {
 });
 
 test('a run says why its cost is unknown when OpenRouter sends no bill for an unlisted model', async () => {
-  const { baseUrl: base_url } = await startModel(script(call('ls'), say('ok')));
-  const { run } = await world(() => say('ok'), {
+  const billed = (reply) => rewritten(reply, (stream) => stream.replace('"usage":{', '"usage":{"cost":0.25,'));
+  const { baseUrl: base_url } = await startModel(script(call('ls'), billed(call('ls')), billed(say('ok'))));
+  const { run, server } = await world(() => say('ok'), {
     config: { providers: { openrouter: { api: 'openai-chat', base_url } } },
   });
   const done = await run({ model: 'openrouter/x/y' });
   assertHas(done, { usage: { cost_usd: null }, warnings: { length: 1 } });
   assert.match(done.warnings[0], /openrouter\/x\/y sent no bill/);
+  assertHas((await server.all('/usage?group_by=model'))[0], { usage: { cost_usd: null }, known_cost_usd: 0.5 });
 });
 
 test('a run is compacted before its rates double, unless its window is configured or its prompt is too long', async () => {

@@ -44,7 +44,7 @@ impl Store {
             "SELECT {key} AS key, sum(input)::bigint AS input, sum(output)::bigint AS output,
                 sum(cache_read)::bigint AS cache_read, sum(cache_write)::bigint AS cache_write,
                 CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd,
-                coalesce(sum(cost_usd), 0) AS known_cost_usd, bool_or(estimated) AS estimated
+                sum(known_cost_usd) AS known_cost_usd, bool_or(estimated) AS estimated
             FROM usage WHERE true"
         ));
         scopes.restrict(&mut query);

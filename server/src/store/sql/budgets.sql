@@ -34,7 +34,8 @@ BEGIN
     INSERT INTO usage
     SELECT scope_id, date_trunc('minute', now()), agent, model, sum((it->'input')::bigint),
         sum((it->'output')::bigint), sum((it->'cache_read')::bigint), sum((it->'cache_write')::bigint),
-        CASE WHEN every(cost IS NOT NULL) THEN sum(cost) END, bool_or((it->'estimated')::boolean), schedule_id
+        CASE WHEN every(cost IS NOT NULL) THEN sum(cost) END, bool_or((it->'estimated')::boolean), schedule_id,
+        coalesce(sum(cost), 0)
     FROM calls GROUP BY scope_id, agent, model, schedule_id
     ON CONFLICT (scope_id, minute, agent, model, schedule_id) DO UPDATE SET
         input = usage.input + excluded.input,
@@ -42,6 +43,7 @@ BEGIN
         cache_read = usage.cache_read + excluded.cache_read,
         cache_write = usage.cache_write + excluded.cache_write,
         cost_usd = usage.cost_usd + excluded.cost_usd,
+        known_cost_usd = usage.known_cost_usd + excluded.known_cost_usd,
         estimated = usage.estimated OR excluded.estimated;
 END $$ LANGUAGE plpgsql;
 
