@@ -134,7 +134,6 @@ impl Subscription {
         }
         if let Some(sent) = self.sent.take() {
             (self.cursor, self.behind) = (sent, true);
-            self.listener.note_return();
         }
         let (sent, frames) = (self.cursor, self.next_frames().await?);
         let first = frames.first().cloned();
@@ -154,7 +153,7 @@ impl Subscription {
                 let page = Box::pin(self.read_page()).await?;
                 self.behind = !page.is_empty();
                 page.into_iter().for_each(|logged| self.take(&Posting::new(Content::Logged(logged)), &mut frames));
-                self.listener.count(&frames);
+                self.listener.share(&mut frames);
                 continue;
             }
             if self.run_has_ended {

@@ -1,17 +1,19 @@
 //! Who listens to what, and what is kept for them.
 //!
 //! A sweep takes all that is kept for a listener that has asked for nothing since the sweep before. So however many
-//! have stalled, together they keep only what has come into memory since then.
+//! have stalled, together they keep only what has come into memory since then. Listeners that read a large event for
+//! themselves share one copy, which comes into memory once, so slow readers of it do not sweep each other.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::AtomicU32;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use api::{RunHead, RunId};
 use tokio::sync::broadcast::{self, error::RecvError};
 use uuid::Uuid;
 
+use super::Cursor;
 use super::posting::{Content, Frame, Posting};
 use crate::store::{ScopeId, Scopes, Selection};
 
@@ -22,7 +24,8 @@ const WIDE_BACKLOG: usize = 2048;
 const SWEEP_ENTRIES: usize = 64;
 /// All listeners are swept each time that this much has been posted, or read from the database, for any of them.
 const SWEEP_BYTES: usize = 8 << 20;
-const MAX_PATIENCE: u32 = 256;
+/// A smaller frame is not worth sharing.
+const LARGE_BYTES: usize = 8 << 10;
 
 /// A run, a scope, or everything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,6 +52,8 @@ struct Registry {
     channels: HashMap<Topic, Channel>,
     closed: bool,
     bytes_since_sweep: usize,
+    /// The large frames that listeners have read for themselves, and that were alive at the latest sweep or counted since.
+    large: BTreeMap<Cursor, Weak<Frame>>,
 }
 
 struct Channel {
@@ -64,10 +69,8 @@ struct Ear {
     /// It is locked while the listener waits, and `None` once it has stalled.
     postings: tokio::sync::Mutex<Option<broadcast::Receiver<Arc<Posting>>>>,
     unsent: Mutex<VecDeque<Arc<Frame>>>,
-    /// Since the listener last asked for anything.
-    sweeps: AtomicU32,
-    /// How many of those its unsent frames outlast.
-    patience: AtomicU32,
+    /// The listener has asked for nothing since the latest sweep.
+    is_idle: AtomicBool,
 }
 
 /// Hears all that is posted to its topic from its creation on.
@@ -88,7 +91,7 @@ impl Topics {
         let mut registry = self.lock();
         let channel = registry.channels.entry(topic).or_insert_with(|| Channel::new(backlog));
         let postings = Some(channel.sender.subscribe()).into();
-        let ear = Arc::new(Ear { postings, unsent: Mutex::default(), sweeps: 0.into(), patience: 1.into() });
+        let ear = Arc::new(Ear { postings, unsent: Mutex::default(), is_idle: false.into() });
         channel.listeners.push(ear.clone());
         channel.wanting_deltas += usize::from(wants_deltas);
         if registry.closed {
@@ -153,7 +156,25 @@ impl Registry {
         if self.bytes_since_sweep >= SWEEP_BYTES {
             self.bytes_since_sweep = 0;
             self.channels.values().for_each(Channel::sweep);
+            self.large.retain(|_, frame| frame.strong_count() > 0);
         }
+    }
+
+    /// Swaps a large frame for its equal, if that is in memory already. Says whether the frame has been counted.
+    fn share(&mut self, frame: &mut Arc<Frame>) -> bool {
+        let Some(id) = frame.id.filter(|_| frame.sse().len() >= LARGE_BYTES) else { return false };
+        let is_counted = match self.large.get(&id).map(Weak::upgrade) {
+            Some(Some(known)) if known.sse() == frame.sse() => {
+                *frame = known;
+                true
+            }
+            // It takes the room of a copy that has been sent.
+            Some(None) => true,
+            // It is new, or is a notification that a purge has changed.
+            _ => false,
+        };
+        self.large.insert(id, Arc::downgrade(frame));
+        is_counted
     }
 }
 
@@ -176,11 +197,8 @@ impl Channel {
     fn sweep(&self) {
         for ear in &self.listeners {
             let Ok(mut postings) = ear.postings.try_lock() else { continue };
-            let outlasted = ear.sweeps.fetch_add(1, Relaxed);
-            if outlasted > 0 {
+            if ear.is_idle.swap(true, Relaxed) {
                 *postings = None;
-            }
-            if outlasted >= ear.patience.load(Relaxed) {
                 ear.unsent().clear();
             }
         }
@@ -197,7 +215,7 @@ impl Listener {
     /// After `Lagged`, what was missed must be read from the database. Dropping the future loses nothing.
     pub async fn next(&self) -> Result<Arc<Posting>, RecvError> {
         let mut postings = self.ear.postings.lock().await;
-        self.ear.sweeps.store(0, Relaxed);
+        self.ear.is_idle.store(false, Relaxed);
         if let Some(postings) = &mut *postings {
             return postings.recv().await;
         }
@@ -208,19 +226,19 @@ impl Listener {
 
     /// The frames that its client has yet to be sent. A sweep may take them at any time.
     pub fn unsent(&self) -> MutexGuard<'_, VecDeque<Arc<Frame>>> {
-        self.ear.sweeps.store(0, Relaxed);
+        self.ear.is_idle.store(false, Relaxed);
         self.ear.unsent()
     }
 
-    /// Notes that it has come back for frames that a sweep took. Its client is slow and not gone, so it keeps them
-    /// longer next time. Otherwise a few slow readers of large events would take them from each other for ever.
-    pub fn note_return(&self) {
-        self.ear.patience.store(MAX_PATIENCE.min(2 * self.ear.patience.load(Relaxed)), Relaxed);
-    }
-
-    /// Counts frames that it has read for itself towards the next sweep.
-    pub fn count(&self, frames: &[Arc<Frame>]) {
-        self.topics.lock().count(frames.iter().map(|frame| frame.sse().len()).sum());
+    /// Swaps frames that it has read for itself for the copies that others keep. The rest count towards the next sweep.
+    pub fn share(&self, frames: &mut [Arc<Frame>]) {
+        let (mut registry, mut new_bytes) = (self.topics.lock(), 0);
+        for frame in frames {
+            if !registry.share(frame) {
+                new_bytes += frame.sse().len();
+            }
+        }
+        registry.count(new_bytes);
     }
 }
 
@@ -239,7 +257,6 @@ impl Drop for Listener {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::feed::posting::LiveDelta;
     use crate::store::{Logged, Position, ScopeEntry};
 
     fn entry(position: i64) -> Posting {
@@ -263,21 +280,35 @@ mod tests {
         assert!(stalled.next().await.is_ok());
     }
 
+    /// As one stream reads it from the database.
+    fn read_by(listener: &Listener, position: i64, text: &str) -> Weak<Frame> {
+        let (owner, scope, cwd, at) = Default::default();
+        let events = vec![api::EventBody::Steered { message: text.into() }];
+        let entry = ScopeEntry { position: Position(position), owner, scope, cwd, at, events };
+        let mut frames = Posting::new(Content::Logged(Logged::Scope(entry))).frames().to_vec();
+        listener.share(&mut frames);
+        let frame = Arc::downgrade(&frames[0]);
+        *listener.unsent() = frames.into();
+        frame
+    }
+
     #[test]
-    fn a_listener_that_has_come_back_keeps_its_frames_through_more_sweeps() {
-        let topics = Arc::<Topics>::default();
-        let listener = topics.listen(&Selection::Scopes(Scopes::All), false);
-        let delta = runtime::Delta { kind: api::DeltaKind::Text, text: "a".into(), turn: 1, offset: 0 };
-        let delta = LiveDelta::new(&journal::fixture::head(), delta);
-        let posting = Posting::new(Content::Delta { after: Position(0), delta });
-        for expected in [1, 2, 4] {
-            listener.unsent().extend(posting.frames().iter().cloned());
-            let outlasts_a_sweep = || {
-                topics.lock().count(SWEEP_BYTES);
-                !listener.ear.unsent().is_empty()
-            };
-            assert_eq!(std::iter::repeat_with(outlasts_a_sweep).take_while(|kept| *kept).count(), expected);
-            listener.note_return();
+    fn slow_readers_of_a_large_event_keep_one_copy_until_they_stall() {
+        let (topics, text) = (Arc::<Topics>::default(), "a".repeat(SWEEP_BYTES / 8));
+        let listeners = [(); 20].map(|()| topics.listen(&Selection::Scopes(Scopes::All), false));
+        let copies = listeners.each_ref().map(|listener| read_by(listener, 1, &text));
+        assert_eq!(copies[0].strong_count(), listeners.len());
+
+        let changed = read_by(&listeners[0], 1, &text.replace('a', "b"));
+        assert_eq!(changed.strong_count(), 1);
+
+        for _ in 0..20 {
+            listeners[0].unsent().clear();
+            read_by(&listeners[0], 2, &text);
         }
+        assert_eq!(copies[0].strong_count(), listeners.len() - 1);
+
+        (3..19).for_each(|position| drop(read_by(&listeners[0], position, &text)));
+        assert_eq!(copies[0].strong_count(), 0);
     }
 }
