@@ -115,6 +115,16 @@ test('a workflow is followed through its phases, is retried after a failure or a
 
   await server.post('/workflows', { script: `await agent('Fail')`, description: 'Doomed', cwd });
   await sees(page.getByRole('row', { name: /Doomed/ }), 'All steps failed');
+
+  // Older workflows' steps are not among the runs that a page loads.
+  await page.route('**/v1/runs?*', (route) =>
+    route.continue({ url: route.request().url().replace('nested=true', 'nested=false') }),
+  );
+  await page.reload();
+  await page.getByRole('row', { name: /Doomed All steps failed 1 / }).waitFor();
+  await visit(page, '/');
+  await page.reload();
+  await sees(page.getByRole('link', { name: /Doomed/ }), 'All steps failed');
 });
 
 test('best-of is started from a form, and its steps show whose change was kept', async () => {

@@ -2,6 +2,7 @@
 import { get, getAll } from '../data/api.js';
 import { adopt, fleet, loadOlder, purges } from '../data/fleet.js';
 import { resource } from '../data/resource.js';
+import { tallyOf } from '../data/steps.js';
 import { forest } from '../data/tree.js';
 import { h } from '../lib/dom.js';
 import { cost, relative, spelled } from '../lib/format.js';
@@ -29,7 +30,7 @@ function row(branch) {
     cells: [
       h('a', { href: linkTo(run) }, run.description, ' ', placeTag(run)),
       badge(statusOf(run)),
-      children.length || '',
+      (tallyOf(run)?.runs ?? children.length) || '',
       tokensOf(branch),
       cost(branch.cost),
       elapsed(run),

@@ -1,6 +1,7 @@
 // How a run is named, and how its state is put in a word, a colour and a sign.
 import { addressOf, handleOf } from '../data/addresses.js';
-import { callForUser, forest } from '../data/tree.js';
+import { tallyOf } from '../data/steps.js';
+import { callForUser } from '../data/tree.js';
 import { h } from '../lib/dom.js';
 import { duration, oneLine, spelled, subjectOf, tokens } from '../lib/format.js';
 import { keepingQuery } from '../lib/route.js';
@@ -17,7 +18,6 @@ const FULL_PERCENT = 80;
 export const status = (label, tone, sign) => ({ label, tone, sign });
 
 export const RUNNING = status('Running', 'busy', 'running');
-export const ALL_FAILED = status('All steps failed', 'bad', 'failed');
 
 /** @param {Outcome} outcome */
 export function outcomeStatus(outcome) {
@@ -26,16 +26,20 @@ export function outcomeStatus(outcome) {
   return status(spelled(outcome), 'bad', 'failed');
 }
 
-/** A workflow's script goes on after a step that failed, and may complete though all did. @param {Run} workflow */
-function hasOnlyFailures({ id }) {
-  const steps = forest().branches.get(id)?.children ?? [];
-  return steps.length > 0 && steps.every(({ run }) => run.outcome && run.outcome !== 'completed');
+/**
+ * A workflow's script goes on after a step that failed, and may complete though all did.
+ * @type {(outcome: Outcome, steps?: import('../data/steps.js').Tally) => Status}
+ */
+export function endStatus(outcome, steps) {
+  if (outcome !== 'completed' || !steps?.failed) return outcomeStatus(outcome);
+  return steps.completed
+    ? status('Completed with failures', 'warn', 'warning')
+    : status('All steps failed', 'bad', 'failed');
 }
 
 /** @param {Run} run */
 export function statusOf(run) {
-  if (run.kind === 'workflow' && run.outcome === 'completed' && hasOnlyFailures(run)) return ALL_FAILED;
-  if (run.outcome) return outcomeStatus(run.outcome);
+  if (run.outcome) return endStatus(run.outcome, tallyOf(run));
   const asked = callForUser(run)?.kind;
   if (asked) return status(asked === 'question' ? 'Has a question' : 'Needs approval', 'warn', 'asking');
   if (run.health !== 'ok') return status(spelled(run.health), run.health === 'quiet' ? 'warn' : 'bad', 'warning');

@@ -3,6 +3,7 @@ import { act, get } from '../data/api.js';
 import { fleet } from '../data/fleet.js';
 import { resource } from '../data/resource.js';
 import { mayAct } from '../data/session.js';
+import { tally } from '../data/steps.js';
 import { h } from '../lib/dom.js';
 import { errorText } from '../lib/wording.js';
 import { bestOfForm } from './best-of.js';
@@ -12,17 +13,7 @@ import { action, ask } from './feedback.js';
 import { markdownViewer } from './markdown.js';
 import { callout, card, empty, facts, loaded, meter, page } from './parts.js';
 import { stopButton } from './run/controls.js';
-import {
-  ALL_FAILED,
-  RUNNING,
-  activityOf,
-  badge,
-  outcomeStatus,
-  outcomeText,
-  sign,
-  status,
-  statusOf,
-} from './status.js';
+import { RUNNING, activityOf, badge, endStatus, outcomeStatus, outcomeText, sign, statusOf } from './status.js';
 
 /** @import { Child, Render, Run, Workflow, WorkflowStep } from '../types.js' */
 
@@ -56,7 +47,7 @@ export function workflowPage(id, signal) {
       loaded(workflow, ({ outcome, error, steps, current_phase, result, log }) => [
         h(
           'div.toolbar',
-          badge(workflowStatus(outcome, steps)),
+          badge(outcome ? endStatus(outcome, tally(steps)) : RUNNING),
           facts([['Phase', !outcome && current_phase], ['Steps', progress(steps)], ...spending(id)]),
         ),
         error && outcome !== 'cancelled' && callout('bad', errorText(error)),
@@ -77,7 +68,7 @@ export function workflowPage(id, signal) {
 /** @param {Workflow} workflow */
 function retryButton(workflow) {
   const { id, outcome, steps } = workflow;
-  if (!outcome || (outcome === 'completed' && !failed(steps))) return undefined;
+  if (!outcome || (outcome === 'completed' && !tally(steps).failed)) return undefined;
   const retry = (/** @type {Record<string, unknown>} */ budget = {}) => act(`/workflows/${id}/retry`, budget);
   const askForBudget = () =>
     ask({
@@ -94,24 +85,16 @@ function retryButton(workflow) {
 }
 
 /** @param {WorkflowStep[]} steps */
-const completed = (steps) => steps.filter(({ outcome }) => outcome === 'completed').length;
-
-/** @param {WorkflowStep[]} steps */
-const failed = (steps) => steps.filter(({ outcome }) => outcome).length - completed(steps);
-
-/** @type {(outcome: Workflow['outcome'], steps: WorkflowStep[]) => import('./status.js').Status} */
-function workflowStatus(outcome, steps) {
-  if (outcome !== 'completed' || !failed(steps)) return outcome ? outcomeStatus(outcome) : RUNNING;
-  return completed(steps) ? status('Completed with failures', 'warn', 'warning') : ALL_FAILED;
+function progress(steps) {
+  const { completed, failed } = tally(steps);
+  return (
+    steps.length > 0 && [
+      meter(completed / steps.length),
+      `${completed}/${steps.length}`,
+      failed > 0 && h('span.bad.failures', `${failed} failed`),
+    ]
+  );
 }
-
-/** @param {WorkflowStep[]} steps */
-const progress = (steps) =>
-  steps.length > 0 && [
-    meter(completed(steps) / steps.length),
-    `${completed(steps)}/${steps.length}`,
-    failed(steps) > 0 && h('span.bad.failures', `${failed(steps)} failed`),
-  ];
 
 /** @param {WorkflowStep[]} steps */
 function phases(steps) {

@@ -27,7 +27,18 @@ const lastLine = memoized(() => ({ inputs: '', content: /** @type {Child} */ ([]
 export function runRow({ branch, depth, isOpen }, isSelected, opened) {
   const { run, children } = branch;
   const [last, href, time] = [lastLine(run), linkTo(run), run.ended_at ? relative(run.ended_at) : elapsed(run)];
-  const inputs = [href, time, depth, isOpen, isSelected, branch.tokens, branch.cost, children.length].join();
+  const status = statusOf(run);
+  const inputs = [
+    href,
+    time,
+    status.label,
+    depth,
+    isOpen,
+    isSelected,
+    branch.tokens,
+    branch.cost,
+    children.length,
+  ].join();
   if (inputs === last.inputs) return last.content;
 
   const style = { '--depth': String(depth) };
@@ -39,7 +50,7 @@ export function runRow({ branch, depth, isOpen }, isSelected, opened) {
     h(
       'a',
       { href, style, 'data-run': run.id, 'aria-current': isSelected, class: run.outcome ? 'ended' : '' },
-      ownCells(run),
+      ownCells(run, status),
       h('span.number.tokens', { title: 'Tokens, with all runs under it' }, branch.tokens > 0 && tokensOf(branch)),
       h('span.number.cost', { title: 'Cost, with all runs under it' }, branch.tokens > 0 && cost(branch.cost)),
       h('span.number.time', { title: run.ended_at && dateAndTime(run.ended_at) }, time),
@@ -47,8 +58,8 @@ export function runRow({ branch, depth, isOpen }, isSelected, opened) {
   ]);
 }
 
-const ownCells = memoized((/** @type {Run} */ run) => {
-  const status = statusOf(run);
+/** @type {(run: Run, status: import('../status.js').Status) => Child} */
+function ownCells(run, status) {
   const isNotable = status.tone === 'warn' || status.tone === 'bad' || run.outcome === 'cancelled';
   return [
     h('span.title', sign(status), h('span.description', run.description), runnerTag(run), marks(run)),
@@ -65,7 +76,7 @@ const ownCells = memoized((/** @type {Run} */ run) => {
     ),
     h('span.number.context', { title: 'Context used' }, context(run)),
   ];
-});
+}
 
 /** Where there is no room, the scope gives way first, and never the number that tells namesakes apart. @param {string} name */
 function shrinkable(name) {
