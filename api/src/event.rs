@@ -89,7 +89,7 @@ events! {
     /// A call, a hook or a gate of this turn has changed files, which `runs.diff` shows.
     FilesChanged = "run.files_changed" { turn: u32 }
     /// Follows every model call.
-    Usage = "run.usage" { usage: Usage, turns: u32, tool_uses: u32, context_percent: Option<f64> }
+    Usage = "run.usage" { usage: Usage, turns: u32, tool_uses: u32, context_percent: Option<f64>, context: Option<crate::ContextSize> }
     /// A message was accepted.
     Steered = "run.steered" { message: String }
     /// Attempt number `attempt` failed, and the next comes after `delay_s`.

@@ -204,9 +204,21 @@ pub struct RunHead {
 }
 
 impl RunHead {
+    /// What stands for the `model` of a run whose runner has its own sign-in.
+    pub fn own_model(runner: &str) -> String {
+        format!("{runner}/own-sign-in")
+    }
+
     pub fn follow(&mut self, change: &ModelChange) {
         (self.model, self.thinking, self.service_tier) = (change.to.clone(), change.thinking, change.service_tier);
     }
+}
+
+/// How much of a model's context window a run takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ContextSize {
+    pub tokens: u64,
+    pub window: u64,
 }
 
 /// What changes as a run goes on.
@@ -237,6 +249,10 @@ pub struct RunStatus {
     pub compactions: u32,
     /// How full the model's context window is. `null` before the first reply.
     pub context_percent: Option<f64>,
+    /// The same in tokens. It is left out before the first reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub context: Option<ContextSize>,
     /// Over the run's lifetime.
     pub usage: Usage,
     /// `usage`, and that of everything under it.

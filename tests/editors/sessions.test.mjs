@@ -23,14 +23,16 @@ import {
   scratch,
   script,
   stalled,
+  startModel,
   stdoutOf,
   test,
+  together,
   until,
   world,
   writeFiles,
 } from '../support/index.mjs';
 import { upstream } from '../support/remotes.mjs';
-import { SCRIPTED_RUNNER } from '../support/runners.mjs';
+import { ACP_AGENT, SCRIPTED_RUNNER } from '../support/runners.mjs';
 
 const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
 const LINES = '1\n2\n3\n4\n5\n6\n7\n8\n9\n';
@@ -46,7 +48,7 @@ const textOf = ({ content }) => content.map((item) => item.content.text).join(''
 test('a prompt with files and images streams its text, thoughts, calls, plan and usage, and a load replays it', async () => {
   const ending = gate();
   const plan = call('todo_write', { todos: [{ content: 'Count', status: 'completed' }] });
-  const answer = ending.holdEnding(say('Six it is.', { thinking: 'Hmm.', chunks: 3 }));
+  const answer = ending.holdEnding(say('Six it is.', { thinking: 'Hmm.', chunks: 3, usage: { input: 31, output: 2 } }));
   const command = bash(`seq 1000; echo '\`\`\`'; ${AWAIT_GO}`);
   const { server, cwd, model, write, spawn } = await world(script(plan, EDIT, command, answer), {
     api: 'anthropic',
@@ -84,13 +86,16 @@ test('a prompt with files and images streams its text, thoughts, calls, plan and
   assert.match(textOf(first.calls()[2]), /^````\n1\n[^]*\n1000\n```\n````$/);
   assertHas(first.all('plan'), each({ entries: each({ content: 'Count', status: 'completed' }) }));
   const run = await server.get(`/runs/${session.id}`);
-  assertHas(first.all('usage_update').at(-1), { size: 128_000, cost: { amount: run.usage.cost_usd, currency: 'USD' } });
+  const usage = { used: 33, size: 128_000, cost: { amount: run.usage.cost_usd, currency: 'USD' } };
+  assertHas(first.all('usage_update').at(-1), usage);
   assert.deepEqual(await server.all('/notifications'), []);
 
+  await server.delete(`/runs/${session.id}`);
   const second = await editor(server);
   await second.open(cwd, 'load', session.id);
   assert.deepEqual([second.said('user_message_chunk'), second.said()], [asked.prompts[0], 'Six it is.']);
   assertHas(second.calls(), calls);
+  assertHas(await until('the usage', () => second.all('usage_update')[0]), usage);
 
   const [other] = [await spawn({ prompt: 'From a script.' }), await spawn({ cwd: `${cwd}/sub` })];
   const { sessions } = await second.agent.request('session/list', { cwd });
@@ -119,7 +124,9 @@ test('a run outlives its editor and its server, and is loaded, steered and cance
   await server.post(`/runs/${id}/steer`, { message: 'From afar.', interrupt: true });
   await until('the next attempt', () => second.said().endsWith('Next'));
   assert.equal(second.said('user_message_chunk'), 'Go.From afar.');
+  await second.open(cwd, 'resume', id);
   await server.kill();
+  await assert.rejects(second.open(cwd, 'load', id));
   await session.cancel();
   await server.start();
   assert.equal(await ended, 'cancelled');
@@ -142,6 +149,14 @@ test("a child's calls are shown, and the user answers its requests and questions
       Lead: script(delegate('Help.'), say('Led.')),
       Help: script(EDIT, bash(long), bash('touch b'), say('Helped.')),
       Ask: script(question, ({ results }) => say(`${results[0]} then.`)),
+      Poll: script(
+        together(...['Tea?', 'Cake?'].map((it) => delegate(it, { subagent_type: 'asker' }))),
+        say('Polled.'),
+      ),
+      '?': script(
+        ({ prompts }) => call('ask_user', { question: prompts[0] }),
+        ({ results }) => say(results[0]),
+      ),
     }),
     { files: { ...LEAD, 'a.txt': LINES, '.pi/agents/asker.md': agentFile('tools: ask_user') } },
   );
@@ -188,6 +203,22 @@ test("a child's calls are shown, and the user answers its requests and questions
   assert.equal(await asking.prompt('2', { type: 'image', mimeType: 'image/png', data: PNG }), 'end_turn');
   assert.match(second.said(), /Plum then\.$/);
   assert.ok(JSON.stringify(model.requests.at(-1).body).includes(PNG));
+
+  const polling = await third.open(cwd);
+  const questions = () => third.said().match(/Tea\?|Cake\?/g);
+  await polling.set('agent', 'lead');
+  await polling.prompt('Poll.');
+  const askers = () => server.all(`/runs?parent=${polling.id}`);
+  await until('both questions', async () => (await askers()).filter((it) => it.pending_calls.length).length === 2);
+  for (const count of [1, 2]) {
+    assert.equal(questions().length, count);
+    assert.equal(await polling.prompt(`Yes to ${questions().at(-1)}`), 'end_turn');
+  }
+  const answers = (await askers()).map((it) => it.result_preview).sort();
+  assert.deepEqual(
+    [answers, (await askers()).every((it) => it.result_preview.endsWith(it.description))],
+    [['Yes to Cake?', 'Yes to Tea?'], true],
+  );
 });
 
 test('the agent and the model can be chosen, and each fault is answered with its cause', async () => {
@@ -212,6 +243,15 @@ test('the agent and the model can be chosen, and each fault is answered with its
 
   await server.post(`/runs/${session.id}/resume`, { prompt: 'Back.', model: 'local/scripted' });
   await until('the menu', () => all('config_option_update').at(-1).configOptions[1].currentValue === 'local/scripted');
+
+  const [thrifty, lavish] = await Promise.all(
+    ['1', '99999'].map((it) => editor(server, { flags: ['--max-tokens', it] })),
+  );
+  const spent = await thrifty.open(cwd);
+  await spent.set('agent', 'brief');
+  assert.equal(await spent.prompt('Loop.'), 'max_tokens');
+  assert.match(thrifty.said(), /max_tokens is 1\. .*higher --max-cost or --max-tokens/);
+  assert.equal(await (await lavish.open(cwd, 'load', spent.id)).prompt('More.'), 'max_turn_requests');
 
   await assert.rejects((await open(cwd)).prompt('Fail.'), /ended as error.*No quinces/);
   const hasty = await open(cwd);
@@ -255,28 +295,58 @@ test("a server on another machine is sent the checkout, and /merge brings the ru
   assert.equal(fs.readFileSync(`${cwd}/a.txt`, 'utf8'), LINES.replace('6', 'six'));
 });
 
-test('a session goes on after its first prompt could not fetch the repository, and has one run in two windows', async () => {
-  const { server, cwd } = await world(script(say('Done.')));
+test('a session keeps its prompt and choices if the repository could not be fetched, and has one run in two windows', async () => {
+  const { server, cwd, model } = await world(script(say('Done.')));
   const later = `${scratch()}/later`;
   const options = { flags: ['--repo', `file://${later}`] };
   const [first, second] = [await editor(server, options), await editor(server, options)];
   const session = await first.open(cwd);
-  const twin = await second.open(cwd, 'load', session.id);
+  await session.set('thinking', 'high');
   await assert.rejects(session.prompt('Go.'), /ended as error/);
+  const twin = await second.open(cwd, 'load', session.id);
+  await twin.set('approvals', 'commands');
+  assert.match(second.said(), /has not seen your prompt/);
   git(cwd, 'clone', '-q', upstream().url, later);
   assert.deepEqual([await session.prompt('Again.'), await twin.prompt('More.')], ['end_turn', 'end_turn']);
-  assertHas(await server.all('/runs'), each({ alias: session.id, invocation: 2 }));
+  assert.equal(model.requests[0].prompts[0], 'Go.\n\nAgain.');
+  assertHas(await server.all('/runs'), each({ alias: session.id, invocation: 2, thinking: 'high' }));
 });
 
-test('a runner can be chosen, and its calls, requests and text reach the editor', async () => {
-  const { server, cwd } = await world(script(bash('echo pear'), say('Done.')), { config: SCRIPTED_RUNNER });
-  const { open, nextRequest, calls, said } = await editor(server, { flags: ['--ask', 'bash'] });
+test('a runner can be chosen, its calls, requests and text reach the editor, and it has only the menus that it can obey', async () => {
+  const own = await startModel(script(say('Mine.')));
+  const env = { MODEL_URL: own.baseUrl, MODEL_KEY: 'its-own', MODEL: 'theirs' };
+  const diffs = () => [
+    { type: 'diff', path: `${cwd}/README.md`, newText: 'new\n' },
+    { type: 'diff', path: `${cwd}/ops/deploy.sh`, oldText: '-- a/x\n', newText: '++ b/x\n' },
+  ];
+  const edits = () => call('write', { path: 'README.md', content: '', shown: { content: diffs() } });
+  const { server, cwd } = await world(script(bash('echo pear'), edits, say('Done.')), {
+    config: {
+      runners: { own: { ...ACP_AGENT, env }, ...SCRIPTED_RUNNER.runners },
+      sandbox: { allow_hosts: [new URL(own.url).host] },
+    },
+  });
+  const { open, nextRequest, calls, said, all } = await editor(server, { flags: ['--ask', 'bash,write'] });
+  const menus = () =>
+    all('config_option_update')
+      .at(-1)
+      .configOptions.map(({ id }) => id);
   const session = await open(cwd);
   assert.ok(session.configOptions.at(-1).options.some(({ value }) => value === 'scripted'));
   await session.set('runner', 'scripted');
   const ended = session.prompt('Go.');
   (await nextRequest()).choose('allow');
+  const edit = await nextRequest();
+  assert.deepEqual(edit.toolCall.content, diffs());
+  edit.choose('reject');
   assert.deepEqual([await ended, said(), await session.prompt('More.')], ['end_turn', 'Done.', 'end_turn']);
-  assertHas(calls(), each({ title: 'bash echo pear', status: 'completed' }));
+  assertHas(calls(), each({ title: 'bash echo pear', status: 'completed' }, { status: 'failed' }));
   assertHas(await server.get(`/runs/${session.id}`), { runner: 'scripted', invocation: 2 });
+  assert.deepEqual(menus(), ['agent', 'model']);
+  await assert.rejects(session.set('thinking', 'high'), /chooses its own/);
+
+  const signedIn = await editor(server, { flags: ['--runner', 'own'] });
+  await (await signedIn.open(cwd)).prompt('Go.');
+  assertHas(signedIn.all('config_option_update').at(-1).configOptions, each({ id: 'agent' }));
+  assertHas(signedIn.all('usage_update').at(-1), { size: 200_000 });
 });

@@ -3,7 +3,7 @@
 // MODEL_URL, MODEL_KEY and MODEL name the model. With UNASKED it asks no permission, with FORGETFUL it cannot load a
 // session, and with MCP_OVER_STDIO it has no MCP over HTTP. With WARM_UP it calls its model before it has a
 // session, and with FRAGILE it exits when it is to load one. The tool `misbehave` is for the tests of faults, and
-// `perform` ends the turn with the very messages that it is given.
+// `perform` ends the turn with the very messages that it is given. The argument `shown` replaces the report of a call.
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -143,6 +143,7 @@ async function use(toolCallId, name, rawInput) {
   if (name === 'misbehave') return misbehave(rawInput.how);
   const own = TOOLS[name];
   const toolCall = { toolCallId, title: own ? name : `mcp__subagentd__${name}`, kind: own?.kind, rawInput };
+  Object.assign(toolCall, rawInput.shown);
   update({ sessionUpdate: 'tool_call', ...toolCall, status: UNASKED ? 'in_progress' : 'pending' });
   const options = ['allow_always', 'allow_once', 'reject_once'].map((kind) => ({ optionId: kind, kind, name: kind }));
   const asking = () => client.ask('session/request_permission', { sessionId, toolCall, options });

@@ -2187,6 +2187,7 @@ export interface RunResult {
    * How full the model's context window is. `null` before the first reply.
    */
   context_percent: number | null;
+  context?: ContextSize;
   usage: Usage;
   tree_usage: Usage;
   limits: Limits;
@@ -2294,6 +2295,13 @@ export interface PlanItem {
 export interface Turns {
   first: number;
   last: number;
+}
+/**
+ * How much of a model's context window a run takes.
+ */
+export interface ContextSize {
+  tokens: number;
+  window: number;
 }
 /**
  * What model calls have used. The default is that of no call: nothing, at no cost.
@@ -2527,6 +2535,7 @@ export interface Run {
    * How full the model's context window is. `null` before the first reply.
    */
   context_percent: number | null;
+  context?: ContextSize;
   usage: Usage;
   tree_usage: Usage;
   limits: Limits;
@@ -4194,6 +4203,7 @@ export interface RunUsageEvent {
   turns: number;
   tool_uses: number;
   context_percent: number | null;
+  context: ContextSize | null;
   type: 'run.usage';
   /**
    * Opaque, and valid on any stream of any node. A `run.delta` has none.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use api::{CompactionReason, Incident, Run, RunHead, RunStatus, Usage};
+use api::{CompactionReason, ContextSize, Incident, Run, RunHead, RunKind, RunStatus, Usage};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -310,7 +310,7 @@ impl State {
             }
             Step::Replied(reply) => self.apply_reply(reply),
             Step::Called { text, call } => self.add_to_reply(text, call),
-            Step::Metered { usage, is_aside: false } => self.count_context(usage),
+            Step::Metered { usage, is_aside: false, .. } => self.count_context(usage),
             Step::Session(id) => (self.session, self.is_session_used) = (Some(id.clone()), false),
             Step::ToolFinished(result) | Step::ToolAbandoned(result) => self.apply_result(result),
             Step::CompactionAsked(reason) => self.compaction_asked = Some(*reason),
@@ -460,8 +460,9 @@ impl State {
     }
 
     fn measure_context(&mut self) {
-        let share = self.context_tokens() as f64 / self.context_window as f64;
-        self.status.context_percent = Some((share * 1000.0).round() / 10.0);
+        let (tokens, window) = (self.context_tokens(), self.context_window);
+        self.status.context_percent = Some((tokens as f64 / window as f64 * 1000.0).round() / 10.0);
+        self.status.context = (self.head.kind == RunKind::Agent).then_some(ContextSize { tokens, window });
     }
 
     fn push(&mut self, message: Message) {

@@ -31,6 +31,7 @@ pub(super) fn initial(setup: &Setup) -> RunStatus {
         tool_uses: 0,
         compactions: 0,
         context_percent: None,
+        context: None,
         usage,
         tree_usage: usage,
         limits: Limits::default(),

@@ -86,6 +86,7 @@ pub enum Step {
     Metered {
         usage: Usage,
         is_aside: bool,
+        took: Seconds,
     },
     /// The program has made another call while those of its latest reply were open, and so added to that reply.
     Called {

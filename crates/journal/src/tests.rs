@@ -45,7 +45,9 @@ fn a_stored_journal_folds_to_the_status_that_it_recorded() {
     let records = decode(JOURNAL.as_bytes()).unwrap();
     for (at, record) in records.iter().enumerate() {
         let state = State::replay(Arc::new(head()), &records[..=at]).unwrap();
-        assert!(record.status.as_deref().is_none_or(|status| *status == state.status), "line {}", at + 1);
+        // The first version did not record the context in tokens.
+        let folded = api::RunStatus { context: None, ..state.status };
+        assert!(record.status.as_deref().is_none_or(|status| *status == folded), "line {}", at + 1);
     }
 }
 

@@ -19,6 +19,7 @@ impl Record {
                 turns: status.turns,
                 tool_uses: status.tool_uses,
                 context_percent: status.context_percent,
+                context: status.context,
             })
         };
         let first = match &self.step {

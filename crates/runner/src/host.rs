@@ -1,8 +1,9 @@
 //! What a runner needs from the server that it runs in.
 
 use std::io;
+use std::time::Instant;
 
-use api::{Object, Usage};
+use api::{Object, Seconds, Usage};
 use journal::State;
 use journal::message::ToolOutput;
 use serde_json::Value;
@@ -72,6 +73,7 @@ pub struct Pass {
     pub bill: Bill,
     pub cancel: CancellationToken,
     events: Events,
+    given_at: Instant,
 }
 
 #[derive(Default)]
@@ -85,16 +87,18 @@ pub struct Bill {
     pub is_hopeless: bool,
     /// What it was admitted for.
     pub(crate) expected: u64,
+    pub(crate) took: Seconds,
 }
 
 impl Pass {
     pub(crate) fn new(events: Events, expected: u64, cancel: CancellationToken) -> Self {
-        Self { bill: Bill { expected, ..Bill::default() }, cancel, events }
+        Self { bill: Bill { expected, ..Bill::default() }, cancel, events, given_at: Instant::now() }
     }
 }
 
 impl Drop for Pass {
     fn drop(&mut self) {
+        self.bill.took = Seconds(self.given_at.elapsed());
         // It fails only when the run is no longer driven here.
         self.events.send(Event::Ended(std::mem::take(&mut self.bill))).ok();
     }

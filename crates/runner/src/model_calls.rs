@@ -119,13 +119,13 @@ impl ModelCalls {
     }
 
     fn settle<H: Host>(&mut self, driver: &mut Driver<'_, H>, bill: Bill) -> Option<End> {
-        let Bill { usage, is_aside, is_cut, failure, is_hopeless, expected } = bill;
+        let Bill { usage, is_aside, is_cut, failure, is_hopeless, expected, took } = bill;
         self.in_flight.iter().position(|it| *it == expected).map(|at| self.in_flight.swap_remove(at));
         match &failure {
             Some(failure) if !is_aside => {
                 driver.record(Step::Wasted { usage, error: Some(failure.clone()), retry: None })
             }
-            _ if usage != Usage::default() => driver.record(Step::Metered { usage, is_aside }),
+            _ if usage != Usage::default() => driver.record(Step::Metered { usage, is_aside, took }),
             Some(_) => {}
             None => return None,
         }

@@ -8,7 +8,7 @@ use journal::args::Args;
 use journal::tool::Tool;
 use serde_json::Value;
 
-use super::patch::Patch;
+use super::patch::{File, Patch};
 use crate::cli::events::brief;
 use crate::cli::human::subject;
 use crate::cli::terminal::inert;
@@ -26,17 +26,29 @@ pub fn describe(id: String, Call { tool, args, .. }: &Call, run: &Run, folder: &
 
 /// Shows `patch` in `call`, and says whether that is the whole change.
 pub fn add_patch(call: &mut ToolCall, patch: &str) -> bool {
-    let Patch { creates, hunks, note } = Patch::read(patch);
-    let Some(path) = call.locations.first().map(|location| location.path.clone()) else {
+    let Patch { files, note } = Patch::read(patch);
+    let Some(top) = call.locations.first().and_then(|location| top_of(&files, &location.path)) else {
         call.content = vec![verbatim(patch)];
         return false;
     };
-    if !hunks.is_empty() {
-        call.locations = hunks.iter().map(|hunk| ToolCallLocation::new(&path).line(hunk.line)).collect();
+    (call.locations, call.content) = Default::default();
+    for File { name, is_new, hunks } in files {
+        let path = top.join(name);
+        for hunk in hunks {
+            call.locations.push(ToolCallLocation::new(&path).line(hunk.line));
+            call.content.push(Diff::new(&path, hunk.new).old_text((!is_new).then_some(hunk.old)).into());
+        }
     }
-    let diffs = hunks.into_iter().map(|hunk| Diff::new(&path, hunk.new).old_text((!creates).then_some(hunk.old)));
-    call.content = diffs.map(ToolCallContent::from).chain(note.map(ToolCallContent::from)).collect();
-    note.is_none() && !call.content.is_empty()
+    call.content.extend(note.map(ToolCallContent::from));
+    note.is_none()
+}
+
+/// The folder that the names of `files` start from, if `path` is one of them. A file outside the run's folder is named
+/// from `/`, which tells nothing of the others.
+fn top_of(files: &[File], path: &Path) -> Option<PathBuf> {
+    let names = files.iter().map(|file| Path::new(file.name)).filter(|name| path.ends_with(name));
+    let top = path.ancestors().nth(names.map(|name| name.iter().count()).max()?)?;
+    (files.len() == 1 || top.parent().is_some()).then(|| top.to_owned())
 }
 
 /// Editors read text as Markdown, so output goes in a fence that it cannot close.

@@ -43,7 +43,12 @@ pub fn metadata(folder: &str) -> Object {
 
 pub async fn list(settings: &Settings, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
     let client = settings.client().await?;
-    let mut query = RunQuery { kind: Some(RunKind::Agent), cursor: request.cursor, ..RunQuery::default() };
+    let mut query = RunQuery {
+        kind: Some(RunKind::Agent),
+        include_evicted: Some(true),
+        cursor: request.cursor,
+        ..RunQuery::default()
+    };
     let mut wanted = None;
     if let Some(asked) = &request.cwd {
         let folder = input::folder(asked)?;

@@ -11,6 +11,7 @@ mod patch;
 mod permissions;
 mod prompt;
 mod session;
+mod stage;
 mod turns;
 mod view;
 mod watch;
@@ -106,18 +107,25 @@ impl Agent {
                 let settings = self.settings.clone();
                 spawn_local(async move { reply.settle(catalog::list(&settings, request).await) });
             }
-            Ok(Request::Open(id, opening)) => {
-                let (sender, orders) = unbounded_channel();
-                let window = Window::new(self.editor.clone(), id.clone(), self.takes_notices);
-                // A session that is opened again starts afresh, and the earlier one ends with its channel.
-                self.sessions.insert(id, sender);
-                spawn_local(session::serve(self.settings.clone(), window, opening, reply, orders));
-            }
-            Ok(Request::Order(id, order)) => match self.sessions.get(&id).filter(|session| !session.is_closed()) {
+            Ok(Request::Open(id, opening)) => match self.session(&id) {
+                Some(session) => drop(session.send((Order::Reopen(opening), reply))),
+                None => {
+                    let (sender, orders) = unbounded_channel();
+                    let window = Window::new(self.editor.clone(), id.clone(), self.takes_notices);
+                    self.sessions.insert(id, sender);
+                    spawn_local(session::serve(self.settings.clone(), window, opening, reply, orders));
+                }
+            },
+            Ok(Request::Order(id, order)) => match self.session(&id) {
                 Some(session) => drop(session.send((order, reply))),
                 None => reply.refuse(Error::session_not_found(id)),
             },
         }
+    }
+
+    /// One that has failed to open does not count.
+    fn session(&self, id: &SessionId) -> Option<&UnboundedSender<(Order, Reply)>> {
+        self.sessions.get(id).filter(|session| !session.is_closed())
     }
 }
 

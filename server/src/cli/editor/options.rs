@@ -7,11 +7,12 @@ use acp::v1::{
 use agent::definition::Library;
 use anyhow::{Result, bail, ensure};
 use api::operations::{ListAgents, ListModels, ListRunners};
-use api::{Agent, AgentQuery, AgentSource, Model, Paging, RunHead, Spawn, Thinking};
+use api::{Agent, AgentQuery, AgentSource, Model, Paging, Run, RunHead, Spawn, Thinking};
 use workspace::repository::Location;
 use workspace::sandbox::Sandbox;
 
 use super::Settings;
+use super::stage::Stage;
 use super::wire::invalid;
 use crate::cli::client::Client;
 
@@ -23,8 +24,6 @@ const RUNNER: &str = "runner";
 
 const DEFAULT: &str = "default";
 const DEFAULT_AGENT: &str = "general-purpose";
-/// What the server assumes of a model that it does not list.
-const DEFAULT_WINDOW: u64 = 128_000;
 /// Each choice, its name, and the tools that it asks about besides those of `--ask`.
 const ASKED: [(&str, &str, &[&str]); 3] = [
     (DEFAULT, "Ask as the agent says", &[]),
@@ -45,6 +44,8 @@ pub struct Options {
     approvals: usize,
     /// The session has a run, whose agent, approvals and runner are settled.
     has_begun: bool,
+    /// That run's, once it is known what its agent has made of the choices.
+    head: Option<RunHead>,
 }
 
 impl Options {
@@ -54,13 +55,18 @@ impl Options {
         let runners = client.all::<ListRunners>(&Paging::default()).await?.items;
         let runners = runners.into_iter().filter(|runner| runner.ready).map(|runner| runner.name).collect();
         let Spawn { agent, runner, model, thinking, .. } = flags.clone();
-        Ok(Self { agents, models, runners, agent, runner, model, thinking, approvals: 0, has_begun: false })
+        Ok(Self { agents, models, runners, agent, runner, model, thinking, approvals: 0, has_begun: false, head: None })
     }
 
     /// Takes on what the run has got, since an agent's file outranks a choice.
-    pub fn follow(&mut self, run: &RunHead) {
-        (self.agent, self.model, self.thinking) = (Some(run.agent.clone()), Some(run.model.clone()), run.thinking);
-        self.has_begun = true;
+    pub fn follow(&mut self, run: &Run) {
+        let stage = Stage::of(run);
+        self.has_begun = stage != Stage::Unstarted;
+        self.head = (stage == Stage::Begun).then(|| run.head.clone());
+        if let Some(head) = &self.head {
+            (self.agent, self.runner) = (Some(head.agent.clone()), head.runner.clone());
+            (self.model, self.thinking) = (Some(head.model.clone()), head.thinking);
+        }
     }
 
     pub fn applied_to(&self, mut spawn: Spawn) -> Spawn {
@@ -78,12 +84,17 @@ impl Options {
         match option {
             AGENT if value == self.agent() => {}
             AGENT | APPROVALS | RUNNER if self.has_begun => bail!(settled()),
+            MODEL | THINKING if self.is_left_to_runner(option) => {
+                bail!(invalid(format!("the session's runner chooses its own `{option}`")))
+            }
             AGENT => {
                 ensure!(self.agents.iter().any(|agent| agent.name == value), unknown());
                 self.agent = Some(value.into());
             }
             APPROVALS => self.approvals = ASKED.iter().position(|it| it.0 == value).ok_or_else(unknown)?,
             RUNNER => self.runner = Some(value.to_owned()).filter(|runner| runner != DEFAULT),
+            // Naming it would keep a runner from using its own sign-in.
+            MODEL if !self.has_begun && value == self.default_model() => self.model = None,
             MODEL => self.model = Some(value.to_owned()).filter(|model| model != DEFAULT),
             THINKING if value == DEFAULT => self.thinking = None,
             THINKING => {
@@ -94,21 +105,21 @@ impl Options {
         Ok(())
     }
 
-    pub fn context_window(&self, model: &str) -> u64 {
-        self.models.iter().find(|it| it.id == model).map_or(DEFAULT_WINDOW, |it| it.context_window)
-    }
-
+    /// The run's own model and thinking are always among the choices, so that a choice can be taken back.
     pub fn listed(&self) -> Vec<SessionConfigOption> {
-        let default_model = self.models.iter().find(|model| model.default).map_or(DEFAULT, |model| &model.id);
-        let (model, models) = (self.model.as_deref().unwrap_or(default_model), self.models.iter().map(|it| &*it.id));
+        let (head, model) = (self.head.as_ref(), self.model.as_deref().unwrap_or(self.default_model()));
+        let unlisted = head.map(|head| &*head.model).filter(|own| self.models.iter().all(|it| it.id != *own));
+        let models = unlisted.into_iter().chain(self.models.iter().map(|it| &*it.id));
         let thinking = self.thinking.map_or(DEFAULT, Thinking::as_str);
-        let levels = (!self.has_begun).then_some(DEFAULT).into_iter().chain(Thinking::ALL.iter().map(|it| it.as_str()));
+        let unset = head.is_none_or(|head| head.thinking.is_none()).then_some(DEFAULT);
+        let levels = unset.into_iter().chain(Thinking::ALL.iter().map(|it| it.as_str()));
         let approvals = ASKED.iter().map(|(value, name, _)| SessionConfigSelectOption::new(*value, *name));
         let mut options = vec![
             select(AGENT, "Agent", self.agent(), self.agents()).category(Category::Mode),
             select(MODEL, "Model", model, plain(model, models)).category(Category::Model),
             select(THINKING, "Thinking", thinking, plain(thinking, levels)).category(Category::ThoughtLevel),
         ];
+        options.retain(|option| !self.is_left_to_runner(&option.id.0));
         if !self.has_begun {
             options.push(select(APPROVALS, "Approvals", ASKED[self.approvals].0, approvals.collect()));
         }
@@ -124,6 +135,19 @@ impl Options {
     pub fn modes(&self) -> SessionModeState {
         let mode = |it: SessionConfigSelectOption| SessionMode::new(it.value.0, it.name).description(it.description);
         SessionModeState::new(self.agent().to_owned(), self.agents().into_iter().map(mode).collect())
+    }
+
+    /// Whether the server would refuse every resume that sets it.
+    fn is_left_to_runner(&self, option: &str) -> bool {
+        self.head.as_ref().is_some_and(|head| match option {
+            THINKING => head.runner.is_some(),
+            MODEL => head.runner.as_deref().is_some_and(|runner| head.model == RunHead::own_model(runner)),
+            _ => false,
+        })
+    }
+
+    fn default_model(&self) -> &str {
+        self.models.iter().find(|model| model.default).map_or(DEFAULT, |model| &model.id)
     }
 
     fn agent(&self) -> &str {

@@ -10,7 +10,7 @@ use reqwest::Url;
 use super::wire::invalid;
 use crate::cli::attachments;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Prompt {
     pub text: String,
     pub files: Option<Vec<Attachment>>,
@@ -41,6 +41,14 @@ impl Prompt {
             prompt.text = "See the image.".into();
         }
         Ok(prompt)
+    }
+
+    pub fn followed_by(self, next: Self) -> Self {
+        Self {
+            text: format!("{}\n\n{}", self.text, next.text),
+            files: joined(self.files, next.files),
+            images: joined(self.images, next.images),
+        }
     }
 
     fn write(&mut self, text: &str) {
@@ -108,6 +116,10 @@ impl Resource {
         };
         Self { name, file, lines: url.as_ref().and_then(Url::fragment).and_then(lines) }
     }
+}
+
+pub fn joined<T>(first: Option<Vec<T>>, second: Option<Vec<T>>) -> Option<Vec<T>> {
+    (first.is_some() || second.is_some()).then(|| first.into_iter().chain(second).flatten().collect())
 }
 
 /// Editors write a selection as `L10:20`, `L10-L20` or `L10`.

@@ -10,13 +10,14 @@ use acp::v1::{
 };
 use anyhow::{Context, Result, anyhow};
 use api::operations::{ConsumeRun, EvictRun, GetRun, ResumeRun, SpawnRun, SteerRun, StopRun};
-use api::{Code, Evict, Resume, Run, RunHead, RunRef, Spawn, Steer};
+use api::{Code, Evict, Outcome, Resume, Run, RunRef, Spawn, Steer};
 use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
 use super::options::{AGENT, Options, agents_for};
-use super::prompt::Prompt;
+use super::prompt::{Prompt, joined};
+use super::stage::Stage;
 use super::turns::{Turns, stop_reason};
 use super::view::View;
 use super::watch::{News, Stream, Watch};
@@ -50,6 +51,7 @@ pub enum Start {
 }
 
 pub enum Order {
+    Reopen(Opening),
     Prompt(Vec<ContentBlock>),
     Cancel,
     SetMode(String),
@@ -69,6 +71,8 @@ struct Session<'a> {
     turns: Turns,
     /// The messages that the editor has sent to the live run, and so has shown already.
     steers: Vec<String>,
+    /// What the editor has sent to a run that is yet to fetch its repository, in case it never does.
+    undelivered: Option<Prompt>,
     /// The editor's, until the user has been told that they are not used.
     mcp_servers: Vec<String>,
 }
@@ -90,15 +94,7 @@ pub async fn serve(
         Ok(session) => session,
         Err(error) => return reply.fail(&error),
     };
-    let mut opened = json!({ "modes": session.options.modes(), "configOptions": session.options.listed() });
-    if start == Start::New {
-        opened["sessionId"] = json!(session.window.session);
-    }
-    reply.send(opened);
-    if start != Start::New && session.watch.is_none() {
-        session.window.inform("This server has no run for this session, so the next prompt starts one");
-    }
-    session.show_standing().await;
+    session.introduce(start, reply).await;
     session.attend(orders).await;
 }
 
@@ -118,7 +114,8 @@ impl<'a> Session<'a> {
         run: Option<Run>,
     ) -> Result<Self> {
         let folder = input::folder(&folder)?;
-        let agents = if run.is_some() { Vec::new() } else { agents_for(settings, client, &folder).await? };
+        let has_begun = run.as_ref().is_some_and(|run| Stage::of(run) == Stage::Begun);
+        let agents = if has_begun { Vec::new() } else { agents_for(settings, client, &folder).await? };
         let mut session = Self {
             settings,
             client,
@@ -129,13 +126,37 @@ impl<'a> Session<'a> {
             has_lost_sight: false,
             turns: Turns::default(),
             steers: Vec::new(),
+            undelivered: None,
             mcp_servers,
         };
         if let Some(run) = run {
-            session.options.follow(&run.head);
+            session.options.follow(&run);
             session.join(run, start == Start::Load).await?;
         }
         Ok(session)
+    }
+
+    /// Starts afresh, but for the prompts that wait for an answer. If it fails, the session is as it was.
+    async fn reopen(&mut self, opening: Opening) -> Result<()> {
+        self.settings.start_server_if_gone().await?;
+        let run = catalog::find(self.client, &self.window.session).await?;
+        self.window.end_message();
+        let fresh = Self::open(self.settings, self.client, self.window.clone(), opening, run).await?;
+        *self = Self { turns: std::mem::take(&mut self.turns), ..fresh };
+        Ok(())
+    }
+
+    /// Answers the request that has opened it.
+    async fn introduce(&mut self, start: Start, reply: Reply) {
+        let mut opened = json!({ "modes": self.options.modes(), "configOptions": self.options.listed() });
+        if start == Start::New {
+            opened["sessionId"] = json!(self.window.session);
+        }
+        reply.send(opened);
+        if start != Start::New && self.watch.is_none() {
+            self.window.inform("This server has no run for this session, so the next prompt starts one");
+        }
+        self.show_standing().await;
     }
 
     async fn join(&mut self, run: Run, replays: bool) -> Result<()> {
@@ -145,8 +166,16 @@ impl<'a> Session<'a> {
 
     async fn show_standing(&mut self) {
         self.offer_commands();
-        if let Some(watch) = &mut self.watch {
-            watch.show_standing(&self.options).await;
+        let Some(watch) = &mut self.watch else {
+            return self.turns.end(&Err(anyhow!("the server no longer has the run")));
+        };
+        watch.show_standing().await;
+        // What ends a turn may have come before the join.
+        let (has_asked, run) = (watch.question().is_some(), watch.view.root().clone());
+        if has_asked {
+            self.turns.end(&Ok(StopReason::EndTurn));
+        } else if run.status.outcome.is_some() && (!self.turns.is_empty() || Stage::of(&run) == Stage::Unstarted) {
+            self.conclude(&run).await;
         }
     }
 
@@ -171,6 +200,13 @@ impl<'a> Session<'a> {
 
     async fn obey(&mut self, order: Order, reply: Reply) {
         match order {
+            Order::Reopen(opening) => {
+                let start = opening.start;
+                match self.reopen(opening).await {
+                    Ok(()) => self.introduce(start, reply).await,
+                    Err(error) => reply.fail(&error),
+                }
+            }
             Order::Prompt(blocks) => match self.prompt(blocks).await {
                 Ok(Some(invocation)) => self.turns.add(invocation, reply),
                 Ok(None) => reply.send(PromptResponse::new(StopReason::EndTurn)),
@@ -210,10 +246,11 @@ impl<'a> Session<'a> {
         self.settings.start_server_if_gone().await?;
         self.has_lost_sight = false;
         // Another window of this session may have started its run.
-        if self.watch.is_none()
+        if self.root().is_none_or(|run| Stage::of(run) == Stage::Unstarted)
             && let Some(run) = catalog::find(self.client, &self.window.session).await?
+            && self.root().is_none_or(|known| known.head.id != run.head.id)
         {
-            self.adopt_choices(&run.head);
+            self.adopt_choices(&run);
             self.join(run, true).await?;
             self.show_standing().await;
         }
@@ -229,28 +266,28 @@ impl<'a> Session<'a> {
             ));
         }
         self.forget_unstarted_run().await?;
+        let so_far = match self.undelivered.clone() {
+            Some(earlier) => earlier.followed_by(prompt.clone()),
+            None => prompt.clone(),
+        };
         let invocation = match self.root().cloned() {
             Some(run) if self.answer(&prompt).await? => run.status.invocation,
-            Some(run) => self.go_on(&run.head, prompt).await?,
-            None => self.spawn(prompt).await?,
+            Some(run) => self.go_on(&run, prompt).await?,
+            None => self.spawn(so_far.clone()).await?,
         };
+        self.undelivered = self.root().is_some_and(|run| Stage::of(run) != Stage::Begun).then_some(so_far);
         Ok(Some(invocation))
     }
 
-    /// One that ended before it had its repository cannot be resumed. It holds only its prompt, and the session's name.
+    /// Frees the session's name for another spawn.
     async fn forget_unstarted_run(&mut self) -> Result<()> {
-        let is_unstarted = |run: &&Run| {
-            let Run { head, status } = run;
-            let is_own = head.alias.as_deref() == Some(&*self.window.session.0);
-            is_own
-                && head.repo.is_some()
-                && status.outcome.is_some()
-                && status.worktree.is_none()
-                && status.lifetime_turns == 0
-        };
-        if let Some(RunRef { run }) = self.root().filter(is_unstarted).map(reference) {
-            self.client.call::<EvictRun>(&Evict { run, purge: Some(true) }).await?;
-            self.watch = None;
+        let is_own = |run: &Run| run.head.alias.as_deref() == Some(&*self.window.session.0);
+        let unstarted = self.root().filter(|run| is_own(run) && Stage::of(run) == Stage::Unstarted);
+        if let Some(RunRef { run }) = unstarted.map(reference) {
+            match self.client.call::<EvictRun>(&Evict { run, purge: Some(true) }).await {
+                Err(error) if !is_refusal(&error, Code::NotFound) => return Err(error),
+                _ => self.watch = None,
+            }
         }
         Ok(())
     }
@@ -260,8 +297,8 @@ impl<'a> Session<'a> {
         let (repo, cwd) = place.clone().at(&self.folder).for_run(client, home).await?;
         let mut spawn = Spawn {
             prompt: text,
-            files: joined(&flags.files, files),
-            images: joined(&flags.images, images),
+            files: joined(flags.files.clone(), files),
+            images: joined(flags.images.clone(), images),
             name: Some(self.window.session.to_string()),
             metadata: repo.is_some().then(|| catalog::metadata(&self.folder)),
             repo,
@@ -280,7 +317,7 @@ impl<'a> Session<'a> {
         };
         let run = started?.run;
         self.window.update(SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new().title(&run.head.description)));
-        self.adopt_choices(&run.head);
+        self.adopt_choices(&run);
         let view = View::new(self.window.clone(), self.folder.clone().into(), run);
         self.watch = Some(Watch::new(client, &self.window, stream, view));
         self.offer_commands();
@@ -304,8 +341,10 @@ impl<'a> Session<'a> {
     }
 
     /// Resumes a run that has ended, and steers one that is live.
-    async fn go_on(&mut self, head: &RunHead, Prompt { text, files, images }: Prompt) -> Result<u32> {
-        let run = head.id.to_string();
+    async fn go_on(&mut self, Run { head, status }: &Run, Prompt { text, files, images }: Prompt) -> Result<u32> {
+        let (run, flags) = (head.id.to_string(), &self.settings.spawn);
+        // A resume's budget outranks that of the agent's file, so it is sent only once the run has stopped for that.
+        let is_spent = status.outcome == Some(Outcome::BudgetLimit);
         let resume = Resume {
             run: run.clone(),
             prompt: text.clone(),
@@ -313,6 +352,8 @@ impl<'a> Session<'a> {
             images: images.clone(),
             model: self.options.model.clone().filter(|model| head.model != *model),
             thinking: self.options.thinking.filter(|level| head.thinking != Some(*level)),
+            max_tokens: flags.max_tokens.filter(|_| is_spent),
+            max_cost_usd: flags.max_cost_usd.filter(|_| is_spent),
             wait_s: FOREGROUND,
             ..Resume::default()
         };
@@ -322,7 +363,7 @@ impl<'a> Session<'a> {
                 Err(error) if is_refusal(&error, Code::StillRunning) => {}
                 resumed => {
                     let run = resumed?.run;
-                    self.adopt_choices(&run.head);
+                    self.adopt_choices(&run);
                     return Ok(run.status.invocation);
                 }
             }
@@ -352,7 +393,7 @@ impl<'a> Session<'a> {
 
     async fn take(&mut self, update: Result<Update>) {
         let news = match (update, &mut self.watch) {
-            (Ok(Update::Event(event)), Some(watch)) => watch.take(*event, &self.options).await,
+            (Ok(Update::Event(event)), Some(watch)) => watch.take(*event).await,
             (Ok(Update::Interrupted), _) if !self.turns.is_empty() => {
                 return self.window.warn("The connection to the server was lost: reconnecting");
             }
@@ -369,8 +410,8 @@ impl<'a> Session<'a> {
             // The user can type an answer only once the turn is over.
             Some(News::Asked) => self.turns.end(&Ok(StopReason::EndTurn)),
             Some(News::Switched) => {
-                if let Some(head) = self.root().map(|run| run.head.clone()) {
-                    self.adopt_choices(&head);
+                if let Some(run) = self.root().cloned() {
+                    self.adopt_choices(&run);
                 }
             }
             Some(News::Steered(message)) => match self.steers.iter().position(|own| *own == message) {
@@ -386,6 +427,22 @@ impl<'a> Session<'a> {
             self.window
                 .inform(&format!("The changes are in the run's own worktree. Send /{MERGE} to bring them into yours"));
         }
+        if let Some(error) = run.status.error.as_ref().filter(|_| run.status.outcome == Some(Outcome::BudgetLimit)) {
+            self.window.warn(&format!(
+                "The run has stopped: {}. To raise its budget, give `subagentd acp` a higher --max-cost or --max-tokens, \
+                 and load the session again",
+                error.message
+            ));
+        }
+        if Stage::of(run) == Stage::Unstarted {
+            self.adopt_choices(run);
+            if self.undelivered.is_none() {
+                self.window.warn(
+                    "The run ended before it had its repository, so the agent has not seen your prompt. \
+                     Choose the approvals and other options anew, and send it again",
+                );
+            }
+        }
         let (mut turns, reason) = (self.turns.up_to(run.status.invocation), stop_reason(&run.status));
         if !turns.is_empty() {
             // To the server this caller has left, so it keeps a notification. That is not worth losing the answer over.
@@ -400,7 +457,7 @@ impl<'a> Session<'a> {
         self.watch.as_ref().map(|watch| watch.view.root())
     }
 
-    fn adopt_choices(&mut self, run: &RunHead) {
+    fn adopt_choices(&mut self, run: &Run) {
         let before = self.options.listed();
         self.options.follow(run);
         if self.options.listed() != before {
@@ -427,8 +484,4 @@ fn reference(run: &Run) -> RunRef {
 /// Whether it works apart from the editor's files, on a copy of them.
 fn can_merge(run: &Run) -> bool {
     run.head.repo.as_ref().map_or(run.status.worktree.is_some(), |repo| repo.sent.is_some())
-}
-
-fn joined<T: Clone>(first: &Option<Vec<T>>, second: Option<Vec<T>>) -> Option<Vec<T>> {
-    first.clone().into_iter().chain(second).reduce(|first, second| [first, second].concat())
 }

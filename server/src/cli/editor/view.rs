@@ -8,7 +8,9 @@ use acp::v1::{
     ToolCallUpdateFields, ToolKind, UsageUpdate,
 };
 use api::text::tail;
-use api::{Call, DeltaKind, EventBody, Outcome, PlanItem, PlanStatus, Run, RunId, Speaker, TranscriptItem};
+use api::{
+    Call, ContextSize, DeltaKind, EventBody, Outcome, PlanItem, PlanStatus, Run, RunId, Speaker, TranscriptItem,
+};
 
 use super::calls::{self, verbatim};
 use super::draft::Draft;
@@ -127,13 +129,12 @@ impl View {
     }
 
     /// `own_cost` is the root's by now. What the runs under it have cost is known as of its latest status.
-    pub fn show_usage(&self, context_percent: Option<f64>, own_cost: Option<f64>, size: u64) {
-        let Some(percent) = context_percent else { return };
+    pub fn show_usage(&self, context: Option<ContextSize>, own_cost: Option<f64>) {
+        let Some(ContextSize { tokens, window }) = context else { return };
         let status = &self.root().status;
         let below = status.tree_usage.cost_usd.zip(status.usage.cost_usd).map(|(tree, own)| tree - own);
         let cost = own_cost.zip(below).map(|(own, below)| Cost::new(own + below, "USD"));
-        let used = (percent / 100.0 * size as f64).round() as u64;
-        self.window.update(SessionUpdate::UsageUpdate(UsageUpdate::new(used, size).cost(cost)));
+        self.window.update(SessionUpdate::UsageUpdate(UsageUpdate::new(tokens, window).cost(cost)));
     }
 
     pub fn lacks_text(&self, turn: u32, offset: u64) -> bool {

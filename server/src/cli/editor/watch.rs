@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use api::operations::{AckNotifications, GetDraft, GetRun, GetTranscript, ListRuns};
 use api::{
-    Acknowledge, Call, Code, DeltaKind, Event, EventBody, NotificationKind, PendingCall, PendingKind, Run, RunId,
-    RunPaging, RunQuery, RunRef, Subscribe, TranscriptItem,
+    Acknowledge, Call, Code, DeltaKind, Event, EventBody, NotificationKind, PendingCall, Run, RunId, RunPaging,
+    RunQuery, RunRef, Subscribe, TranscriptItem,
 };
 use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::options::Options;
 use super::permissions;
+use super::stage::Stage;
 use super::view::View;
 use super::window::{Voice, Window};
 use crate::cli::client::{Client, is_refusal};
@@ -39,8 +39,8 @@ pub struct Watch<'a> {
     read_to: String,
     /// The whole results that it has held, of calls whose events are yet to come.
     results: HashMap<String, String>,
-    /// By run, since each waits for one call at a time.
-    waits: HashMap<RunId, Wait>,
+    /// Oldest first. A run waits for one call at a time.
+    waits: Vec<Wait>,
 }
 
 /// A call that waits for the user.
@@ -55,7 +55,7 @@ struct Wait {
 /// What a session must act on.
 pub enum News {
     Asked,
-    /// The root is on another model, or thinks at another level.
+    /// The root is on another model, thinks at another level, or has got its repository.
     Switched,
     Steered(String),
     Ended(Box<Run>),
@@ -85,7 +85,7 @@ impl<'a> Watch<'a> {
             standing: Vec::new(),
             read_to: stream.cursor,
             results: HashMap::new(),
-            waits: HashMap::new(),
+            waits: Vec::new(),
         }
     }
 
@@ -113,28 +113,28 @@ impl<'a> Watch<'a> {
     }
 
     /// Shows how the runs stood at the join, which may be in the middle of a reply or of a wait.
-    pub async fn show_standing(&mut self, options: &Options) {
+    pub async fn show_standing(&mut self) {
         if self.view.root().status.outcome.is_none() {
             self.catch_up(self.view.root().status.lifetime_turns + 1).await;
         }
         for run in std::mem::take(&mut self.standing) {
             self.follow(&run).await;
         }
-        self.show_usage(self.view.root(), options);
+        self.show_usage(self.view.root());
     }
 
-    /// The question that the next prompt answers, and the run that has asked it.
+    /// The question that the next prompt answers, and the run that has asked it. Later ones wait unseen.
     pub fn question(&self) -> Option<(RunId, Question<'_>)> {
-        self.waits.values().find_map(|wait| Some((wait.run.head.id, Question::of(&wait.run)?)))
+        self.waits.iter().find_map(|wait| Some((wait.run.head.id, Question::of(&wait.run)?)))
     }
 
     /// Repeats the requests for permission that the editor has dismissed, or failed at.
     pub fn ask_again(&mut self) {
-        let is_dropped = |_: &RunId, wait: &mut Wait| wait.request.as_ref().is_some_and(|it| it.is_finished());
-        for (id, wait) in self.waits.extract_if(is_dropped).collect::<Vec<_>>() {
-            let request = self.put_to_user(&wait.run, &wait.call);
-            self.waits.insert(id, Wait { request, ..wait });
+        let mut waits = std::mem::take(&mut self.waits);
+        for wait in waits.iter_mut().filter(|wait| wait.request.as_ref().is_some_and(|it| it.is_finished())) {
+            wait.request = Some(self.ask_permission(&wait.run, &wait.call));
         }
+        self.waits = waits;
     }
 
     /// Dropping the future loses nothing.
@@ -143,18 +143,16 @@ impl<'a> Watch<'a> {
     }
 
     /// Takes any event of the scope.
-    pub async fn take(&mut self, Event { mut body, run_id, .. }: Event, options: &Options) -> Option<News> {
+    pub async fn take(&mut self, Event { mut body, run_id, .. }: Event) -> Option<News> {
         if let EventBody::Notification { notification } = &body
             && notification.kind == NotificationKind::Approval
-            && let Some(wait) = notification.runs.first().and_then(|run| self.waits.get_mut(&run.head.id))
+            && let Some(at) = notification.runs.first().and_then(|run| self.wait_of(run.head.id))
         {
-            wait.notifications.push(notification.id);
+            self.waits[at].notifications.push(notification.id);
         }
         let news = match status_in(&body) {
-            Some(run) if self.is_ours(run) => {
-                self.take_status(run, matches!(body, EventBody::Finished { .. }), options).await
-            }
-            None if run_id == Some(self.view.root().head.id) => self.take_from_root(&mut body, options).await,
+            Some(run) if self.is_ours(run) => self.take_status(run, matches!(body, EventBody::Finished { .. })).await,
+            None if run_id == Some(self.view.root().head.id) => self.take_from_root(&mut body).await,
             _ => None,
         };
         if let Some(run) = run_id.filter(|run| self.view.has(*run)) {
@@ -167,29 +165,24 @@ impl<'a> Watch<'a> {
         self.view.has(run.head.id) || run.head.parent_id.is_some_and(|parent| self.view.has(parent))
     }
 
-    async fn take_status(&mut self, run: &Run, is_end: bool, options: &Options) -> Option<News> {
-        let root = &self.view.root().head;
-        let is_root = root.id == run.head.id;
-        let has_switched = is_root && (&root.model, root.thinking) != (&run.head.model, run.head.thinking);
-        if self.follow(run).await {
-            return Some(News::Asked);
-        }
+    async fn take_status(&mut self, run: &Run, is_end: bool) -> Option<News> {
+        let terms = |run: &Run| (run.head.model.clone(), run.head.thinking, Stage::of(run));
+        let is_root = self.view.root().head.id == run.head.id;
+        let has_switched = is_root && terms(self.view.root()) != terms(run);
+        let has_asked = self.follow(run).await;
         if is_root && is_end {
-            self.show_usage(run, options);
+            self.show_usage(run);
             self.results.clear();
             return Some(News::Ended(Box::new(run.clone())));
         }
-        has_switched.then_some(News::Switched)
+        if has_asked { Some(News::Asked) } else { has_switched.then_some(News::Switched) }
     }
 
     /// Fetches what the event lacks to be shown.
-    async fn take_from_root(&mut self, event: &mut EventBody, options: &Options) -> Option<News> {
+    async fn take_from_root(&mut self, event: &mut EventBody) -> Option<News> {
         match event {
             EventBody::Steered { message } => return Some(News::Steered(message.clone())),
-            EventBody::Usage { usage, context_percent, .. } => {
-                let size = options.context_window(&self.view.root().head.model);
-                self.view.show_usage(*context_percent, usage.cost_usd, size);
-            }
+            EventBody::Usage { usage, context, .. } => self.view.show_usage(*context, usage.cost_usd),
             EventBody::Delta { kind: DeltaKind::Text, turn, offset, .. } if self.view.lacks_text(*turn, *offset) => {
                 self.catch_up(*turn).await;
             }
@@ -203,8 +196,8 @@ impl<'a> Watch<'a> {
         None
     }
 
-    fn show_usage(&self, Run { head, status }: &Run, options: &Options) {
-        self.view.show_usage(status.context_percent, status.usage.cost_usd, options.context_window(&head.model));
+    fn show_usage(&self, Run { status, .. }: &Run) {
+        self.view.show_usage(status.context, status.usage.cost_usd);
     }
 
     /// Shows the text of `turn` that streamed before anybody listened. Failing that, it comes with the whole reply.
@@ -225,34 +218,42 @@ impl<'a> Watch<'a> {
         self.results.remove(call_id)
     }
 
-    /// Says whether the run has just asked a question.
+    /// Says whether a question has been put to the user.
     async fn follow(&mut self, run: &Run) -> bool {
         self.view.follow(run);
         let (id, pending) = (run.head.id, run.status.pending_calls.iter().find(|call| call.kind.is_for_user()));
-        if self.waits.get(&id).map(|wait| &wait.call.call_id) == pending.map(|call| &call.call_id) {
+        let (at, asker) = (self.wait_of(id), self.question().map(|(asker, _)| asker));
+        if at.map(|at| &self.waits[at].call.call_id) == pending.map(|call| &call.call_id) {
             return false;
         }
-        if let Some(ids) = self.waits.remove(&id).map(|wait| wait.notifications).filter(|ids| !ids.is_empty()) {
+        if let Some(ids) = at.map(|at| self.waits.remove(at).notifications).filter(|ids| !ids.is_empty()) {
             // They are stale by now, but not worth an error.
             let _ = self.client.call::<AckNotifications>(&Acknowledge { ids }).await;
         }
-        let Some(call) = pending.filter(|_| self.view.has(id)) else { return false };
-        let request = self.put_to_user(run, call);
-        self.waits.insert(id, Wait { run: run.clone(), call: call.clone(), request, notifications: Vec::new() });
-        call.kind == PendingKind::Question
+        if let Some(call) = pending.filter(|_| self.view.has(id)) {
+            let request = Question::of(run).is_none().then(|| self.ask_permission(run, call));
+            self.waits.push(Wait { run: run.clone(), call: call.clone(), request, notifications: Vec::new() });
+        }
+        // Another run's question is still the one to answer.
+        if asker.is_some_and(|asker| asker != id) {
+            return false;
+        }
+        let Some((_, question)) = self.question() else { return false };
+        let lines: Vec<_> = question.lines().into_iter().map(|(_, line)| line).collect();
+        self.window.say(Voice::Note, &lines.join("\n"));
+        true
     }
 
-    fn put_to_user(&mut self, run: &Run, call: &PendingCall) -> Option<AbortOnDropHandle<()>> {
-        if let Some(question) = Question::of(run) {
-            let lines: Vec<_> = question.lines().into_iter().map(|(_, line)| line).collect();
-            self.window.say(Voice::Note, &lines.join("\n"));
-            return None;
-        }
+    fn wait_of(&self, run: RunId) -> Option<usize> {
+        self.waits.iter().position(|wait| wait.run.head.id == run)
+    }
+
+    fn ask_permission(&mut self, run: &Run, call: &PendingCall) -> AbortOnDropHandle<()> {
         let plain = Call { call_id: call.call_id.clone(), tool: call.tool.clone(), args: call.args.clone() };
         let shown = permissions::in_full(self.view.call(run.head.id, &plain), run, call);
         self.view.put(shown.clone());
         let asking = permissions::ask(self.window.clone(), self.client.clone(), run.clone(), call.clone(), shown);
-        Some(AbortOnDropHandle::new(spawn_local(asking)))
+        AbortOnDropHandle::new(spawn_local(asking))
     }
 }
 

@@ -25,7 +25,7 @@ use super::limits::{choose_limits, require_price};
 use super::origin::Origin;
 use super::parameters::handle_from;
 use super::repository::placed_in;
-use super::runners::{ASSUMED_WINDOW, own_model};
+use super::runners::ASSUMED_WINDOW;
 use crate::service::caller::Principal;
 use crate::service::credentials::require_values;
 use crate::service::toolkit::team::offer_team_tools;
@@ -129,9 +129,10 @@ impl Planner {
             description: description_of(&spawn),
             metadata: spawn.metadata,
             notify: webhook_named(&self.config, spawn.notify.as_deref())?,
-            model: model
-                .as_ref()
-                .map_or_else(|| own_model(definition.runner.as_deref().unwrap_or_default()), |it| it.id().into()),
+            model: model.as_ref().map_or_else(
+                || RunHead::own_model(definition.runner.as_deref().unwrap_or_default()),
+                |it| it.id().into(),
+            ),
             thinking,
             service_tier,
             requested: notes.requested,

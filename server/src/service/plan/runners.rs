@@ -17,11 +17,6 @@ use crate::service::{names_a_model, quoted};
 /// Until the program tells its own.
 pub(super) const ASSUMED_WINDOW: u64 = 200_000;
 
-/// What stands for the model of a run whose runner has its own sign-in.
-pub(super) fn own_model(runner: &str) -> String {
-    format!("{runner}/own-sign-in")
-}
-
 impl Planner {
     /// It blocks.
     pub(super) fn installed_runner(&self, name: &str) -> Result<&Settings> {
