@@ -10,6 +10,8 @@ CREATE TABLE trace_export (
     is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only),
     -- The position of an entry.
     exported_to bigint NOT NULL,
+    -- The nodes that have traces on.
+    wanted_by uuid[] NOT NULL,
     -- The node that exports what follows, for as long as it holds its lease.
     node_id uuid
 );

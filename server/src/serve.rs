@@ -54,8 +54,8 @@ pub async fn serve(home: Home, config: Config, listener: TcpListener) -> Result<
     let mut relaying = tokio::spawn(relay.run());
     app.store.announce().await.context("cannot join the cluster")?;
     tokio::spawn(feed.clone().listen_to_peers());
-    tokio::spawn(worker::do_chores(app.clone()));
     let traces = Traces::if_wanted(&app.store).await.context("cannot set up the export of traces")?;
+    tokio::spawn(worker::do_chores(app.clone(), traces.is_some()));
     let exporting = traces.map(|traces| tokio::spawn(traces.run(stop_serving.clone())));
     let serving =
         tokio::spawn(transport::serve(listener, transport::router(app.clone(), telemetry), stop_serving.clone()));

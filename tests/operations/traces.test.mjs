@@ -13,6 +13,7 @@ import {
   assertHas,
   bash,
   byPrompt,
+  call,
   delegate,
   each,
   httpError,
@@ -25,7 +26,7 @@ import {
   until,
   world,
 } from '../support/index.mjs';
-import { SCRIPTED_RUNNER } from '../support/runners.mjs';
+import { scriptedRunner } from '../support/runners.mjs';
 
 const [TRACE, CALLER] = ['0af7651916cd43dd8448eb211c80319c', 'b7ad6b7169203331'];
 const traceparent = `00-${TRACE}-${CALLER}-01`;
@@ -107,7 +108,9 @@ test("a run and its child are one trace under the caller's span, across a crash,
 test("spans wait for a collector through a restart, follow the caller's sampling, and hold content if asked", async () => {
   const traces = await collector();
   const env = { ...traces.env, OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT: 'true' };
-  const { server, cwd, run } = await world(script(bash('echo pear'), say('Plum.')), { env, config: SHORT_LEASE });
+  const turns = script(bash('echo pear'), say('Plum.'));
+  const replies = (request) => (request.toolNames.length ? turns(request) : say('The gist.', { usage: null }));
+  const { server, cwd, run } = await world(replies, { env, config: SHORT_LEASE });
   const spawn = (traceparent) => server.post('/runs', { prompt: 'Quince.', cwd, wait_s: PATIENCE_S }, { traceparent });
   await run({ prompt: 'It is too large.' });
   await until('the refusal', () => server.log.includes('which is dropped'));
@@ -126,29 +129,51 @@ test("spans wait for a collector through a restart, follow the caller's sampling
   assert.match(root['gen_ai.input.messages'] + root['gen_ai.output.messages'], /Quince\..*Plum\./);
   assertHas(traces.under(root)[1], { 'gen_ai.tool.call.arguments': '{"command":"echo pear"}' });
 
+  await server.resume(untraced);
+  await server.post(`/runs/${untraced.id}/compact`);
+  await server.resume(untraced);
+  assertHas(traces.under(await traces.invocation(untraced, 3))[0], {
+    'subagentd.compaction': true,
+    'subagentd.usage.estimated': true,
+  });
+
   const workflow = await server.post('/workflows', { script: 'return await agent("Step.")', cwd }, { traceparent });
   const top = await traces.invocation(workflow);
   assertHas(top, { 'gen_ai.operation.name': 'invoke_workflow', parentSpanId: CALLER });
   assertHas(traces.under(top), each({ name: 'invoke_agent general-purpose', traceId: TRACE }));
 });
 
-test("a runner's run has a span for each call that the gateway has counted", async () => {
+test("a runner's run has a span for each call that the gateway has counted, and keeps its titles out", async () => {
   const traces = await collector();
-  const { run } = await world(script(bash('true'), say('ok')), { env: traces.env, config: SCRIPTED_RUNNER });
+  const titled = call('bash', { command: 'true', shown: { title: 'Ask about a secret', kind: 'other' } });
+  const runners = { scripted: scriptedRunner({ env: { WARM_UP: '1' } }) };
+  const { run } = await world(script(bash('true'), titled, say('ok')), { env: traces.env, config: { runners } });
   const done = await run({ runner: 'scripted' });
   const root = await traces.invocation(done);
-  const chat = { name: 'chat scripted', 'gen_ai.usage.output_tokens': `${done.usage.output / 2}` };
-  assertHas(traces.under(root), each(chat, { name: 'execute_tool bash' }, chat));
+  const chat = { name: 'chat scripted', 'gen_ai.usage.output_tokens': `${done.usage.output / 4}` };
+  assertHas(
+    traces.under(root),
+    each(
+      { ...chat, 'subagentd.aside': true },
+      chat,
+      { name: 'execute_tool bash' },
+      chat,
+      { name: 'execute_tool other' },
+      chat,
+    ),
+  );
+  assert.doesNotMatch(traces.posts.map(({ body }) => body).join(), /secret/);
   assertHas(root, { 'gen_ai.usage.input_tokens': `${done.usage.input}` });
 });
 
 test('the standard variables turn traces off, and choose the encoding, the headers and the name', async () => {
   const traces = await collector();
-  const { server, run } = await world(script(say('ok')), { env: traces.env });
-  await server.kill('SIGTERM');
+  const { server, run, database } = await world(script(say('ok')), { env: traces.env, config: SHORT_LEASE });
+  await server.kill();
   server.env.OTEL_SDK_DISABLED = 'true';
   await server.start();
   const before = await run();
+  await until('the end of the export', async () => (await database.sql('SELECT count(*) FROM trace_export')) === '0');
   await server.kill('SIGTERM');
   Object.assign(server.env, { OTEL_SDK_DISABLED: undefined, OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' });
   await server.start();

@@ -6,18 +6,20 @@ use uuid::Uuid;
 use super::{Position, Store, with_timeout};
 
 impl Store {
-    /// If traces have been off, they start from now.
-    pub async fn begin_trace_export(&self) -> api::Result<()> {
-        const BEGIN: &str = "
-            INSERT INTO trace_export (exported_to) SELECT coalesce(max(position), 0) FROM entries ON CONFLICT DO NOTHING";
-        with_timeout(sqlx::query(BEGIN).execute(&self.pool)).await.map(drop)
-    }
-
-    /// Keeps what happens from now on out of a later export, unless another node may have traces on.
-    pub async fn end_trace_export(&self) -> api::Result<()> {
-        const END: &str = "
-            DELETE FROM trace_export WHERE NOT EXISTS (SELECT FROM nodes WHERE id <> $1 AND lease_until > now())";
-        with_timeout(sqlx::query(END).bind(self.node).execute(&self.pool)).await.map(drop)
+    /// Says whether this node has traces on. The export starts from now with the first node that has, and its place is
+    /// forgotten when a node finds no live one left. Leases run out, so a node says it again from time to time.
+    pub async fn declare_traces(&self, are_on: bool) -> api::Result<()> {
+        const ON: &str = "
+            INSERT INTO trace_export (exported_to, wanted_by)
+            SELECT coalesce(max(position), 0), ARRAY[$1] FROM entries
+            ON CONFLICT (is_only) DO UPDATE
+            SET wanted_by = $1 || ARRAY(SELECT id FROM nodes WHERE id = ANY (trace_export.wanted_by))
+            WHERE $1 <> ALL (trace_export.wanted_by)";
+        const OFF: &str = "
+            DELETE FROM trace_export
+            WHERE NOT EXISTS (SELECT FROM nodes WHERE id = ANY (wanted_by) AND lease_until > now())";
+        let query = if are_on { sqlx::query(ON).bind(self.node) } else { sqlx::query(OFF) };
+        with_timeout(query.execute(&self.pool)).await.map(drop)
     }
 
     /// The entries after the first position and up to the second are this node's to export. `None` if there are none,

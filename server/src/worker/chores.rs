@@ -7,7 +7,7 @@ use crate::service::App;
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Never returns.
-pub async fn do_chores(app: App) {
+pub async fn do_chores(app: App, has_traces: bool) {
     let retention = &app.config.retention;
     let shortest = retention.purge_after_s.unwrap_or(retention.evict_after_s).min(retention.evict_after_s);
     tokio::join!(
@@ -16,6 +16,7 @@ pub async fn do_chores(app: App) {
             .apply_retention()),
         every(Duration::from_secs(1), || app.access.enforce_revocations()),
         every(Duration::from_secs(5), || app.tokens.revoke_expired()),
+        every(Duration::from_secs(5), || app.store.declare_traces(has_traces)),
         every(HOUR, || app.store.forget_old_keys()),
         every(HOUR, || app.store.forget_old_nodes()),
         every(HOUR, || app.store.forget_old_uptimes()),

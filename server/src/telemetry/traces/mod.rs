@@ -44,10 +44,7 @@ impl Traces {
             tracing::error!("traces are off: {error:#}");
             None
         });
-        match collector {
-            Some(_) => store.begin_trace_export().await?,
-            None => store.end_trace_export().await?,
-        }
+        store.declare_traces(collector.is_some()).await?;
         Ok(collector.map(|collector| Self { store: store.clone(), collector }))
     }
 
@@ -89,9 +86,7 @@ impl Traces {
         if !self.collector.samples(&lineage) {
             return Ok(());
         }
-        let has_content =
-            self.collector.takes_content && self.store.skim_setup(run).await?.definition.output_transcript;
-        let mut spans = Spans::new(lineage, has_content);
+        let mut spans = Spans::new(lineage, self.store.skim_setup(run).await?, self.collector.takes_content);
         while read < end {
             let entries = self.store.entries(&Selection::Run(run), read).await?;
             read = entries.last().map_or(end, |last| last.position);

@@ -1,12 +1,14 @@
 //! Folds the steps of one invocation into spans, by version 1.41.0 of OpenTelemetry's conventions for generative AI.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use api::text::preview;
 use api::{Call, Outcome, RunHead, RunKind, Usage};
 use journal::message::{Finish, Reply, ToolOutput};
-use journal::{End, Record, Step};
+use journal::tool::Tool;
+use journal::{End, Record, Setup, Step};
 use opentelemetry::trace::{Event, SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
 use opentelemetry::{Array, InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
@@ -20,6 +22,7 @@ const MAX_EVENTS: usize = 128;
 
 pub struct Spans {
     lineage: Lineage,
+    setup: Arc<Setup>,
     has_content: bool,
     /// `None` until the step that begins the invocation.
     invoked_at: Option<SystemTime>,
@@ -36,10 +39,11 @@ pub struct Spans {
 }
 
 impl Spans {
-    pub fn new(lineage: Lineage, has_content: bool) -> Self {
+    pub fn new(lineage: Lineage, setup: Arc<Setup>, takes_content: bool) -> Self {
         Self {
             lineage,
-            has_content,
+            has_content: takes_content && setup.definition.output_transcript,
+            setup,
             invoked_at: None,
             prompt: String::new(),
             model: None,
@@ -57,9 +61,13 @@ impl Spans {
         if let Some(change) = record.status.as_ref().and_then(|status| status.model_change.as_ref()) {
             self.model = Some(change.to.clone());
         }
+        if self.invoked_at.is_none() {
+            self.ready_at = at;
+        }
         match &record.step {
             Step::Invoked(invocation) => (self.invoked_at, self.prompt) = (Some(at), invocation.prompt.clone()),
-            _ if self.invoked_at.is_none() => return,
+            // The compaction of a run that has ended counts towards the invocation that it prepares.
+            step if self.invoked_at.is_none() && step.usage().is_none() => return,
             // These come in the middle of a model call.
             Step::Steered { .. } | Step::Announced(_) | Step::Health(_) | Step::TimeCredit(_) => return,
             Step::Started { node } => self.note("started", at, KeyValue::new("subagentd.node", node.to_string())),
@@ -69,6 +77,13 @@ impl Spans {
             // The gateway has counted the call behind a runner's reply.
             Step::Replied(reply) if head.runner.is_some() && !reply.usage.estimated => {}
             Step::Replied(reply) => spans.push(self.reply(head, reply, at)),
+            // A runner's calls overlap with each other and with its other steps.
+            Step::Metered { usage, is_aside, took } => {
+                let mut span = self.model_call(head, *usage, at);
+                span.start_time = at - took.0;
+                span.attributes.extend(is_aside.then(|| KeyValue::new("subagentd.aside", true)));
+                spans.push(span);
+            }
             Step::Compacted(compaction) => {
                 let mut span = self.model_call(head, compaction.usage, at);
                 span.attributes.push(KeyValue::new("subagentd.compaction", true));
@@ -86,7 +101,7 @@ impl Spans {
             }
             Step::ToolStarted(call) => drop(self.open.entry(call.call_id.clone()).or_insert((at, call.clone()))),
             Step::ToolFinished(result) | Step::ToolAbandoned(result) => {
-                let span = self.tool_call(&result.call_id, &result.tool, Some(&result.output), at);
+                let span = self.tool_call(head, &result.call_id, &result.tool, Some(&result.output), at);
                 spans.push(match &record.step {
                     Step::ToolAbandoned(_) => self.failed(span, "abandoned", None),
                     _ if result.output.is_error => self.failed(span, "tool_error", None),
@@ -95,12 +110,12 @@ impl Spans {
             }
             Step::Ended(end) => {
                 while let Some(Call { call_id, tool, .. }) = self.open.values().next().map(|(_, call)| call.clone()) {
-                    let span = self.tool_call(&call_id, &tool, None, at);
+                    let span = self.tool_call(head, &call_id, &tool, None, at);
                     spans.push(self.failed(span, "abandoned", None));
                 }
                 spans.push(self.invocation(head, end, at));
             }
-            step => spans.extend(step.usage().map(|used| self.model_call(head, used, at))),
+            _ => {}
         }
         self.ready_at = at;
     }
@@ -163,7 +178,17 @@ impl Spans {
     }
 
     /// A call that was refused never started, and takes no time.
-    fn tool_call(&mut self, call_id: &str, tool: &str, result: Option<&ToolOutput>, at: SystemTime) -> SpanData {
+    fn tool_call(
+        &mut self,
+        head: &RunHead,
+        call_id: &str,
+        tool: &str,
+        result: Option<&ToolOutput>,
+        at: SystemTime,
+    ) -> SpanData {
+        // A runner may name a tool of its own by the call's title, which is content.
+        let is_known = Tool::from_name(tool).is_some() || self.setup.routes.contains_key(tool);
+        let tool = if is_known || self.has_content || head.runner.is_none() { tool } else { "other" };
         let (start, call) = self.open.remove(call_id).unzip();
         let mut span = self.span(call_span(self.lineage.run, call_id), "execute_tool", tool, start.unwrap_or(at), at);
         span.attributes.extend([text("gen_ai.tool.name", tool), text("gen_ai.tool.call.id", call_id)]);
@@ -225,7 +250,9 @@ impl Spans {
 }
 
 /// The conventions count cached tokens as input too.
-fn usage(Usage { input, output, cache_read, cache_write, cost_usd, .. }: Usage) -> impl Iterator<Item = KeyValue> {
+fn usage(
+    Usage { input, output, cache_read, cache_write, cost_usd, estimated, .. }: Usage,
+) -> impl Iterator<Item = KeyValue> {
     let tokens = [
         ("gen_ai.usage.input_tokens", input + cache_read + cache_write),
         ("gen_ai.usage.output_tokens", output),
@@ -233,7 +260,8 @@ fn usage(Usage { input, output, cache_read, cache_write, cost_usd, .. }: Usage) 
         ("gen_ai.usage.cache_creation.input_tokens", cache_write),
     ];
     let cost = cost_usd.map(|cost| KeyValue::new("subagentd.cost_usd", cost));
-    tokens.into_iter().map(|(key, count)| KeyValue::new(key, count.cast_signed())).chain(cost)
+    let guess = estimated.then(|| KeyValue::new("subagentd.usage.estimated", true));
+    tokens.into_iter().map(|(key, count)| KeyValue::new(key, count.cast_signed())).chain(cost).chain(guess)
 }
 
 fn output(answer: &str, reason: &str) -> KeyValue {
