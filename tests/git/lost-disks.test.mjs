@@ -132,6 +132,15 @@ test('any node rewinds, forks and discards, and an older copy is never taken for
   assertHas(await server.resume(fork, { prompt: 'tail -1 a.txt' }), { result: 'two' });
 });
 
+test('a fork at another node has the files that were written to ignored paths', async () => {
+  const { url } = upstream();
+  const writing = script(call('write', { path: 'ignored', content: 'a\n' }), say('ok'));
+  const { run, addNode } = await world((request) => (request.prompts[1] ? say('ok') : writing(request)), APART);
+  const [done, other] = [await run({ repo: { url }, cwd: undefined }), await addNode()];
+  const fork = await other.post(`/runs/${done.id}/fork`, { prompt: 'Rest.', wait_s: 60 });
+  assert.deepEqual(await changed(other, fork), ['ignored']);
+});
+
 test('a commit is stored after an outage of Postgres that has outlasted the lease', async () => {
   const [{ url }, sleep] = [upstream(), sleeper()];
   const work = bash(`echo one >> a.txt; ${COMMIT} -am Mine; ${sleep.command}`);

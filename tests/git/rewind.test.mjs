@@ -183,6 +183,79 @@ test('a file past the limit is named on the run, listed in its diff, and left by
   assert.ok(exists('large'));
 });
 
+test('what is ignored and too large is named on the run, but for installed dependencies', async () => {
+  const { run } = await world(shell, { files: { '.gitignore': 'data\nnode_modules\n*.db\n' } });
+  const fill = 'for it in data node_modules; do mkdir $it; (cd $it; seq 600 | xargs touch); done';
+  const { warnings } = await run({ prompt: `${fill}; truncate -s 33M {1..6}.db` });
+  assert.deepEqual(
+    warnings.map((warning) => warning.split(' is ignored and too large')[0]),
+    ['data', '1.db', '2.db', '3.db', '4.db, like 2 more,'],
+  );
+});
+
+test('a folder that was too large is checkpointed again once it has shrunk', async () => {
+  const grow = bash('mkdir big; truncate -s 30M big/{1..40}');
+  const { run, server, read } = await world(
+    script(bash('truncate -s 17M data/blob'), grow, bash('rm -r big data/blob'), bash('rm own data/own'), say('ok')),
+    { files: { '.gitignore': 'data\n', own: 'a\n', 'data/own': 'b\n' } },
+  );
+  await rewind(server, await run(), 3);
+  assert.deepEqual([read('own'), read('data/own')], ['a\n', 'b\n']);
+});
+
+test('a file that something unrecorded has replaced is restored, and neither copy is lost', async () => {
+  const { run, server, cwd, read } = await world(shell, {
+    files: { '.gitignore': 'dist\n', 'dist/page': 'built\n', page: 'mine\n', notes: 'mine\n' },
+  });
+  execFileSync('truncate', ['-s', '17M', `${cwd}/dist/blob`]);
+  await until('the files to be old', () => Date.now() - fs.statSync(`${cwd}/dist/page`).ctimeMs > 100);
+  const ended = await run({ prompt: 'mv dist/page page; truncate -s 33M notes' });
+  assertHas(await rewind(server, ended, 0), { files: ['notes', 'page'], left: ['notes.rewound'] });
+  assert.deepEqual(
+    [read('page'), read('notes'), fs.statSync(`${cwd}/notes.rewound`).size],
+    ['mine\n', 'mine\n', 33 << 20],
+  );
+  assertHas(await rewind(server, ended, 2), { files: ['page'], left: ['notes'] });
+  assert.equal(read('page'), 'built\n');
+});
+
+test("a tracked folder counts though it looks installed, and a repository's rules end at a nested one", async () => {
+  const { run, server, cwd, read } = await world(shell, {
+    files: { '.gitignore': 'lib\n', 'vendor/composer/installed.json': '', 'vendor/a': 'a\n', 'app/b': 'b\n' },
+  });
+  commitAll(cwd);
+  fs.mkdirSync(`${cwd}/nested/lib`, { recursive: true });
+  fs.writeFileSync(`${cwd}/nested/lib/c`, 'c\n');
+  commitAll(`${cwd}/nested`);
+  const venvs = 'mkdir venv; touch venv/pyvenv.cfg app/pyvenv.cfg; truncate -s 17M app/blob';
+  const ended = await run({ prompt: `${venvs}; rm vendor/a app/b nested/lib/c` });
+  const deleted = (await changed(server, ended)).filter((change) => !change.startsWith('added app/'));
+  assert.deepEqual(deleted, ['deleted app/b', 'deleted nested/lib/c', 'deleted vendor/a']);
+  await rewind(server, ended, 0);
+  assert.deepEqual(['vendor/a', 'app/b', 'nested/lib/c'].map(read), ['a\n', 'b\n', 'c\n']);
+});
+
+test('a diff may start from a turn that was taken back', async () => {
+  const { run, server } = await world(shell);
+  const ended = await run({ prompt: 'echo a > a' });
+  await resume(server, ended, 'echo b > b');
+  await rewind(server, ended, 2);
+  assert.deepEqual(await changed(server, ended, '?from_turn=4'), ['deleted b']);
+  await resume(server, ended, 'echo c > c');
+  assert.deepEqual(await changed(server, ended, '?from_turn=4&to_turn=5'), ['deleted b', 'added c']);
+});
+
+test("undoing a rewind ends at what the turn left, also where that had overwritten somebody's edit", async () => {
+  const { run, server, read, write: save } = await world(shell, { files: { list: 'a\n2\n3\n4\n5\n' } });
+  const ended = await run({ prompt: 'seq 5 > list' });
+  save({ list: '1\n2\n3\n4\nmine\n' });
+  await resume(server, ended, 'seq 5 > list');
+  await rewind(server, ended, 0);
+  assert.equal(read('list'), 'a\n2\n3\n4\nmine\n');
+  await rewind(server, ended, 4);
+  assert.equal(read('list'), '1\n2\n3\n4\n5\n');
+});
+
 test('a turn that only reads stores nothing, and a later run reads no unchanged file again', async () => {
   const { run, server } = await world(byPrompt({ Look: script(call('ls'), say('ok')) }, shell), {
     files: { data: Buffer.alloc(4 << 20, 'x') },
@@ -388,6 +461,31 @@ test('a rewind to a turn in the middle of a conflict leaves that unresolved, and
   await refused(act(ended, 'merge'), 'merge_conflict', /unresolved in new/);
 });
 
+test("the permissions and line ends that git does not keep are nobody's edit", async () => {
+  const { run, act, commit, changed } = await project(shell);
+  commit({ '.gitattributes': '*.bat eol=crlf\n', 'old.bat': 'old\r\n' });
+  const ended = await run({ prompt: 'echo key > key; chmod 600 key; echo new | tee old.bat new.bat' });
+  fs.rmSync(ended.worktree.path, { recursive: true });
+  assertHas(await act(ended, 'rewind', { to_turn: 0 }), { files: ['key', 'new.bat', 'old.bat'] });
+  assert.deepEqual(await changed(ended), []);
+});
+
+test('a file that was written to an ignored path stays with the work when it is renamed, and in a fork', async () => {
+  const work = script(write('ignored/draft', 'audit\n'), bash('mv ignored/draft ignored/audit'), say('ok'));
+  const { run, act, changed, read } = await project((request) => (request.prompts[1] ? say('ok') : work(request)));
+  const ended = await run();
+  const fork = (at_turn) => act(ended, 'fork', { prompt: 'Rest.', at_turn, wait_s: PATIENCE_S });
+  const [early, last] = [await fork(1), await fork()];
+  assert.deepEqual(await Promise.all([ended, early, last].map(changed)), [
+    ['ignored/audit'],
+    ['ignored/draft'],
+    ['ignored/audit'],
+  ]);
+  await act(ended, 'discard');
+  await act(last, 'merge');
+  assert.equal(read('ignored/audit'), 'audit\n');
+});
+
 test("a rewind to an invocation's end leads to the commit that was saved then", async () => {
   const { run, again, act, show } = await project(shell);
   const ended = await run({ prompt: 'echo forced > ignored; git add --force ignored' });
@@ -429,11 +527,14 @@ test("a diff's paths start at the repository's top, and bad turns are refused by
   await refused(rewind(server, ended, 3), 'invalid_request', /has had 2 turns/);
 });
 
-test("the oldest runs' checkpoints make way, and a purge frees a run's", async () => {
+test("the oldest runs' checkpoints make way, but not for a run that cannot fit, and a purge frees a run's", async () => {
   const { run, server } = await world(shell, { config: { checkpoints: { max_mib: 1 } } });
-  const make = () => run({ cwd: scratch(), prompt: 'head -c 700000 /dev/urandom > data' });
+  const make = (bytes = 700_000) => run({ cwd: scratch(), prompt: `head -c ${bytes} /dev/urandom > data` });
+  const collected = (it) =>
+    until('the collection', () => refused(diff(server, it), 'no_checkpoint', /max_mib/).then(() => true));
   const [old, latest] = [await make(), await make()];
-  await until('the collection', () => refused(diff(server, old), 'no_checkpoint', /max_mib/).then(() => true));
+  await collected(old);
+  await collected(await make(2_000_000));
   assert.deepEqual(await changed(server, latest), ['added data']);
   await server.delete(`/runs/${latest.id}?purge=true`);
   await server.restart();

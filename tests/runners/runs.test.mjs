@@ -77,6 +77,17 @@ test('it has the events, transcript, plan, diff, rewind, resume and fork of any 
   assert.ok(!fs.existsSync(`${server.home}/homes/${done.id}`));
 });
 
+test('a file that its own tool writes to an ignored path is in the diff, and a merge copies it out', async () => {
+  const { server, run, cwd, read } = await start(script(call('write', { path: 'notes', content: 'a\n' }), say('ok')), {
+    files: { '.gitignore': 'notes\n' },
+  });
+  commitAll(cwd);
+  const done = await run({ runner, isolation: 'worktree' });
+  assert.match((await server.get(`/runs/${done.id}/diff`)).patch, /\+\+\+ b\/notes/);
+  await server.post(`/runs/${done.id}/merge`);
+  assert.equal(read('notes'), 'a\n');
+});
+
 test('a steer follows the call in flight, an urgent one ends it, and a stop leaves no process', async () => {
   const slow = sleeper();
   const { server, spawn, write, model } = await start(

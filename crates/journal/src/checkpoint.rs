@@ -21,6 +21,9 @@ pub struct Checkpoint {
     /// The file that a `write` or an `edit` was for. It counts from then on, even if git ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Other files that count from then on: those that a runner's tools wrote, and written ones under a new name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<String>,
     /// For an isolated run, the commit that its repository was at. `after` then holds all of its folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head: Option<String>,
@@ -63,11 +66,15 @@ pub struct Checkpoints {
 impl Checkpoints {
     pub fn apply(&mut self, step: &Step) {
         match step {
+            Step::Created(setup) => {
+                (self.written, self.with_markers) = (setup.written.clone(), setup.with_markers.clone())
+            }
             Step::CheckpointOpened(open) => self.open = Some(open.clone()),
             Step::Checkpointed(checkpoint) => {
-                let Checkpoint { after, has_changes, path, head, .. } = &**checkpoint;
+                let Checkpoint { after, has_changes, path, written, head, .. } = &**checkpoint;
                 self.open = None;
                 self.note_written(path.clone().filter(|_| *has_changes));
+                written.iter().for_each(|path| self.note_written(Some(path.clone())));
                 self.latest = head.clone().map(|head| Snapshot { tree: *after, head });
             }
             Step::CheckpointDropped => {

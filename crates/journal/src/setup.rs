@@ -1,6 +1,6 @@
 //! What a run was resolved to when it was spawned. This is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -61,6 +61,11 @@ pub struct Setup {
     /// What the conversation that it starts from has shown of files.
     #[serde(default, skip_serializing_if = "Seen::is_empty")]
     pub seen: Arc<Seen>,
+    /// For a fork, these two are as in the [`Checkpoints`](crate::Checkpoints) of the run that it copies.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub written: Arc<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub with_markers: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +109,8 @@ impl Setup {
             publish: None,
             warnings: Vec::new(),
             seen: Arc::default(),
+            written: Arc::default(),
+            with_markers: BTreeSet::new(),
         }
     }
 

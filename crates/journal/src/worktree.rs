@@ -21,6 +21,9 @@ pub struct WorktreePlan {
     /// For a fork, the checkpointed files that were on top of `start`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_files: Option<crate::Digest>,
+    /// For a fork without those, the run whose saved files at ignored paths it starts with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ignored_from: Option<RunId>,
     /// Of the user's repository.
     pub common_dir: PathBuf,
     pub subfolder: PathBuf,

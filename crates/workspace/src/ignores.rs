@@ -15,7 +15,7 @@ use crate::sandbox::Policy;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Folders of installed dependencies and caches.
-pub const INSTALLED_NAMES: &str = "
+const INSTALLED_NAMES: &str = "
     node_modules bower_components jspm_packages .pnpm-store site-packages __pypackages__ __pycache__ .eggs .tox .nox
     .pytest_cache .mypy_cache .ruff_cache .gradle .terraform .dart_tool .stack-work
 ";
@@ -25,7 +25,13 @@ const MARKERS: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "compose
 
 /// The rules of the folders that a walk is in, the outermost first.
 #[derive(Default)]
-pub struct Ignores(Vec<Gitignore>);
+pub struct Ignores(Vec<Rules>);
+
+struct Rules {
+    patterns: Gitignore,
+    /// The folder is the top of a repository, in which the rules from above do not hold.
+    is_top: bool,
+}
 
 impl Ignores {
     /// The rules that the folders of its repository above `start` have. There are none if they ignore `start` itself,
@@ -37,7 +43,9 @@ impl Ignores {
     /// Like [`Self::above`], for a caller that has found the repository.
     pub fn above_in(repository: &Repository, policy: &Policy, start: &Path) -> Self {
         let levels = start.iter().count() - repository.root().iter().count();
-        let mut rules: Vec<_> = start.ancestors().skip(1).take(levels).map(|folder| rules_of(policy, folder)).collect();
+        let folders = start.ancestors().skip(1).take(levels);
+        let mut rules: Vec<_> =
+            folders.map(|folder| Rules { patterns: rules_of(policy, folder), is_top: false }).collect();
         rules.reverse();
         let above = Self(rules);
         let is_ignored = start.ancestors().take(levels).any(|folder| above.ignores(folder, true));
@@ -45,9 +53,10 @@ impl Ignores {
     }
 
     /// Adds the rules of a folder that holds `names`.
-    pub fn enter<'a>(&mut self, policy: &Policy, folder: &Path, mut names: impl Iterator<Item = &'a OsStr>) {
-        if names.any(|name| name == ".gitignore" || name == ".git") {
-            self.0.push(rules_of(policy, folder));
+    pub fn enter<'a>(&mut self, policy: &Policy, folder: &Path, names: impl Iterator<Item = &'a OsStr>) {
+        let gits: Vec<_> = names.filter(|&name| name == ".gitignore" || name == ".git").collect();
+        if !gits.is_empty() {
+            self.0.push(Rules { patterns: rules_of(policy, folder), is_top: gits.contains(&OsStr::new(".git")) });
         }
     }
 
@@ -62,7 +71,9 @@ impl Ignores {
 
     /// `path` is in the folder that the walk is in, or on the way to it.
     pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let above = self.0.iter().rev().filter(|rules| rules.path().as_os_str().len() < path.as_os_str().len());
+        let top = self.0.iter().rposition(|rules| rules.is_top).unwrap_or(0);
+        let in_force = self.0[top..].iter().rev().map(|rules| &rules.patterns);
+        let above = in_force.filter(|rules| rules.path().as_os_str().len() < path.as_os_str().len());
         let mut verdicts = above.map(|rules| rules.matched(path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }

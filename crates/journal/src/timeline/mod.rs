@@ -161,18 +161,15 @@ impl Timeline {
         earlier.into_iter().flatten().chain(later).collect()
     }
 
-    /// The changes after `from_turn` that led to the files as `to_turn` left them.
+    /// What takes the files as `from_turn` left them to those that `to_turn` left.
     pub fn between(&self, from_turn: u32, to_turn: u32) -> Vec<Transition> {
-        let (changes, rewound) = (self.changes_since_discard(to_turn), self.rewound_at(to_turn));
-        changes.iter().filter(|it| it.turn > from_turn && !holds(&rewound, it.turn)).map(|it| it.transition).collect()
+        let changes = self.changes_since_discard(from_turn.max(to_turn));
+        way(&changes, &self.rewound_at(from_turn), &self.rewound_at(to_turn))
     }
 
     /// What takes the files from where they are to where `turn` left them, but for what has been discarded.
     pub fn way_to(&self, turn: u32) -> Vec<Transition> {
-        let (changes, now, then) = (self.changes_since_discard(u32::MAX), self.rewound(), &self.rewound_at(turn));
-        let undone = changes.iter().filter(|it| !holds(now, it.turn) && holds(then, it.turn)).rev();
-        let redone = changes.iter().filter(|it| holds(now, it.turn) && !holds(then, it.turn));
-        undone.map(|it| (it.transition.1, it.transition.0)).chain(redone.map(|it| it.transition)).collect()
+        way(&self.changes_since_discard(u32::MAX), self.rewound(), &self.rewound_at(turn))
     }
 
     /// Those after the latest discard that came before `turn`, oldest first.
@@ -182,6 +179,13 @@ impl Timeline {
         changes.retain(|change| discard.is_none_or(|discard| change.at > discard.at));
         changes
     }
+}
+
+/// `now` and `then` are the turns that are taken back at its start and at its end.
+fn way(changes: &[Change], now: &[Turns], then: &[Turns]) -> Vec<Transition> {
+    let undone = changes.iter().filter(|it| !holds(now, it.turn) && holds(then, it.turn)).rev();
+    let redone = changes.iter().filter(|it| holds(now, it.turn) && !holds(then, it.turn));
+    undone.map(|it| (it.transition.1, it.transition.0)).chain(redone.map(|it| it.transition)).collect()
 }
 
 fn latest_in_effect(turns: u32, rewound: &[Turns]) -> Option<u32> {
@@ -219,10 +223,12 @@ mod tests {
                     let follow = |at, (from, to): Transition| (at == from).then_some(to);
                     prop_assert_eq!(timeline.way_to(turn).into_iter().try_fold(files, follow), Some(tree(turn)));
                     timeline.rewinds.push(Rewind { at, turns, rewound: timeline.rewound_at(turn) });
-                    prop_assert_eq!(timeline.between(0, turn).into_iter().try_fold(tree(0), follow), Some(tree(turn)));
+                    for from in 0..=turns {
+                        prop_assert_eq!(timeline.between(from, turn).into_iter().try_fold(tree(from), follow), Some(tree(turn)));
+                    }
                 } else {
                     timeline.starts.push(at);
-                    let checkpoint = Checkpoint { before: files, after: tree(turn), has_changes: true, path: None, head: None };
+                    let checkpoint = Checkpoint { before: files, after: tree(turn), has_changes: true, path: None, written: Vec::new(), head: None };
                     timeline.spans.push(Span { turn, times: Times::default(), checkpoint });
                 }
                 files = tree(turn);

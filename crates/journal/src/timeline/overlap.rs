@@ -135,7 +135,7 @@ mod tests {
                     }
                     Some((began, before, only, true)) => {
                         let (after, path) = (folder.record(only), only.map(|file| file.to_string()));
-                        let checkpoint = Checkpoint { before, after, has_changes: true, path, head: None };
+                        let checkpoint = Checkpoint { before, after, has_changes: true, path, written: Vec::new(), head: None };
                         spans.push(Span { turn: 1, times: Times { began, opened: began, ended: now, closed: now }, checkpoint });
                         None
                     }

@@ -79,6 +79,11 @@ impl Exchange {
         // A call that has failed may never have got as far as asking, but a command can fail after it has done its work.
         let may_have_worked = !self.program.is_known && self.cancelled_at.is_none() && report.tools() == [Tool::Bash];
         let has_run = report.status == ToolCallStatus::Completed || (may_have_worked && call.leave != Leave::Asked);
+        if has_run && matches!(report.tools(), [Tool::Write | Tool::Edit, ..]) {
+            let args = report.args();
+            let named = args.get("path").and_then(Value::as_str);
+            workspace.report_written(report.paths().iter().map(String::as_str).chain(named));
+        }
         if let Some(open) = open_call(&driver.state, call).cloned() {
             if open.waits.is_some() {
                 driver.record(Step::Answered { call_id: open.call.id.clone(), remember: false, prefix: None });

@@ -14,8 +14,12 @@ use rustix::io::Errno;
 use super::Store;
 use super::recorder::{mode_of, read_file};
 use super::replay::ByPath;
+use super::stamp::stamp_of;
 use super::tree::{Change, Kind, Version, is};
 use crate::sandbox::{make_folder, open_exact};
+
+/// What is added to the name of a file that is not recorded, when it makes way for one that is.
+const ASIDE: &str = ".rewound";
 
 /// Paths are from the folder.
 #[derive(Debug, Default)]
@@ -23,6 +27,7 @@ pub struct Applied {
     /// The files that were written or removed.
     pub changed: Vec<PathBuf>,
     /// Those that stay as they are, because they were not checkpointed, or are ignored and overlap with another change.
+    /// One that was set aside has its new name.
     pub left: Vec<PathBuf>,
 }
 
@@ -53,22 +58,27 @@ impl Store {
     pub(super) fn restore(&self, root: &Path, now: Digest, tree: Digest) -> Result<(), NotApplied> {
         let _hold = self.hold()?;
         let mut by_path = self.changes_by_path(&[(now, tree)])?;
-        by_path.retain(|_, changes| changes.iter().any(|change| !change.is_ignored));
+        by_path.retain(|_, changes| changes.iter().any(|change| !change.is_ignored && change.is_recorded()));
         Ok(self.carry_out(root, &self.plan(root, by_path)?.0)?)
     }
 
     fn plan(&self, root: &Path, by_path: ByPath) -> Result<(Plan, Applied), NotApplied> {
         let (mut plan, mut applied, mut conflicts) = (Plan::new(), Applied::default(), Vec::new());
-        for (path, changes) in by_path {
+        for (path, mut changes) in by_path {
             let is_ignored = changes.iter().all(|change| change.is_ignored);
             // The contents of ignored files do not come along to another node.
             let mut versions = changes.iter().flat_map(|change| [change.from, change.to]).flatten();
             let is_elsewhere = is_ignored && versions.any(|it| it.kind != Kind::Folder && self.lacks(it.id));
-            if is_elsewhere || !changes.iter().all(Change::is_recorded) {
+            let goes_aside = !is_ignored && can_go_aside(&root.join(&path), &changes);
+            if is_elsewhere || !(goes_aside || changes.iter().all(Change::is_recorded)) {
                 applied.left.push(path);
                 continue;
             }
             let now = self.look(&root.join(&path))?;
+            if goes_aside {
+                changes[0].from = now;
+                applied.left.extend(is(now, Kind::Unrecorded).then(|| aside(&path)));
+            }
             match self.replay_all(&changes, now)? {
                 Some(wanted) if wanted == now => {}
                 Some(wanted) => drop(plan.insert(path.clone(), Change { path, from: now, to: wanted, is_ignored })),
@@ -142,7 +152,8 @@ impl Store {
                 };
             }
             Kind::Symlink => fs::symlinkat(self.get(to.id)?, &folder, &draft)?,
-            Kind::File | Kind::Unrecorded => {
+            Kind::Unrecorded => return Ok(fs::renameat(&folder, aside(name.as_ref()), &folder, name)?),
+            Kind::File => {
                 let (content, flags) =
                     (self.get(to.id)?, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
                 let mut file = File::from(fs::openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?);
@@ -153,8 +164,27 @@ impl Store {
                 written.inspect_err(|_| _ = fs::unlinkat(&folder, &draft, AtFlags::empty()))?;
             }
         }
+        if is(from, Kind::Unrecorded) {
+            let moved = fs::renameat(&folder, name, &folder, aside(name.as_ref()));
+            moved.inspect_err(|_| _ = fs::unlinkat(&folder, &draft, AtFlags::empty()))?;
+        }
         Ok(fs::renameat(&folder, &draft, &folder, name)?)
     }
+}
+
+/// Whether `changes` lead from an unrecorded file, which is still at `path` as it was, to a recorded one.
+fn can_go_aside(path: &Path, changes: &[Change]) -> bool {
+    let [first, later @ ..] = changes else { return false };
+    first.from.is_some_and(|it| it.kind == Kind::Unrecorded && fs::lstat(path).is_ok_and(|now| stamp_of(&now) == it.id))
+        && later.iter().all(Change::is_recorded)
+        && changes.iter().all(|change| is(change.to, Kind::File))
+        && aside(path).symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+fn aside(path: &Path) -> PathBuf {
+    let mut aside = path.to_owned();
+    aside.as_mut_os_string().push(ASIDE);
+    aside
 }
 
 /// What is done to one path: what is there, and what takes its place.

@@ -33,12 +33,12 @@ impl Store {
         self.added_bytes.load(Relaxed) > self.max_bytes / 8
     }
 
-    /// Keeps the checkpoints of the runs whose files changed last, as far as they fit, and deletes all others.
+    /// Keeps the checkpoints of the runs whose files changed last, each if it still fits, and deletes all others.
     pub fn collect(&self) -> io::Result<()> {
         self.added_bytes.store(0, Relaxed);
         let (mut marks, mut dropped) = (Marks::default(), Vec::new());
         for run in newest_first(&self.runs()) {
-            if !dropped.is_empty() || !self.mark_within_bound(&run, &mut marks) {
+            if !self.mark_within_bound(&run, &mut marks) {
                 dropped.push(run);
             }
         }
@@ -60,13 +60,16 @@ impl Store {
 
     /// Marks nothing, and returns false, if the run's objects do not fit.
     fn mark_within_bound(&self, run: &Path, marks: &mut Marks) -> bool {
-        let added = self.mark(run, marks);
-        let fits = marks.bytes <= self.max_bytes;
-        for id in added.iter().filter(|_| !fits) {
+        let (bytes, added) = (marks.bytes, self.mark(run, marks));
+        if marks.bytes <= self.max_bytes {
+            return true;
+        }
+        marks.bytes = bytes;
+        for id in &added {
             marks.objects.remove(id);
             marks.trees.remove(id);
         }
-        fits
+        false
     }
 
     /// Returns the objects that were not marked before.

@@ -1,27 +1,33 @@
 //! Choosing what a checkpoint holds, before any file is read.
 
-use std::collections::{BTreeSet, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::io;
 use std::ops::Bound;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{self, AtFlags, FileType, OFlags, Stat};
 use tokio_util::sync::CancellationToken;
 
 use super::MAX_FILE_BYTES;
-use super::names::Names;
+use super::names::{Name, Names};
+use super::stamp::{Stamp, stamp_of};
 use crate::ignores::{Ignores, is_installed};
 use crate::sandbox::{Policy, open_exact};
 
 /// For all that git would not ignore. A folder with more is not checkpointed.
 pub(super) const FOLDER_LIMIT: Room = Room { files: 200_000, bytes: 1 << 30 };
 /// For each ignored folder. This keeps notes and local settings, and leaves out builds and dependencies.
-const IGNORED_FOLDER_LIMIT: Room = Room { files: 500, bytes: 16 << 20 };
+pub(super) const IGNORED_FOLDER_LIMIT: Room = Room { files: 500, bytes: 16 << 20 };
 /// For all that is ignored, together.
-const IGNORED_LIMIT: Room = Room { files: 10_000, bytes: 128 << 20 };
+pub(super) const IGNORED_LIMIT: Room = Room { files: 10_000, bytes: 128 << 20 };
 const MAX_DEPTH: usize = 100;
+/// An ignored folder that was too large is counted again after this time.
+const IGNORED_RECOUNT: Duration = Duration::from_secs(60);
+/// The run's own folder is after this many times as long as counting it took.
+const RECOUNT_FACTOR: u32 = 10;
 
 /// What a record is taken of.
 pub(super) struct Scope<'a> {
@@ -36,12 +42,25 @@ pub(super) struct Scope<'a> {
 /// What one listing of a folder leaves for the next.
 #[derive(Default)]
 pub(super) struct Memory {
-    /// Those that were found too large, and are not counted again.
-    pub large_folders: HashSet<PathBuf>,
+    /// From the top, those with a file that git tracks. They are the project's own, even if they look installed.
+    pub tracked_folders: HashSet<PathBuf>,
+    /// What the latest whole listing took for installed dependencies, though git does not ignore it.
+    pub installed: Vec<PathBuf>,
+    /// The ignored folders that it had no room for, but for installed dependencies.
+    pub large_ignored: Vec<PathBuf>,
+    large: HashMap<PathBuf, Large>,
     names: Names,
 }
 
-#[derive(Clone, Copy)]
+/// A folder that was found too large. It is counted again when its stamp changes, it is allowed more, or the time has come.
+struct Large {
+    stamp: Option<Stamp>,
+    allowed: Room,
+    recount_at: Instant,
+    is_worth_naming: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Room {
     pub files: u64,
     pub bytes: u64,
@@ -53,7 +72,7 @@ pub(super) struct Listing {
 }
 
 pub(super) struct Listed {
-    pub name: OsString,
+    pub name: Name,
     pub is_ignored: bool,
     pub found: Found,
 }
@@ -94,6 +113,12 @@ pub(super) struct Lister<'a> {
     ignored_room: Room,
 }
 
+impl Memory {
+    pub fn is_too_large(&self, folder: &Path) -> bool {
+        self.large.contains_key(folder)
+    }
+}
+
 impl<'a> Lister<'a> {
     pub fn list(
         root: &'a Path,
@@ -104,6 +129,8 @@ impl<'a> Lister<'a> {
     ) -> io::Result<Listing> {
         if is_whole {
             memory.names.begin_walk();
+            memory.installed.clear();
+            memory.large_ignored.clear();
         }
         let (room, ignored_room) = (FOLDER_LIMIT, IGNORED_LIMIT);
         let mut lister = Self { root, policy, pinned, cancel, memory, ignores, room, ignored_room };
@@ -113,18 +140,28 @@ impl<'a> Lister<'a> {
 
     /// All of `path`, or else only what is pinned in it.
     fn if_it_fits(&mut self, path: &Path, is_ignored: bool) -> Result<Listing, Stop> {
-        if !self.memory.large_folders.contains(path) {
-            let (depth, before) = (self.ignores.depth(), self.ignored_room);
-            let allowed = if is_ignored { before.min(IGNORED_FOLDER_LIMIT) } else { before };
+        let (depth, before) = (self.ignores.depth(), self.ignored_room);
+        let allowed = if is_ignored { before.min(IGNORED_FOLDER_LIMIT) } else { before };
+        let stamp = || fs::lstat(path).ok().as_ref().map(stamp_of);
+        let began = Instant::now();
+        let holds = |it: &Large| began < it.recount_at && allowed.min(it.allowed) == allowed && it.stamp == stamp();
+        if !self.memory.large.get(path).is_some_and(holds) {
             self.ignored_room = allowed;
             match self.folder(path, is_ignored, true) {
-                Err(Stop::NoRoom) => (self.ignored_room, _) = (before, self.memory.large_folders.insert(path.into())),
+                Err(Stop::NoRoom) => self.ignored_room = before,
                 listed => {
                     self.ignored_room = before.less(allowed.less(self.ignored_room));
+                    self.memory.large.remove(path);
                     return listed;
                 }
             }
             self.ignores.leave_to(depth);
+            let recount_at = began + if is_ignored { IGNORED_RECOUNT } else { began.elapsed() * RECOUNT_FACTOR };
+            let is_worth_naming = is_ignored && !is_installed(path);
+            self.memory.large.insert(path.into(), Large { stamp: stamp(), allowed, recount_at, is_worth_naming });
+        }
+        if self.memory.large[path].is_worth_naming {
+            self.memory.large_ignored.push(path.into());
         }
         self.folder(path, is_ignored, false)
     }
@@ -137,28 +174,28 @@ impl<'a> Lister<'a> {
         let all = (wants_all && is_shallow).then(|| self.memory.names.of(&handle).ok()).flatten();
         let (is_whole, depth) = (all.is_some(), self.ignores.depth());
         let has_pins = self.pinned_in(path).next().is_some();
-        let names = all.unwrap_or_else(|| self.pinned_in(path).map(OsStr::to_owned).collect());
+        let names = all.unwrap_or_else(|| self.pinned_in(path).map(Name::from).collect());
         if is_whole && !is_ignored {
-            self.ignores.enter(self.policy, path, names.iter().map(OsString::as_os_str));
+            self.ignores.enter(self.policy, path, names.iter().map(|name| &**name));
         }
         let is_all_readable = self.policy.may_read_all_in(path);
         let parent = Parent { handle, is_ignored, is_whole, is_all_readable, has_pins };
         let (mut entries, mut entry_path) = (Vec::with_capacity(names.len()), PathBuf::new());
-        for name in names.into_iter().filter(|name| name != ".git") {
+        for name in names.iter().filter(|name| &***name != ".git") {
             if self.cancel.is_cancelled() {
                 return Err(Stop::Cancelled);
             }
-            set_joined(&mut entry_path, path, &name);
-            let listed = self.entry(&parent, &entry_path, name)?;
+            set_joined(&mut entry_path, path, name);
+            let listed = self.entry(&parent, &entry_path, name.clone())?;
             entries.extend((!is_whole || !matches!(listed.found, Found::Nothing)).then_some(listed));
         }
         self.ignores.leave_to(depth);
         Ok(Listing { is_whole, entries })
     }
 
-    fn entry(&mut self, parent: &Parent, path: &Path, name: OsString) -> Result<Listed, Stop> {
+    fn entry(&mut self, parent: &Parent, path: &Path, name: Name) -> Result<Listed, Stop> {
         let (in_ignored, in_whole) = (parent.is_ignored, parent.is_whole);
-        let stat = match fs::statat(&parent.handle, &name, AtFlags::SYMLINK_NOFOLLOW) {
+        let stat = match fs::statat(&parent.handle, &*name, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(stat) if parent.is_all_readable || self.policy.may_read(path) => stat,
             Err(rustix::io::Errno::NOENT) => return Ok(Listed { name, is_ignored: true, found: Found::Nothing }),
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
@@ -167,7 +204,9 @@ impl<'a> Lister<'a> {
         let is_folder = kind == FileType::Directory;
         let is_pinned = parent.has_pins && self.pinned.contains(self.relative(path));
         let is_ignored = !is_pinned
-            && (in_ignored || self.ignores.ignores(path, is_folder) || (is_folder && in_whole && is_installed(path)));
+            && (in_ignored
+                || self.ignores.ignores(path, is_folder)
+                || (is_folder && in_whole && self.note_installed(path)));
         let size = if kind == FileType::RegularFile { stat.st_size as u64 } else { 0 };
         let room = if is_ignored { &mut self.ignored_room } else { &mut self.room };
         let has_room = !in_whole || room.take(if size > MAX_FILE_BYTES { 0 } else { size });
@@ -183,6 +222,13 @@ impl<'a> Lister<'a> {
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
         };
         Ok(Listed { name, is_ignored, found })
+    }
+
+    /// Returns whether `folder` holds installed dependencies.
+    fn note_installed(&mut self, folder: &Path) -> bool {
+        let is_installed = is_installed(folder) && !self.memory.tracked_folders.contains(self.relative(folder));
+        self.memory.installed.extend(is_installed.then(|| folder.to_owned()));
+        is_installed
     }
 
     /// The names in `folder` that are pinned, or lead to something that is.

@@ -17,11 +17,12 @@ mod tests;
 mod tracker;
 mod transfer;
 mod tree;
+mod warnings;
 
 pub use apply::{Applied, NotApplied};
 pub use recorder::Recorder;
 pub use store::Store;
-pub use tracker::{Pins, Taken, Tracker};
+pub use tracker::{Pins, Taken, Tracked, Tracker};
 pub(crate) use tree::{Change, Kind, Version};
 
 /// A larger file is not checkpointed.

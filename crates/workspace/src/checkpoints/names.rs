@@ -1,10 +1,11 @@
 //! The names in folders. Reading them costs as much as looking at the files, so an unchanged folder is not read again.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustix::fs::{self, Dir};
@@ -15,10 +16,12 @@ use super::stamp::{Stamp, is_settled, stamp_of};
 /// overlayfs. Some over FUSE or a network do not.
 const RELIABLE: [u32; 7] = [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
 
+pub type Name = Arc<OsStr>;
+
 #[derive(Default)]
 pub struct Names {
-    of_this_walk: HashMap<Stamp, Vec<OsString>>,
-    of_last_walk: HashMap<Stamp, Vec<OsString>>,
+    of_this_walk: HashMap<Stamp, Arc<[Name]>>,
+    of_last_walk: HashMap<Stamp, Arc<[Name]>>,
 }
 
 impl Names {
@@ -27,7 +30,7 @@ impl Names {
         self.of_last_walk = std::mem::take(&mut self.of_this_walk);
     }
 
-    pub fn of(&mut self, folder: &OwnedFd) -> io::Result<Vec<OsString>> {
+    pub fn of(&mut self, folder: &OwnedFd) -> io::Result<Arc<[Name]>> {
         let (now, stat) = (SystemTime::now(), fs::fstat(folder)?);
         let stamp = stamp_of(&stat);
         let known = self.of_last_walk.remove(&stamp);
@@ -46,10 +49,10 @@ fn is_reliable(folder: &OwnedFd) -> bool {
 }
 
 /// Sorted, so that what finds no room is the same each time.
-fn read(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
-    let entries = Dir::read_from(folder)?.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
+fn read(folder: &OwnedFd) -> io::Result<Arc<[Name]>> {
+    let entries = Dir::read_from(folder)?.map(|entry| Ok(Name::from(OsStr::from_bytes(entry?.file_name().to_bytes()))));
     let mut names = entries.collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| name != "." && name != "..");
+    names.retain(|name| &**name != "." && &**name != "..");
     names.sort_unstable();
-    Ok(names)
+    Ok(names.into())
 }

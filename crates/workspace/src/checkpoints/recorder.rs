@@ -9,20 +9,18 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use api::RunId;
-use api::text::preview;
 use journal::Digest;
 use rustix::fs::{OFlags, Stat};
 use tokio_util::sync::CancellationToken;
 
-use super::listing::{FOLDER_LIMIT, Found, Listed, Lister, Listing, Memory, Scope, set_joined};
+use super::listing::{Found, Listed, Lister, Listing, Memory, Scope, set_joined};
 use super::stamp::{FINE_TICK, Stamp, is_settled, stamp_of};
-use super::tree::{Entry, Kind, Tree, Version};
+use super::tree::{Change, Entry, Kind, Version};
+use super::warnings::LeftOut;
 use super::{MAX_FILE_BYTES, NotApplied, Store, Taken};
 use crate::ignores::Ignores;
 use crate::repository::Repository;
 use crate::sandbox::{Policy, open_exact};
-
-const MAX_NAMED_FILES: usize = 5;
 
 /// Records one run's folder.
 pub struct Recorder {
@@ -57,7 +55,8 @@ pub(super) struct Side {
     pub file: Option<PathBuf>,
     /// Only that is recorded.
     pub is_partial: bool,
-    pub is_closing: bool,
+    /// For the closing side, the tree of the opening one.
+    pub before: Option<Digest>,
 }
 
 /// What one checkpoint has come across.
@@ -67,9 +66,9 @@ struct Pass<'a> {
     /// The entries of the index that still hold, and those that are new.
     known: Vec<(Stamp, Digest)>,
     learned: Vec<(Stamp, Digest)>,
-    left_out: Vec<PathBuf>,
+    before: Option<Digest>,
+    left_out: LeftOut,
     inodes: HashSet<u64>,
-    moved_in: Vec<PathBuf>,
     ignore_files: Vec<Digest>,
 }
 
@@ -109,26 +108,40 @@ impl Recorder {
         self.pinned.len() > count
     }
 
-    /// Whether what git tracks, or is told to ignore, may have changed between the last call and the latest record.
+    /// Whether the latest record has passed over folders that only look installed.
+    pub(super) fn has_installed(&self) -> bool {
+        !self.listed.installed.is_empty()
+    }
+
+    /// Makes the folders above `files` count, even if they look installed. Returns whether that concerns the latest record.
+    pub(super) fn track_folders_of(&mut self, files: &[PathBuf]) -> bool {
+        let Memory { tracked_folders, installed, .. } = &mut self.listed;
+        let folders: HashSet<_> = files.iter().filter_map(|file| file.parent()).collect();
+        *tracked_folders = folders.into_iter().flat_map(Path::ancestors).map(Path::to_owned).collect();
+        installed.iter().filter_map(|it| it.strip_prefix(&self.root).ok()).any(|it| tracked_folders.contains(it))
+    }
+
+    /// Whether what git tracks, what it is told to ignore, or what looks installed may have changed between the last call
+    /// and the latest record.
     pub(super) fn has_new_rules(&mut self) -> bool {
         let Some(repository) = &self.repository else { return false };
         let above = self.root.ancestors().skip(1).take_while(|folder| folder.starts_with(repository.root()));
         let files = [repository.git_dir().join("index"), repository.common_dir().join("info/exclude")];
         let files = files.into_iter().chain(above.map(|folder| folder.join(".gitignore")));
         let stamps = files.filter_map(|file| rustix::fs::lstat(file).ok()).map(|stat| stamp_of(&stat));
-        let rules = Some(stamps.chain(self.ignore_files.iter().copied()).collect());
+        let installed = self.listed.installed.iter().map(|folder| Digest::of(folder.as_os_str().as_bytes()));
+        let rules = Some(stamps.chain(self.ignore_files.iter().copied()).chain(installed).collect());
         std::mem::replace(&mut self.rules, rules) != self.rules
     }
 
-    /// Returns `before` as it would have been after the rewinds since `since_ms`, and whether a diff to `after` shows
-    /// anything.
-    pub(super) fn compare(&self, since_ms: i64, before: Digest, after: Digest) -> io::Result<(Digest, bool)> {
+    /// Returns `before` as it would have been after the rewinds since `since_ms`, and the changes from that to `after`.
+    pub(super) fn compare(&self, since_ms: i64, before: Digest, after: Digest) -> io::Result<(Digest, Vec<Change>)> {
         let _hold = self.store.hold()?;
         let amended = self.store.with_rewinds(&self.root, since_ms, before, after)?;
         if amended != before {
             self.store.keep(self.run, amended)?;
         }
-        Ok((amended, self.store.shows_changes(amended, after)?))
+        Ok((amended, self.store.changes(amended, after)?))
     }
 
     /// Records the whole folder.
@@ -145,7 +158,7 @@ impl Recorder {
 
     pub(super) fn record(&mut self, side: &Side, cancel: &CancellationToken) -> io::Result<Taken<Digest>> {
         let started_at = SystemTime::now();
-        self.inodes.take_if(|_| !side.is_closing);
+        self.inodes.take_if(|_| side.before.is_none());
         let ignores = if side.is_partial { Ignores::default() } else { self.find_rules() };
         let mut pinned = if side.is_partial { Cow::default() } else { Cow::Borrowed(&self.pinned) };
         if let Some(file) = side.file.as_ref().filter(|file| !pinned.contains(*file)) {
@@ -153,7 +166,11 @@ impl Recorder {
         }
         let scope = Scope { is_whole: !side.is_partial, pinned: &pinned, ignores };
         let listing = Lister::list(&self.root, &self.policy, scope, &mut self.listed, cancel)?;
-        let is_too_large = !side.is_partial && self.listed.large_folders.contains(&self.root);
+        let mut left_out = LeftOut::default();
+        if !side.is_partial {
+            left_out.is_folder_too_large = self.listed.is_too_large(&self.root);
+            left_out.ignored.clone_from(&self.listed.large_ignored);
+        }
 
         let _hold = self.store.hold()?;
         if !self.store.has_run(self.run) {
@@ -168,9 +185,9 @@ impl Recorder {
             started_at,
             known: Vec::new(),
             learned: Vec::new(),
-            left_out: Vec::new(),
+            before: side.before,
+            left_out,
             inodes: HashSet::new(),
-            moved_in: Vec::new(),
             ignore_files: Vec::new(),
         };
         let (root, is_whole) = (self.root.clone(), listing.is_whole);
@@ -180,11 +197,11 @@ impl Recorder {
             self.stored.clear();
         }
         self.save_index(&pass, is_whole && tree.is_ok()).ok();
-        let taken = Taken { value: tree?, warnings: self.warnings(is_too_large, &pass) };
+        let taken = Taken { value: tree?, warnings: pass.left_out.warnings(&self.root) };
         if is_whole {
             self.ignore_files = pass.ignore_files;
         }
-        if is_whole && !side.is_closing {
+        if is_whole && side.before.is_none() {
             self.inodes = Some(pass.inodes);
         }
         Ok(taken)
@@ -203,31 +220,38 @@ impl Recorder {
     }
 
     fn tree(&mut self, folder: &Path, Listing { is_whole, entries }: Listing, pass: &mut Pass) -> io::Result<Digest> {
-        let (mut recorded, mut path) = (Vec::with_capacity(entries.len()), PathBuf::new());
+        let (mut recorded, mut path) = (vec![u8::from(is_whole)], PathBuf::new());
         for Listed { name, is_ignored, found } in entries {
             set_joined(&mut path, folder, &name);
-            let is_moved_in = self.is_moved_in(&path, &found, pass);
+            let (is_moved_in, is_large) = (self.is_moved_in(&path, &found, pass), matches!(found, Found::Large(_)));
             let version = self.version(&path, if is_moved_in { Found::Other } else { found }, pass)?;
             if !is_ignored && version.is_some_and(|version| version.kind == Kind::Unrecorded) {
-                if is_moved_in { &mut pass.moved_in } else { &mut pass.left_out }.push(path.clone());
+                if is_moved_in { &mut pass.left_out.moved_in } else { &mut pass.left_out.files }.push(path.clone());
+            } else if is_large {
+                pass.left_out.ignored.push(path.clone());
             }
-            if name == ".gitignore" {
+            if &*name == ".gitignore" {
                 pass.ignore_files.extend(version.map(|version| version.id));
             }
-            recorded.push((name, Entry { version, is_ignored }));
+            Entry { version, is_ignored }.encode(&name, &mut recorded);
         }
-        self.put(&Tree { is_whole, entries: recorded.into_iter().collect() }.encode())
+        self.put(&recorded)
     }
 
     /// Whether a call has moved an old file here from a place that is not checkpointed. A rewind could not put it back
-    /// there, so it must not take it for a new one, and delete the only copy.
+    /// there, so it must not take it for a new one, and delete the only copy. One that has replaced a recorded file
+    /// does not count: a rewind must restore that, and can be undone.
     fn is_moved_in(&self, path: &Path, found: &Found, pass: &mut Pass) -> bool {
         let (Found::File(stat) | Found::Large(stat)) = found else { return false };
         pass.inodes.insert(stat.st_ino);
         let born_at = || path.symlink_metadata().and_then(|it| it.created().or_else(|_| it.modified()));
+        let was_free = |before| {
+            path.strip_prefix(&self.root).is_ok_and(|path| self.store.holds_nothing_at(before, path).unwrap_or(true))
+        };
         self.inodes.as_ref().is_some_and(|before| !before.contains(&stat.st_ino))
             && stat.st_nlink == 1
             && born_at().is_ok_and(|at| at + FINE_TICK < self.began_at)
+            && pass.before.is_some_and(was_free)
     }
 
     fn version(&mut self, path: &Path, found: Found, pass: &mut Pass) -> io::Result<Option<Version>> {
@@ -300,19 +324,6 @@ impl Recorder {
         } else {
             self.store.append(&file, &encode(learned))
         }
-    }
-
-    fn warnings(&self, is_too_large: bool, pass: &Pass) -> Vec<String> {
-        let (files, gib, mib) = (FOLDER_LIMIT.files, FOLDER_LIMIT.bytes >> 30, MAX_FILE_BYTES >> 20);
-        let folder = is_too_large.then(|| {
-            format!("its folder has over {files} files or {gib} GiB, so what commands change there is not checkpointed")
-        });
-        let name = |path: &PathBuf| preview(&path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy(), 200);
-        let left_out = |path| format!("{} is over {mib} MiB or cannot be read, so it is not checkpointed", name(path));
-        let moved_in =
-            |path| format!("{} came from a place that is not checkpointed, so a rewind leaves it", name(path));
-        let files = pass.left_out.iter().take(MAX_NAMED_FILES).map(left_out);
-        folder.into_iter().chain(files).chain(pass.moved_in.iter().take(MAX_NAMED_FILES).map(moved_in)).collect()
     }
 }
 

@@ -26,7 +26,8 @@ pub(super) fn by_path(changes: impl IntoIterator<Item = Change>) -> ByPath {
             if let Some(last) = changes.pop_if(|last| last.to == change.from) {
                 change.from = last.from;
             }
-            if change.from != change.to && changes.last().is_none_or(|last| last.to != change.to) {
+            let is_repeated = changes.last().is_some_and(|last| (last.from, last.to) == (change.from, change.to));
+            if change.from != change.to && !is_repeated {
                 changes.push(Change { is_ignored, ..change });
             }
         }
@@ -76,6 +77,10 @@ impl Store {
                 let mode = if from.mode == to.mode { now.mode } else { to.mode };
                 self.merge(from.id, now.id, to.id)?.map(|id| Some(Version { kind: Kind::File, mode, id }))
             }
+            // Git keeps neither all of a file's permissions nor always its line ends, so they are nobody's edit.
+            (Some(from), Some(now), None) if [from, now].iter().all(|it| it.kind == Kind::File) => {
+                (from.id == now.id || self.conversion(from.id, now.id)?.is_some()).then_some(None)
+            }
             _ => None,
         })
     }
@@ -84,14 +89,30 @@ impl Store {
         if base == theirs || ours == theirs || base == ours {
             return Ok(Some(if base == ours { theirs } else { ours }));
         }
-        let text = |id| {
-            let text = String::from_utf8(self.get(id)?).ok();
-            io::Result::Ok(text.filter(|text| text.len() <= MAX_MERGED_BYTES && !text.contains('\0')))
-        };
-        let (Some(base), Some(ours), Some(theirs)) = (text(base)?, text(ours)?, text(theirs)?) else { return Ok(None) };
+        let Some(theirs) = self.text(theirs)? else { return Ok(None) };
+        if let Some(line_end) = self.conversion(base, ours)? {
+            return self.put(with_line_ends(&theirs, line_end).as_bytes()).map(Some);
+        }
+        let (Some(base), Some(ours)) = (self.text(base)?, self.text(ours)?) else { return Ok(None) };
         let merge = TextMerge::from_lines(base.as_str(), ours.as_str(), theirs.as_str());
         (!merge.is_conflicted()).then(|| self.put(merge.to_string().as_bytes())).transpose()
     }
+
+    /// The line end that makes `from` into `to`, if that is all the difference.
+    fn conversion(&self, from: Digest, to: Digest) -> io::Result<Option<&'static str>> {
+        let Some(from) = self.text(from)? else { return Ok(None) };
+        Ok(["\n", "\r\n"].into_iter().find(|line_end| Digest::of(with_line_ends(&from, line_end).as_bytes()) == to))
+    }
+
+    /// `None` for content that cannot be merged.
+    fn text(&self, id: Digest) -> io::Result<Option<String>> {
+        let text = String::from_utf8(self.get(id)?).ok();
+        Ok(text.filter(|text| text.len() <= MAX_MERGED_BYTES && !text.contains('\0')))
+    }
+}
+
+fn with_line_ends(text: &str, line_end: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', line_end)
 }
 
 impl Change {

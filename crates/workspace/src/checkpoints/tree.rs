@@ -69,6 +69,14 @@ pub fn is(version: Option<Version>, kind: Kind) -> bool {
 }
 
 impl Entry {
+    /// Adds its kind or 0, `is_ignored`, its mode, its id, its name and a NUL.
+    pub fn encode(self, name: &OsStr, bytes: &mut Vec<u8>) {
+        let (kind, mode, id) = self.version.map_or((0, 0, [0; _]), |it| (it.kind as u8, it.mode, it.id.to_bytes()));
+        for part in [&[kind, u8::from(self.is_ignored)][..], &mode.to_be_bytes(), &id, name.as_bytes(), &[0]] {
+            bytes.extend_from_slice(part);
+        }
+    }
+
     /// The tree of a folder.
     pub fn tree(self) -> Option<Digest> {
         self.version.filter(|it| it.kind == Kind::Folder).map(|it| it.id)
@@ -81,15 +89,10 @@ impl Entry {
 }
 
 impl Tree {
-    /// A byte for `is_whole`. Then for each entry its kind or 0, `is_ignored`, its mode, its id, its name and a NUL.
+    /// A byte for `is_whole`, and then the entries in the order of their names.
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![self.is_whole.into()];
-        for (name, Entry { version, is_ignored }) in &self.entries {
-            let (kind, mode, id) = version.map_or((0, 0, [0; _]), |it| (it.kind as u8, it.mode, it.id.to_bytes()));
-            for part in [&[kind, u8::from(*is_ignored)][..], &mode.to_be_bytes(), &id, name.as_bytes(), &[0]] {
-                bytes.extend_from_slice(part);
-            }
-        }
+        self.entries.iter().for_each(|(name, entry)| entry.encode(name, &mut bytes));
         bytes
     }
 
@@ -144,9 +147,14 @@ impl Store {
         })
     }
 
-    /// Whether anything changed that a diff would show.
-    pub fn shows_changes(&self, from: Digest, to: Digest) -> io::Result<bool> {
-        Ok(self.changes(from, to)?.iter().any(|change| !change.is_ignored))
+    /// Whether `tree` knows that no content of `path` is recorded: nothing was there, or something unrecorded.
+    pub(super) fn holds_nothing_at(&self, tree: Digest, path: &Path) -> io::Result<bool> {
+        let (mut folder, mut version) = (Some(tree), None);
+        for name in path {
+            let Some(entry) = self.tree_or_empty(folder)?.find(name) else { return Ok(false) };
+            (folder, version) = (entry.tree(), entry.version);
+        }
+        Ok(version.is_none_or(|it| it.kind == Kind::Unrecorded))
     }
 
     /// The version as a [`Change`] has it. An ignored folder that was too large can be neither made again nor emptied.

@@ -13,13 +13,12 @@ use journal::tool::Tool;
 use journal::{Checkpoint, OpenCheckpoint, Snapshot};
 
 use super::Workspace;
-use crate::checkpoints::{Pins, Taken};
-use crate::ignores::INSTALLED_NAMES;
+use crate::checkpoints::{Pins, Taken, Tracked};
 use crate::process::Command;
 use crate::worktree::ArchiveTurn;
 
-/// The list of the files that git tracks although it is told to ignore them.
-const MAX_TRACKED_BYTES: usize = 1 << 20;
+/// A list of the files that git tracks.
+const MAX_TRACKED_BYTES: usize = 32 << 20;
 
 /// What a call may change in its workspace.
 pub enum Reach {
@@ -35,13 +34,24 @@ impl Workspace {
             _ if self.context.policy.mode() == SandboxMode::ReadOnly => Reach::Nothing,
             // A job may change files while it is waited for.
             Tool::Bash | Tool::Job => Reach::Anything,
-            Tool::Write | Tool::Edit => {
-                let real = Args(args).text("path").ok().map(|path| self.real_path(path));
-                let within = real.as_deref().and_then(|real| real.strip_prefix(self.checkpoints.root()).ok()?.to_str());
-                within.map_or(Reach::Nothing, |path| Reach::File(path.into()))
-            }
+            Tool::Write | Tool::Edit => Args(args)
+                .text("path")
+                .ok()
+                .and_then(|path| self.checkpointed(path))
+                .map_or(Reach::Nothing, Reach::File),
             _ => Reach::Nothing,
         }
+    }
+
+    /// For the files that a runner has written with its own tools. They count from then on, even if git ignores them.
+    pub fn report_written<'a>(&self, paths: impl Iterator<Item = &'a str>) {
+        let files = paths.filter(|path| self.real_path(path).is_file());
+        self.checkpoints.report_written(files.filter_map(|path| self.checkpointed(path)));
+    }
+
+    /// The real path from the folder that is checkpointed, if it is in there.
+    fn checkpointed(&self, path: &str) -> Option<String> {
+        Some(self.real_path(path).strip_prefix(self.checkpoints.root()).ok()?.to_str()?.into())
     }
 
     /// That of a gate or a hook.
@@ -56,7 +66,7 @@ impl Workspace {
         written: Arc<BTreeSet<String>>,
     ) -> io::Result<Taken<OpenCheckpoint>> {
         self.archived(|turn| async move {
-            let taken = self.checkpoints.open(path, Pins { written, tracked: self.tracked_though_ignored() }).await?;
+            let taken = self.checkpoints.open(path, Pins { written, tracked: |which| self.tracked(which) }).await?;
             if let Some(turn) = turn {
                 turn.store(&[taken.value.before], None).await.map_err(io::Error::other)?;
             }
@@ -76,7 +86,7 @@ impl Workspace {
                 None => None,
             };
             let taken =
-                self.checkpoints.close(open, head, Pins { written, tracked: self.tracked_though_ignored() }).await?;
+                self.checkpoints.close(open, head, Pins { written, tracked: |which| self.tracked(which) }).await?;
             if let (Some(turn), Checkpoint { before, after, head: Some(head), .. }) = (turn, taken.value.clone()) {
                 turn.store(&[before, after], Some(Snapshot { tree: after, head })).await.map_err(io::Error::other)?;
             }
@@ -102,13 +112,14 @@ impl Workspace {
         taken.inspect_err(|fault| drop(worktree.why_not_archived.set(fault.to_string())))
     }
 
-    async fn tracked_though_ignored(&self) -> Vec<PathBuf> {
-        let root = self.checkpoints.root();
-        let list = ["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-        let installed = INSTALLED_NAMES.split_whitespace().flat_map(|name| ["--exclude", name]);
-        let listed = self
-            .output(Command::new("git").arg("-C").arg(root).args(list).args(installed), &[], MAX_TRACKED_BYTES)
-            .await;
+    async fn tracked(&self, which: Tracked) -> Vec<PathBuf> {
+        let list = ["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached"];
+        let which: &[_] = match which {
+            Tracked::All => &["--recurse-submodules"],
+            Tracked::Ignored => &["--ignored", "--exclude-standard"],
+        };
+        let command = Command::new("git").arg("-C").arg(self.checkpoints.root()).args(list).args(which);
+        let listed = self.output(command, &[], MAX_TRACKED_BYTES).await;
         let names = listed.map(|output| output.stdout).unwrap_or_default();
         names
             .split(|&byte| byte == 0)

@@ -56,6 +56,7 @@ impl Plan {
             run,
             start: commit.clone(),
             start_files: None,
+            ignored_from: None,
             base_sha: commit.clone(),
             common_dir: path,
             subfolder,

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::git::{Repo, path_list};
+use super::archive::labels;
+use super::git::{Git, Repo, path_list};
+use super::record::Record;
 use super::snapshot::Snapshot;
 use super::{Plan, Result, disk};
 
@@ -33,6 +35,19 @@ fn file_in(root: &Path, written: &Path) -> Option<PathBuf> {
     let real = root.join(written).canonicalize().ok().filter(|real| real.is_file())?;
     let path = real.strip_prefix(root).ok()?;
     (!path.iter().any(|part| part == ".git")).then(|| path.to_owned())
+}
+
+/// The tree that a fork starts with. There is none once the run that it copies has been merged, discarded or purged.
+pub async fn inherited(git: &Git, plan: &Plan) -> Result<Option<String>> {
+    let Some(source) = plan.ignored_from else { return Ok(None) };
+    let tree = match plan.remote.as_ref().and_then(|cloned| cloned.forked_from.last()) {
+        Some(clone) => {
+            labels(git, *clone).await?.into_iter().rfind(|it| it.worktree == source).and_then(|it| it.standing.ignored)
+        }
+        None => Record::read(&git.folder_of(source)).ignored,
+    };
+    let Some(tree) = tree else { return Ok(None) };
+    plan.repository(git).resolve([&format!("{tree}^{{tree}}")]).await.map(|[found]| found)
 }
 
 pub async fn paths(repo: &Repo, tree: Option<&str>) -> Result<Vec<PathBuf>> {

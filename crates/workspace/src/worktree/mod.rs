@@ -107,6 +107,9 @@ impl Worktree {
             plan.require_users_repository()?;
             plan.refresh(&opening).await?;
         }
+        if lock.record.plan.is_none() && fallback.is_none() {
+            lock.record.ignored = Box::pin(ignored::inherited(&opening, plan)).await?;
+        }
         match is_there {
             true => plan.link(&opening, &plan.path).await?,
             false => plan.create(&opening, &lock.record, fallback.as_deref()).await?,

@@ -71,6 +71,7 @@ impl Plan {
             run,
             start: base_sha.clone(),
             start_files: None,
+            ignored_from: None,
             base_sha,
             common_dir: folders.common,
             subfolder: PathBuf::new(),
@@ -120,12 +121,17 @@ impl Plan {
         let source = if self.git_dir().exists() { Some(self.run) } else { self.source };
         let (path, branch, start_files) =
             (git.folder_of(run), branch_of(run), self.start_files.filter(|_| at.is_none()));
-        Self(WorktreePlan { path, branch, run, start, start_files, source, ..self.0.clone() })
+        Self(WorktreePlan { path, branch, run, start, start_files, ignored_from: None, source, ..self.0.clone() })
     }
 
     /// The plan of a folder that is made with the files and the head of a checkpoint.
     pub fn starting_at(self, journal::Snapshot { tree, head }: journal::Snapshot) -> Self {
-        Self(WorktreePlan { start: head, start_files: Some(tree), ..self.0 })
+        Self(WorktreePlan { start: head, start_files: Some(tree), ignored_from: None, ..self.0 })
+    }
+
+    /// The plan of a folder that is made with the files that `run` has saved at ignored paths.
+    pub fn with_ignored_of(self, run: RunId) -> Self {
+        Self(WorktreePlan { ignored_from: Some(run), ..self.0 })
     }
 
     /// The plan with the base that the run has now. That moves on to a commit of the user's when it is resumed after a

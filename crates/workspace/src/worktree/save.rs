@@ -43,7 +43,7 @@ pub struct Saved {
 
 impl Plan {
     pub fn starts_with_changes(&self) -> bool {
-        self.start != self.base_sha || self.start_files.is_some()
+        self.start != self.base_sha || self.start_files.is_some() || self.ignored_from.is_some()
     }
 
     /// Tells the run's owner that saving has left something out, and where that is.
@@ -127,6 +127,7 @@ impl Worktree {
                 after,
                 has_changes: true,
                 path: None,
+                written: Vec::new(),
                 head: Some(commit.clone()),
             });
         }

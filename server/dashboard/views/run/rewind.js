@@ -10,9 +10,8 @@ import { ask, notify } from '../feedback.js';
 /** @type {(run: Run, turn: number) => Turns | undefined} */
 export const rewoundRange = (run, turn) => run.rewound_turns?.find(({ first, last }) => first <= turn && turn <= last);
 
-/** The turn that a resume would go on from. @param {Run} run */
-export function latestKeptTurn(run) {
-  let turn = run.lifetime_turns;
+/** The latest turn in effect, up to `turn`. A resume goes on from the latest of all. @param {Run} run */
+export function latestKeptTurn(run, turn = run.lifetime_turns) {
   for (let range; (range = rewoundRange(run, turn));) turn = range.first - 1;
   return turn;
 }

@@ -41,7 +41,7 @@ export function turnLines(conversation, signal) {
           button('Fork here', () => askToFork(run, turn)),
         ],
       ),
-      opened.get(turn)?.('diff', (signal) => turnDiff(run.id, turn, signal)),
+      opened.get(turn)?.('diff', (signal) => turnDiff(run, turn, signal)),
     );
   }
 
@@ -71,10 +71,11 @@ export function turnLines(conversation, signal) {
 /** @type {(label: string, onclick: () => void) => Child} */
 const button = (label, onclick) => h('button.bare', { key: label, onclick }, label);
 
-/** @type {(id: string, turn: number, signal: AbortSignal) => Render} */
-function turnDiff(id, turn, signal) {
+/** @type {(run: Run, turn: number, signal: AbortSignal) => Render} */
+function turnDiff(run, turn, signal) {
+  const { id } = run;
   /** @type {() => Promise<Diff>} */
-  const read = () => get(`/runs/${id}/diff`, { from_turn: turn - 1, to_turn: turn });
+  const read = () => get(`/runs/${id}/diff`, { from_turn: latestKeptTurn(run, turn - 1), to_turn: turn });
   const diff = resource(
     signal,
     read,

@@ -72,12 +72,16 @@ impl Planner {
     fn setup_of_fork(&self, source: &State, id: RunId) -> Result<Setup> {
         let mut setup = Setup::clone(&source.setup);
         (setup.seen, setup.publish) = (source.seen.clone(), None);
+        setup.written = source.checkpoints.written.clone();
+        setup.with_markers = source.checkpoints.with_markers.clone();
         setup.sandbox = setup.sandbox.max(self.config.sandbox.mode);
         match &source.setup.source {
             Source::Isolated { plan: old, .. } => {
                 self.site.require_files_of(&source.head)?;
                 let shown = source.status.worktree.as_ref();
                 let new = Plan::from(old).as_of(shown).fork(&self.git, id, shown.and_then(|it| it.head_sha.as_deref()));
+                let has_saved_files = !setup.written.is_empty() && shown.is_some_and(|it| it.branch.is_some());
+                let new = if has_saved_files { new.with_ignored_of(source.head.id) } else { new };
                 let new = source.checkpoints.latest.clone().into_iter().fold(new, Plan::starting_at);
                 let system = setup.system.replace(&*old.path.to_string_lossy(), &new.path.to_string_lossy());
                 setup.definition = setup.definition.in_folders(new.workspace(), self.user_home.as_deref());
