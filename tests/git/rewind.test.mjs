@@ -486,6 +486,14 @@ test('a file that was written to an ignored path stays with the work when it is 
   assert.equal(read('ignored/audit'), 'audit\n');
 });
 
+test("a fork at the last turn has that turn's files, though a rewind has taken them back", async () => {
+  const { run, act, changed } = await project((request) => (request.prompts[1] ? say('ok') : shell(request)));
+  const ended = await run({ prompt: 'touch made' });
+  await act(ended, 'rewind', { to_turn: 0 });
+  const fork = await act(ended, 'fork', { prompt: 'Rest.', at_turn: 2, wait_s: PATIENCE_S });
+  assert.deepEqual(await changed(fork), ['made']);
+});
+
 test("a rewind to an invocation's end leads to the commit that was saved then", async () => {
   const { run, again, act, show } = await project(shell);
   const ended = await run({ prompt: 'echo forced > ignored; git add --force ignored' });

@@ -20,7 +20,11 @@ impl State {
         let mut state = Self::replay(head.clone(), &of_turn[..end])?;
         // A turn's files are checkpointed after the messages that follow it. A resume may start from other files.
         let resumed = of_turn[end..].iter().position(|it| matches!(it.step, Step::Invoked(_) | Step::Rewound(_)));
-        let later = Self::replay(head, &of_turn[..resumed.map_or(of_turn.len(), |at| end + at)])?;
+        let (until_then, after) = of_turn.split_at(resumed.map_or(of_turn.len(), |at| end + at));
+        // A rewind saves the files that it goes to before it is itself recorded.
+        let is_rewound = after.first().is_some_and(|it| matches!(it.step, Step::Rewound(_)));
+        let ended = until_then.iter().rposition(|it| is_rewound && matches!(it.step, Step::Ended(_)));
+        let later = Self::replay(head, ended.map_or(until_then, |at| &until_then[..=at]))?;
         (state.status.worktree, state.checkpoints) = (later.status.worktree, later.checkpoints);
         Some(state)
     }
