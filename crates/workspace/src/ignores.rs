@@ -80,9 +80,15 @@ impl Ignores {
 }
 
 pub fn is_installed(folder: &Path) -> bool {
+    is_installed_with(folder, |_| true)
+}
+
+/// [`is_installed`], for a caller that knows which names `folder` cannot hold.
+pub fn is_installed_with(folder: &Path, may_hold: impl Fn(&str) -> bool) -> bool {
+    let has = |marker: &&str| marker.split('/').take(1).all(&may_hold) && folder.join(marker).exists();
     folder.file_name().is_some_and(|name| INSTALLED_NAMES.split_whitespace().any(|known| name == known))
         || FOLDER_ENDINGS.iter().any(|ending| folder.to_string_lossy().ends_with(ending))
-        || MARKERS.iter().any(|marker| folder.join(marker).exists())
+        || MARKERS.iter().any(has)
 }
 
 fn rules_of(policy: &Policy, folder: &Path) -> Gitignore {

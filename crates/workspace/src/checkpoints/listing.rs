@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::MAX_FILE_BYTES;
 use super::names::{Name, Names};
 use super::stamp::{Stamp, stamp_of};
-use crate::ignores::{Ignores, is_installed};
+use crate::ignores::{Ignores, is_installed, is_installed_with};
 use crate::sandbox::{Policy, open_exact};
 
 /// For all that git would not ignore. A folder with more is not checkpointed.
@@ -206,7 +206,7 @@ impl<'a> Lister<'a> {
         let is_ignored = !is_pinned
             && (in_ignored
                 || self.ignores.ignores(path, is_folder)
-                || (is_folder && in_whole && self.note_installed(path)));
+                || (is_folder && in_whole && self.note_installed(path, &stat)));
         let size = if kind == FileType::RegularFile { stat.st_size as u64 } else { 0 };
         let room = if is_ignored { &mut self.ignored_room } else { &mut self.room };
         let has_room = !in_whole || room.take(if size > MAX_FILE_BYTES { 0 } else { size });
@@ -225,8 +225,11 @@ impl<'a> Lister<'a> {
     }
 
     /// Returns whether `folder` holds installed dependencies.
-    fn note_installed(&mut self, folder: &Path) -> bool {
-        let is_installed = is_installed(folder) && !self.memory.tracked_folders.contains(self.relative(folder));
+    fn note_installed(&mut self, folder: &Path, stat: &Stat) -> bool {
+        let names = self.memory.names.known(stat);
+        let may_hold = |wanted: &str| names.is_none_or(|names| names.iter().any(|name| &**name == wanted));
+        let is_installed =
+            is_installed_with(folder, may_hold) && !self.memory.tracked_folders.contains(self.relative(folder));
         self.memory.installed.extend(is_installed.then(|| folder.to_owned()));
         is_installed
     }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rustix::fs::{self, Dir};
+use rustix::fs::{self, Dir, Stat};
 
 use super::stamp::{Stamp, is_settled, stamp_of};
 
@@ -28,6 +28,11 @@ impl Names {
     /// Forgets the folders that the last walk did not come across.
     pub fn begin_walk(&mut self) {
         self.of_last_walk = std::mem::take(&mut self.of_this_walk);
+    }
+
+    /// Those of a folder that is as the last walk found it, and that this one has yet to enter.
+    pub fn known(&self, folder: &Stat) -> Option<&[Name]> {
+        self.of_last_walk.get(&stamp_of(folder)).map(|names| &**names)
     }
 
     pub fn of(&mut self, folder: &OwnedFd) -> io::Result<Arc<[Name]>> {
