@@ -436,10 +436,14 @@ impl<'a> Session<'a> {
         }
         if Stage::of(run) == Stage::Unstarted {
             self.adopt_choices(run);
+            // A prompt that the user has cancelled, or that was itself refused, must not come back with the next.
+            let has_code = |code: Code| run.status.error.as_ref().is_some_and(|error| error.code == code.as_str());
+            let is_refused = has_code(Code::TooLarge) || has_code(Code::InvalidRequest);
+            self.undelivered.take_if(|_| is_refused || run.status.outcome == Some(Outcome::Cancelled));
             if self.undelivered.is_none() {
                 self.window.warn(
                     "The run ended before it had its repository, so the agent has not seen your prompt. \
-                     Choose the approvals and other options anew, and send it again",
+                     Check the approvals and other options, and send it again",
                 );
             }
         }
