@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { releases, restore } from './release.mjs';
 import { DAY_S, surroundings } from './surroundings.mjs';
-import { PATIENCE_S, assertHas, call, count, refused, say, signatureOf, test, until } from '../support/index.mjs';
+import { PATIENCE_S, assertHas, call, count, git, refused, say, signatureOf, test, until } from '../support/index.mjs';
 
 /** `actual` without the fields that `recorded` lacks, at any depth. */
 function withoutAdditions(actual, recorded) {
@@ -148,5 +148,30 @@ for (const release of releases()) {
 
     await server.delete('/runs/parent?purge=true');
     await refused(server.get('/runs/parent'), 'not_found');
+  });
+
+  if (release === '0.1.0') continue;
+
+  test(`the checkpoints, stored files and runners' sessions of ${release} can be used`, async () => {
+    const { server, cwd, read, heard } = await opened(release, 2 * DAY_S);
+    await finishAll(await server.start());
+
+    for (const id of ['fell-back', 'hooked', 'snapshotted', 'discarded', 'synced', 'from-url', 'sent', 'by-runner']) {
+      assertHas(await server.resume({ id }), { alias: id, outcome: 'completed', result: 'After.' });
+    }
+    assert.deepEqual(heard('by-runner').results, ['a\n', 'b\n']);
+    for (const [id, name, text] of [
+      ['from-url', 'four.txt', 'four\n'],
+      ['sent', 'uncommitted.txt', 'five\n'],
+    ]) {
+      const { worktree } = await server.refresh({ id });
+      assert.equal(fs.readFileSync(path.join(worktree.path, name), 'utf8'), text);
+    }
+    assertHas(await server.post('/runs/from-url/publish'), { commit: git(cwd, 'rev-parse', 'published') });
+
+    await server.post('/runs/in-place/rewind', { to_turn: 0 });
+    assert.ok(!fs.existsSync(path.join(cwd, 'three.txt')));
+    await server.post('/runs/rewound/rewind', { to_turn: 2 });
+    assert.equal(read('undone.txt'), 'undone\n');
   });
 }
