@@ -4,7 +4,19 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { releases, restore } from './release.mjs';
 import { DAY_S, surroundings } from './surroundings.mjs';
-import { PATIENCE_S, assertHas, call, count, git, refused, say, signatureOf, test, until } from '../support/index.mjs';
+import {
+  PATIENCE_S,
+  assertHas,
+  call,
+  count,
+  git,
+  refused,
+  root,
+  say,
+  signatureOf,
+  test,
+  until,
+} from '../support/index.mjs';
 
 /** `actual` without the fields that `recorded` lacks, at any depth. */
 function withoutAdditions(actual, recorded) {
@@ -45,6 +57,11 @@ const finishAll = (server) =>
     }
     return runs.every(({ kind, outcome }) => outcome || kind === 'team');
   });
+
+test('the present version has a dump', () => {
+  const [, version] = fs.readFileSync(path.join(root, 'Cargo.toml'), 'utf8').match(/^version = "(.+)"/m);
+  assert.ok(releases().includes(version), `${version} has none: run \`cargo build && npm run dump\``);
+});
 
 for (const release of releases()) {
   test(`every answer, event and credential of ${release} still holds`, async () => {
