@@ -210,8 +210,8 @@ async fn a_linked_worktree_shares_the_refs_but_not_the_main_worktrees_head() {
 #[tokio::test]
 async fn the_remotes_of_a_repository_that_a_run_has_made_open_no_host_until_its_user_says_so() {
     let machine = Machine::with_repository(true);
-    let made = crate::repository::Repository::find(&machine.base.join("work/made")).unwrap();
-    let hosts = || crate::network::remotes_of(&made).hosts.len();
+    let made = || crate::repository::Repository::find(&machine.base.join("work/made")).unwrap();
+    let hosts = || crate::network::remotes_of(&made()).hosts.len();
     let unmark = "cd made/.git; grep -v '^#' config > config.lock; mv config.lock config";
     machine
         .open()
