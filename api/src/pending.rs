@@ -49,6 +49,7 @@ pub struct PendingCall {
     pub hosts: Vec<String>,
     /// For a simple command, a `remember_prefix` to offer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub prefix: Option<String>,
 }
 

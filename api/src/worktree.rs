@@ -13,6 +13,7 @@ pub struct Worktree {
     pub branch: Option<String>,
     /// The branch that it started from, which a merge goes to. Absent if it started on a detached head.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub target: Option<String>,
     /// The commit that it started from.
     pub base_sha: String,
@@ -70,6 +71,7 @@ pub struct Commit {
     pub commit: Option<String>,
     /// After a merge, the branch that it went to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub target: Option<String>,
     /// Files at ignored paths that a merge did not copy out, because the checkout has others there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -2277,7 +2277,7 @@ export interface PendingCall {
   /**
    * For a simple command, a `remember_prefix` to offer.
    */
-  prefix: string | null;
+  prefix?: string;
 }
 /**
  * One step of a plan.
@@ -2353,7 +2353,7 @@ export interface Worktree {
   /**
    * The branch that it started from, which a merge goes to. Absent if it started on a detached head.
    */
-  target: string | null;
+  target?: string;
   /**
    * The commit that it started from.
    */
@@ -3157,7 +3157,7 @@ export interface Commit {
   /**
    * After a merge, the branch that it went to.
    */
-  target: string | null;
+  target?: string;
   /**
    * Files at ignored paths that a merge did not copy out, because the checkout has others there.
    */

@@ -59,7 +59,7 @@ export async function mergeIntoCheckout(client, run, folder, { into, squash, mes
   });
 }
 
-/** @type {(git: Git, sent: Sent, into?: string) => Promise<string | null>} Gives the branch that is checked out. */
+/** @type {(git: Git, sent: Sent, into?: string) => Promise<string | undefined>} Gives the branch that is checked out. */
 async function requireReady(git, sent, into) {
   if (!(await git.resolve(sent.head))) {
     throw conflict(`this checkout lacks the commit ${sent.head}, which the run started from`);
@@ -72,7 +72,7 @@ async function requireReady(git, sent, into) {
   if (operations.some(Boolean) || (await git.text('ls-files', '--unmerged'))) {
     throw conflict('the checkout is in the middle of a merge, rebase or bisect; finish or abort that first');
   }
-  return branch ?? null;
+  return branch;
 }
 
 /**
