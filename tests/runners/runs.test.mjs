@@ -88,6 +88,35 @@ test('a file that its own tool writes to an ignored path is in the diff, and a m
   assert.equal(read('notes'), 'a\n');
 });
 
+test('such a file is kept through a crash that comes before the end of its turn', async () => {
+  const slow = sleeper();
+  const work = together(call('write', { path: 'notes', content: 'a\n' }), bash(slow.command));
+  const { server, spawn, cwd, read } = await start(
+    (request) => (/You were interrupted/.test(request.userText) ? say('Went on.') : work),
+    { files: { '.gitignore': 'notes\n' }, config: SHORT_LEASE },
+  );
+  commitAll(cwd);
+  const run = await spawn({ runner, isolation: 'worktree' });
+  await until('the write', async () => (await server.transcript(run)).some(({ role }) => role === 'tool'));
+  await until('the command', slow.running);
+  await server.kill();
+  await server.start();
+  assertHas(await server.result(run), { result: 'Went on.' });
+  await server.post(`/runs/${run.id}/merge`);
+  assert.equal(read('notes'), 'a\n');
+});
+
+test('conflict markers that its own tool writes are content', async () => {
+  const content = '<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n';
+  const { server, run, cwd, read } = await start(script(call('write', { path: 'guide.md', content }), say('ok')), {
+    files: { 'guide.md': 'A conflict looks like this.\n' },
+  });
+  commitAll(cwd);
+  const done = await run({ runner, isolation: 'worktree' });
+  await server.post(`/runs/${done.id}/merge`);
+  assert.equal(read('guide.md'), content);
+});
+
 test('a steer follows the call in flight, an urgent one ends it, and a stop leaves no process', async () => {
   const slow = sleeper();
   const { server, spawn, write, model } = await start(

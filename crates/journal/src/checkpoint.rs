@@ -21,7 +21,7 @@ pub struct Checkpoint {
     /// The file that a `write` or an `edit` was for. It counts from then on, even if git ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// Other files that count from then on: those that a runner's tools wrote, and written ones under a new name.
+    /// Written files under a new name, which count from then on too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub written: Vec<String>,
     /// For an isolated run, the commit that its repository was at. `after` then holds all of its folder.
@@ -81,11 +81,15 @@ impl Checkpoints {
                 let path = self.open.take().and_then(|open| open.path);
                 self.note_written(path);
             }
+            Step::FilesWritten { paths, adds_markers } => {
+                Arc::make_mut(&mut self.written).extend(paths.iter().cloned());
+                self.with_markers.extend(paths.iter().filter(|_| *adds_markers).cloned());
+            }
             Step::FolderEntered(folder) => (self.folder, self.is_folder_new) = (Some(*folder), self.has_seen_folder),
             Step::ToolStarted(call) => {
                 self.has_seen_folder = true;
                 if matches!(Tool::from_name(&call.tool), Some(Tool::Write | Tool::Edit)) {
-                    self.writes_markers = markers_added(&call.args) > 0;
+                    self.writes_markers = adds_markers(&call.args);
                 }
             }
             Step::Discarded => self.has_seen_folder = false,
@@ -104,6 +108,11 @@ impl Checkpoints {
             Arc::make_mut(&mut self.written).insert(path);
         }
     }
+}
+
+/// Whether a `write` or an `edit` with these arguments puts conflict markers in its file.
+pub fn adds_markers(args: &api::Object) -> bool {
+    markers_added(args) > 0
 }
 
 /// How many more conflict markers a call's arguments have in its new text than in the old, under any of their names.

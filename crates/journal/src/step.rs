@@ -1,5 +1,6 @@
 //! The steps that a journal is made of. Changing one changes the stored format.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -165,6 +166,11 @@ pub enum Step {
     Checkpointed(Box<Checkpoint>),
     /// The open checkpoint could not be closed.
     CheckpointDropped,
+    /// A runner's own tool has written these files. They count from then on, even if git ignores them.
+    FilesWritten {
+        paths: BTreeSet<String>,
+        adds_markers: bool,
+    },
     /// Its files and its conversation have been taken to the end of another turn.
     Rewound(Box<Rewinding>),
 

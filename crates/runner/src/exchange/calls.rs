@@ -12,7 +12,7 @@ use journal::estimate::tokens_in;
 use journal::message::{Finish, Reply, ToolCall, ToolOutput};
 use journal::seen::Proposal;
 use journal::tool::Tool;
-use journal::{End, OpenCall, State, Step};
+use journal::{End, OpenCall, State, Step, adds_markers};
 use runtime::{Driver, Halt, Order};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -82,7 +82,8 @@ impl Exchange {
         if has_run && matches!(report.tools(), [Tool::Write | Tool::Edit, ..]) {
             let args = report.args();
             let named = args.get("path").and_then(Value::as_str);
-            workspace.report_written(report.paths().iter().map(String::as_str).chain(named));
+            let paths = workspace.checkpointed_files(report.paths().iter().map(String::as_str).chain(named));
+            driver.record(Step::FilesWritten { paths, adds_markers: adds_markers(&args) });
         }
         if let Some(open) = open_call(&driver.state, call).cloned() {
             if open.waits.is_some() {

@@ -15,8 +15,6 @@ use super::tree::{Change, Kind, Version};
 pub struct Tracker {
     recorder: Arc<Mutex<Recorder>>,
     root: PathBuf,
-    /// What a runner's own tools have written since the latest checkpoint.
-    reported: Mutex<BTreeSet<String>>,
 }
 
 /// With what was left out of it, as warnings for the run.
@@ -42,16 +40,11 @@ pub enum Tracked {
 
 impl Tracker {
     pub fn new(recorder: Recorder) -> Self {
-        Self { root: recorder.root().into(), recorder: Arc::new(Mutex::new(recorder)), reported: Mutex::default() }
+        Self { root: recorder.root().into(), recorder: Arc::new(Mutex::new(recorder)) }
     }
 
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    /// Has the next checkpoint that is closed count `paths` as written.
-    pub fn report_written(&self, paths: impl Iterator<Item = String>) {
-        self.reported.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
     }
 
     /// Records the file at `path`, or without one the whole folder.
@@ -75,25 +68,21 @@ impl Tracker {
     ) -> io::Result<Taken<Checkpoint>> {
         let is_partial = path.is_some() && head.is_none();
         let side = Side { file: path.as_ref().map(PathBuf::from), is_partial, before: Some(before) };
-        let mut found = std::mem::take(&mut *self.reported.lock().unwrap_or_else(PoisonError::into_inner));
         let mut written = Vec::new();
         // A file that turns out to have been renamed is in a record only once it is pinned, so that is taken again.
         loop {
-            found.retain(|path| !pins.written.contains(path));
-            if !found.is_empty() {
-                written.extend(found.iter().cloned());
-                Arc::make_mut(&mut pins.written).append(&mut found);
-            }
             let Taken { value: after, warnings } = self.record(side.clone(), &pins).await?;
             let (before, changes) = match before == after {
                 true => (before, Vec::new()),
                 false => self.on_thread(move |it, _| it.compare(since.timestamp_millis(), before, after)).await?,
             };
-            found = renamed_out_of_view(&changes, &pins.written);
+            let mut found = renamed_out_of_view(&changes, &pins.written);
             if found.is_empty() {
                 let has_changes = changes.iter().any(|change| !change.is_ignored);
                 return Ok(Taken { value: Checkpoint { before, after, has_changes, path, written, head }, warnings });
             }
+            written.extend(found.iter().cloned());
+            Arc::make_mut(&mut pins.written).append(&mut found);
         }
     }
 

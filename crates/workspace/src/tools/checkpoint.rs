@@ -43,10 +43,10 @@ impl Workspace {
         }
     }
 
-    /// For the files that a runner has written with its own tools. They count from then on, even if git ignores them.
-    pub fn report_written<'a>(&self, paths: impl Iterator<Item = &'a str>) {
+    /// Those of `paths` that are files in the folder that is checkpointed, as paths from it.
+    pub fn checkpointed_files<'a>(&self, paths: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
         let files = paths.filter(|path| self.real_path(path).is_file());
-        self.checkpoints.report_written(files.filter_map(|path| self.checkpointed(path)));
+        files.filter_map(|path| self.checkpointed(path)).collect()
     }
 
     /// The real path from the folder that is checkpointed, if it is in there.
