@@ -73,18 +73,17 @@ impl Checkpoints {
             Step::Checkpointed(checkpoint) => {
                 let Checkpoint { after, has_changes, path, written, head, .. } = &**checkpoint;
                 self.open = None;
-                self.note_written(path.clone().filter(|_| *has_changes));
-                written.iter().for_each(|path| self.note_written(Some(path.clone())));
+                let has_markers = std::mem::take(&mut self.writes_markers);
+                self.note_written(path.iter().filter(|_| *has_changes), has_markers);
+                self.note_written(written, false);
                 self.latest = head.clone().map(|head| Snapshot { tree: *after, head });
             }
             Step::CheckpointDropped => {
+                let has_markers = std::mem::take(&mut self.writes_markers);
                 let path = self.open.take().and_then(|open| open.path);
-                self.note_written(path);
+                self.note_written(&path, has_markers);
             }
-            Step::FilesWritten { paths, adds_markers } => {
-                Arc::make_mut(&mut self.written).extend(paths.iter().cloned());
-                self.with_markers.extend(paths.iter().filter(|_| *adds_markers).cloned());
-            }
+            Step::FilesWritten { paths, adds_markers } => self.note_written(paths, *adds_markers),
             Step::FolderEntered(folder) => (self.folder, self.is_folder_new) = (Some(*folder), self.has_seen_folder),
             Step::ToolStarted(call) => {
                 self.has_seen_folder = true;
@@ -100,12 +99,15 @@ impl Checkpoints {
         }
     }
 
-    fn note_written(&mut self, path: Option<String>) {
-        if std::mem::take(&mut self.writes_markers) {
-            self.with_markers.extend(path.clone());
-        }
-        if let Some(path) = path.filter(|path| !self.written.contains(path)) {
-            Arc::make_mut(&mut self.written).insert(path);
+    fn note_written<'a>(&mut self, paths: impl IntoIterator<Item = &'a String>, has_markers: bool) {
+        for path in paths {
+            if has_markers {
+                self.with_markers.insert(path.clone());
+            }
+            // The set is shared, so it is copied only for a path that is new.
+            if !self.written.contains(path) {
+                Arc::make_mut(&mut self.written).insert(path.clone());
+            }
         }
     }
 }

@@ -83,7 +83,9 @@ impl Exchange {
             let args = report.args();
             let named = args.get("path").and_then(Value::as_str);
             let paths = workspace.checkpointed_files(report.paths().iter().map(String::as_str).chain(named));
-            driver.record(Step::FilesWritten { paths, adds_markers: adds_markers(&args) });
+            if !paths.is_empty() {
+                driver.record(Step::FilesWritten { paths, adds_markers: adds_markers(&args) });
+            }
         }
         if let Some(open) = open_call(&driver.state, call).cloned() {
             if open.waits.is_some() {
