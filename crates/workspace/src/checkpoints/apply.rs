@@ -12,9 +12,9 @@ use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
 use super::Store;
-use super::recorder::{mode_of, read_file};
+use super::recorder::read_file;
 use super::replay::ByPath;
-use super::stamp::stamp_of;
+use super::stamp::{mode_of, stamp_of};
 use super::tree::{Change, Kind, Version, is};
 use crate::sandbox::{make_folder, open_exact};
 

@@ -4,16 +4,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::ops::Bound;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{self, AtFlags, FileType, OFlags, Stat};
+use rustix::fs::{self, FileType, OFlags};
+use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::MAX_FILE_BYTES;
 use super::names::{Name, Names};
-use super::stamp::{Stamp, stamp_of};
+use super::preload::Preload;
+use super::stamp::{Facts, Stamp, stamp_of};
 use crate::ignores::{Ignores, is_installed, is_installed_with};
 use crate::sandbox::{Policy, open_exact};
 
@@ -50,6 +51,8 @@ pub(super) struct Memory {
     pub large_ignored: Vec<PathBuf>,
     large: HashMap<PathBuf, Large>,
     names: Names,
+    /// For the next whole listing.
+    preload: Preload,
 }
 
 /// A folder that was found too large. It is counted again when its stamp changes, it is allowed more, or the time has come.
@@ -79,18 +82,17 @@ pub(super) struct Listed {
 
 pub(super) enum Found {
     Nothing,
-    File(Stat),
+    File(Facts),
     Symlink,
-    Folder(Stat, Listing),
+    Folder(Facts, Listing),
     /// A file that there is no room for.
-    Large(Stat),
+    Large(Facts),
     /// Hidden by the sandbox, or neither a file, a folder nor a symlink.
     Other,
 }
 
 /// A folder that is being listed, with what holds for all its entries.
 struct Parent {
-    handle: OwnedFd,
     is_ignored: bool,
     is_whole: bool,
     is_all_readable: bool,
@@ -108,6 +110,7 @@ pub(super) struct Lister<'a> {
     pinned: &'a BTreeSet<PathBuf>,
     cancel: &'a CancellationToken,
     memory: &'a mut Memory,
+    preload: &'a Preload,
     ignores: Ignores,
     room: Room,
     ignored_room: Room,
@@ -119,22 +122,27 @@ impl Memory {
     }
 }
 
-impl<'a> Lister<'a> {
+impl Lister<'_> {
     pub fn list(
-        root: &'a Path,
-        policy: &'a Policy,
-        Scope { is_whole, pinned, ignores }: Scope<'a>,
-        memory: &'a mut Memory,
-        cancel: &'a CancellationToken,
+        root: &Path,
+        policy: &Policy,
+        Scope { is_whole, pinned, ignores }: Scope<'_>,
+        memory: &mut Memory,
+        cancel: &CancellationToken,
     ) -> io::Result<Listing> {
         if is_whole {
             memory.names.begin_walk();
             memory.installed.clear();
             memory.large_ignored.clear();
         }
+        let preload = &if is_whole { std::mem::take(&mut memory.preload) } else { Preload::default() };
         let (room, ignored_room) = (FOLDER_LIMIT, IGNORED_LIMIT);
-        let mut lister = Self { root, policy, pinned, cancel, memory, ignores, room, ignored_room };
-        let listed = if is_whole { lister.if_it_fits(root, false) } else { lister.folder(root, false, false) };
+        let mut lister = Lister { root, policy, pinned, cancel, memory, preload, ignores, room, ignored_room };
+        let listed = if is_whole {
+            preload.beside(|| lister.if_it_fits(root, false))
+        } else {
+            lister.folder(root, false, false)
+        };
         listed.map_err(|_| io::ErrorKind::Interrupted.into())
     }
 
@@ -179,54 +187,58 @@ impl<'a> Lister<'a> {
             self.ignores.enter(self.policy, path, names.iter().map(|name| &**name));
         }
         let is_all_readable = self.policy.may_read_all_in(path);
-        let parent = Parent { handle, is_ignored, is_whole, is_all_readable, has_pins };
+        let parent = Parent { is_ignored, is_whole, is_all_readable, has_pins };
         let (mut entries, mut entry_path) = (Vec::with_capacity(names.len()), PathBuf::new());
-        for name in names.iter().filter(|name| &***name != ".git") {
+        let preloaded = self.preload.claim(path, &names);
+        for (at, name) in names.iter().enumerate().filter(|(_, name)| &***name != ".git") {
             if self.cancel.is_cancelled() {
                 return Err(Stop::Cancelled);
             }
             set_joined(&mut entry_path, path, name);
-            let listed = self.entry(&parent, &entry_path, name.clone())?;
+            let facts = preloaded.map_or_else(|| Facts::at(&handle, name), |facts| facts[at]);
+            let listed = self.entry(&parent, &entry_path, name.clone(), facts)?;
             entries.extend((!is_whole || !matches!(listed.found, Found::Nothing)).then_some(listed));
         }
         self.ignores.leave_to(depth);
+        if is_whole {
+            self.memory.preload.expect(path, names);
+        }
         Ok(Listing { is_whole, entries })
     }
 
-    fn entry(&mut self, parent: &Parent, path: &Path, name: Name) -> Result<Listed, Stop> {
+    fn entry(&mut self, parent: &Parent, path: &Path, name: Name, facts: Result<Facts, Errno>) -> Result<Listed, Stop> {
         let (in_ignored, in_whole) = (parent.is_ignored, parent.is_whole);
-        let stat = match fs::statat(&parent.handle, &*name, AtFlags::SYMLINK_NOFOLLOW) {
-            Ok(stat) if parent.is_all_readable || self.policy.may_read(path) => stat,
-            Err(rustix::io::Errno::NOENT) => return Ok(Listed { name, is_ignored: true, found: Found::Nothing }),
+        let facts = match facts {
+            Ok(facts) if parent.is_all_readable || self.policy.may_read(path) => facts,
+            Err(Errno::NOENT) => return Ok(Listed { name, is_ignored: true, found: Found::Nothing }),
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
         };
-        let kind = FileType::from_raw_mode(stat.st_mode);
-        let is_folder = kind == FileType::Directory;
+        let is_folder = facts.kind == FileType::Directory;
         let is_pinned = parent.has_pins && self.pinned.contains(self.relative(path));
         let is_ignored = !is_pinned
             && (in_ignored
                 || self.ignores.ignores(path, is_folder)
-                || (is_folder && in_whole && self.note_installed(path, &stat)));
-        let size = if kind == FileType::RegularFile { stat.st_size as u64 } else { 0 };
+                || (is_folder && in_whole && self.note_installed(path, facts.stamp)));
+        let size = if facts.kind == FileType::RegularFile { facts.size } else { 0 };
         let room = if is_ignored { &mut self.ignored_room } else { &mut self.room };
         let has_room = !in_whole || room.take(if size > MAX_FILE_BYTES { 0 } else { size });
-        let found = match kind {
+        let found = match facts.kind {
             _ if !has_room && (in_ignored || !is_ignored) => return Err(Stop::NoRoom),
-            FileType::RegularFile if !has_room || size > MAX_FILE_BYTES => Found::Large(stat),
-            FileType::RegularFile => Found::File(stat),
+            FileType::RegularFile if !has_room || size > MAX_FILE_BYTES => Found::Large(facts),
+            FileType::RegularFile => Found::File(facts),
             FileType::Symlink => Found::Symlink,
             FileType::Directory if in_whole && is_ignored && !in_ignored => {
-                Found::Folder(stat, self.if_it_fits(path, true)?)
+                Found::Folder(facts, self.if_it_fits(path, true)?)
             }
-            FileType::Directory => Found::Folder(stat, self.folder(path, is_ignored, in_whole)?),
+            FileType::Directory => Found::Folder(facts, self.folder(path, is_ignored, in_whole)?),
             _ => return Ok(Listed { name, is_ignored: true, found: Found::Other }),
         };
         Ok(Listed { name, is_ignored, found })
     }
 
     /// Returns whether `folder` holds installed dependencies.
-    fn note_installed(&mut self, folder: &Path, stat: &Stat) -> bool {
-        let names = self.memory.names.known(stat);
+    fn note_installed(&mut self, folder: &Path, stamp: Stamp) -> bool {
+        let names = self.memory.names.known(stamp);
         let may_hold = |wanted: &str| names.is_none_or(|names| names.iter().any(|name| &**name == wanted));
         let is_installed =
             is_installed_with(folder, may_hold) && !self.memory.tracked_folders.contains(self.relative(folder));

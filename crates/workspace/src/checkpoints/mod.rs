@@ -5,8 +5,10 @@
 
 mod apply;
 mod collect;
+mod index;
 mod listing;
 mod names;
+mod preload;
 mod recorder;
 mod replay;
 mod rewinds;

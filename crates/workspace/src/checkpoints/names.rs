@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rustix::fs::{self, Dir, Stat};
+use rustix::fs::{self, Dir};
 
-use super::stamp::{Stamp, is_settled, stamp_of};
+use super::stamp::{Facts, Stamp};
 
 /// The file systems that are known to change a folder's times with its names: ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and
 /// overlayfs. Some over FUSE or a network do not.
@@ -31,18 +31,17 @@ impl Names {
     }
 
     /// Those of a folder that is as the last walk found it, and that this one has yet to enter.
-    pub fn known(&self, folder: &Stat) -> Option<&[Name]> {
-        self.of_last_walk.get(&stamp_of(folder)).map(|names| &**names)
+    pub fn known(&self, folder: Stamp) -> Option<&[Name]> {
+        self.of_last_walk.get(&folder).map(|names| &**names)
     }
 
     pub fn of(&mut self, folder: &OwnedFd) -> io::Result<Arc<[Name]>> {
-        let (now, stat) = (SystemTime::now(), fs::fstat(folder)?);
-        let stamp = stamp_of(&stat);
-        let known = self.of_last_walk.remove(&stamp);
-        let lasts = known.is_some() || is_settled(&stat, now) && is_reliable(folder);
+        let (now, facts) = (SystemTime::now(), Facts::of(&fs::fstat(folder)?));
+        let known = self.of_last_walk.remove(&facts.stamp);
+        let lasts = known.is_some() || facts.is_settled(now) && is_reliable(folder);
         let names = known.map_or_else(|| read(folder), Ok)?;
         if lasts {
-            self.of_this_walk.insert(stamp, names.clone());
+            self.of_this_walk.insert(facts.stamp, names.clone());
         }
         Ok(names)
     }

@@ -1,8 +1,8 @@
 //! Taking checkpoints of one folder, reading only the files that have changed.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::{self, File};
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -10,11 +10,12 @@ use std::time::SystemTime;
 
 use api::RunId;
 use journal::Digest;
-use rustix::fs::{OFlags, Stat};
+use rustix::fs::OFlags;
 use tokio_util::sync::CancellationToken;
 
+use super::index::Index;
 use super::listing::{Found, Listed, Lister, Listing, Memory, Scope, set_joined};
-use super::stamp::{FINE_TICK, Stamp, is_settled, stamp_of};
+use super::stamp::{FINE_TICK, Facts, stamp_of};
 use super::tree::{Change, Entry, Kind, Version};
 use super::warnings::LeftOut;
 use super::{MAX_FILE_BYTES, NotApplied, Store, Taken};
@@ -28,9 +29,9 @@ pub struct Recorder {
     run: RunId,
     root: PathBuf,
     policy: Policy,
-    /// The contents of the files that any run has read in this folder. It is loaded for the first whole checkpoint.
-    index: Option<HashMap<Stamp, Digest>>,
-    /// The objects that are known to be in the store.
+    /// It is loaded for the first whole checkpoint.
+    index: Option<Index>,
+    /// The objects that it has put in the store.
     stored: HashSet<Digest>,
     /// The tree that was last entered among the run's.
     kept: Option<Digest>,
@@ -63,9 +64,6 @@ pub(super) struct Side {
 struct Pass<'a> {
     cancel: &'a CancellationToken,
     started_at: SystemTime,
-    /// The entries of the index that still hold, and those that are new.
-    known: Vec<(Stamp, Digest)>,
-    learned: Vec<(Stamp, Digest)>,
     before: Option<Digest>,
     left_out: LeftOut,
     inodes: HashSet<u64>,
@@ -174,17 +172,15 @@ impl Recorder {
 
         let _hold = self.store.hold()?;
         if !self.store.has_run(self.run) {
-            self.stored.clear();
+            self.doubt_the_store();
             self.kept = None;
         }
         if listing.is_whole && self.index.is_none() {
-            self.index = Some(self.load_index());
+            self.index = Some(Index::load(self.store.clone(), &self.root));
         }
         let mut pass = Pass {
             cancel,
             started_at,
-            known: Vec::new(),
-            learned: Vec::new(),
             before: side.before,
             left_out,
             inodes: HashSet::new(),
@@ -194,9 +190,11 @@ impl Recorder {
         let tree = self.tree(&root, listing, &mut pass).and_then(|tree| self.keep(tree));
         if tree.is_err() {
             // No run refers to what this pass has stored, so it may be collected.
-            self.stored.clear();
+            self.doubt_the_store();
         }
-        self.save_index(&pass, is_whole && tree.is_ok()).ok();
+        if let Some(index) = &mut self.index {
+            index.save(is_whole && tree.is_ok()).ok();
+        }
         let taken = Taken { value: tree?, warnings: pass.left_out.warnings(&self.root) };
         if is_whole {
             self.ignore_files = pass.ignore_files;
@@ -242,42 +240,41 @@ impl Recorder {
     /// there, so it must not take it for a new one, and delete the only copy. One that has replaced a recorded file
     /// does not count: a rewind must restore that, and can be undone.
     fn is_moved_in(&self, path: &Path, found: &Found, pass: &mut Pass) -> bool {
-        let (Found::File(stat) | Found::Large(stat)) = found else { return false };
-        pass.inodes.insert(stat.st_ino);
+        let (Found::File(facts) | Found::Large(facts)) = found else { return false };
+        let Some(before) = pass.before else {
+            pass.inodes.insert(facts.inode);
+            return false;
+        };
         let born_at = || path.symlink_metadata().and_then(|it| it.created().or_else(|_| it.modified()));
-        let was_free = |before| {
+        let was_free = || {
             path.strip_prefix(&self.root).is_ok_and(|path| self.store.holds_nothing_at(before, path).unwrap_or(true))
         };
-        self.inodes.as_ref().is_some_and(|before| !before.contains(&stat.st_ino))
-            && stat.st_nlink == 1
+        self.inodes.as_ref().is_some_and(|inodes| !inodes.contains(&facts.inode))
+            && facts.has_one_name
             && born_at().is_ok_and(|at| at + FINE_TICK < self.began_at)
-            && pass.before.is_some_and(was_free)
+            && was_free()
     }
 
     fn version(&mut self, path: &Path, found: Found, pass: &mut Pass) -> io::Result<Option<Version>> {
         let (kind, mode, id) = match found {
             Found::Nothing => return Ok(None),
-            Found::Folder(stat, listing) => (Kind::Folder, mode_of(&stat), self.tree(path, listing, pass)?),
-            Found::File(stat) => match self.content(path, &stat, pass)? {
-                Some(id) => (Kind::File, mode_of(&stat), id),
-                None => (Kind::Unrecorded, 0, stamp_of(&stat)),
+            Found::Folder(facts, listing) => (Kind::Folder, facts.mode, self.tree(path, listing, pass)?),
+            Found::File(facts) => match self.content(path, &facts, pass)? {
+                Some(id) => (Kind::File, facts.mode, id),
+                None => (Kind::Unrecorded, 0, facts.stamp),
             },
             Found::Symlink if let Ok(target) = path.read_link() => {
                 (Kind::Symlink, 0, self.put(target.as_os_str().as_bytes())?)
             }
-            Found::Large(stat) => (Kind::Unrecorded, 0, stamp_of(&stat)),
+            Found::Large(facts) => (Kind::Unrecorded, 0, facts.stamp),
             Found::Symlink | Found::Other => (Kind::Unrecorded, 0, Digest::of(b"")),
         };
         Ok(Some(Version { kind, mode, id }))
     }
 
     /// `None` when the file cannot be read.
-    fn content(&mut self, path: &Path, stat: &Stat, pass: &mut Pass) -> io::Result<Option<Digest>> {
-        let stamp = stamp_of(stat);
-        if let Some(&id) = self.index.as_ref().and_then(|index| index.get(&stamp))
-            && (self.stored.contains(&id) || self.store.has(id, stat.st_size as u64) && self.stored.insert(id))
-        {
-            pass.known.push((stamp, id));
+    fn content(&mut self, path: &Path, facts: &Facts, pass: &Pass) -> io::Result<Option<Digest>> {
+        if let Some(id) = self.index.as_mut().and_then(|index| index.find(facts)) {
             return Ok(Some(id));
         }
         if pass.cancel.is_cancelled() {
@@ -285,8 +282,8 @@ impl Recorder {
         }
         let Ok(content) = read_file(path) else { return Ok(None) };
         let id = self.put(&content)?;
-        if is_settled(stat, pass.started_at) {
-            pass.learned.push((stamp, id));
+        if let Some(index) = self.index.as_mut().filter(|_| facts.is_settled(pass.started_at)) {
+            index.learn(facts.stamp, id);
         }
         Ok(Some(id))
     }
@@ -299,31 +296,9 @@ impl Recorder {
         Ok(id)
     }
 
-    fn index_file(&self) -> PathBuf {
-        self.store.indexes().join(Digest::of(self.root.as_os_str().as_bytes()).to_string())
-    }
-
-    fn load_index(&self) -> HashMap<Stamp, Digest> {
-        let bytes = fs::read(self.index_file()).unwrap_or_default();
-        let pairs = bytes.as_chunks().0.as_chunks().0.iter();
-        pairs.map(|[stamp, id]| (Digest::from_bytes(*stamp), Digest::from_bytes(*id))).collect()
-    }
-
-    /// Adds to the index's file, and writes it anew once most of it is out of date.
-    fn save_index(&mut self, Pass { known, learned, .. }: &Pass, saw_all: bool) -> io::Result<()> {
-        let encode = |pairs: &[(Stamp, Digest)]| {
-            pairs.iter().flat_map(|(stamp, id)| [*stamp, *id]).flat_map(Digest::to_bytes).collect::<Vec<_>>()
-        };
-        let (file, Some(index)) = (self.index_file(), &mut self.index) else { return Ok(()) };
-        index.extend(learned.iter().copied());
-        if saw_all && index.len() > 2 * (known.len() + learned.len()) {
-            *index = known.iter().chain(learned).copied().collect();
-            self.store.replace(&file, &[encode(known), encode(learned)].concat())
-        } else if learned.is_empty() {
-            Ok(())
-        } else {
-            self.store.append(&file, &encode(learned))
-        }
+    fn doubt_the_store(&mut self) {
+        self.stored.clear();
+        self.index.iter_mut().for_each(Index::doubt_the_store);
     }
 }
 
@@ -333,8 +308,4 @@ pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut content = Vec::with_capacity(file.metadata()?.len().min(MAX_FILE_BYTES) as usize + 1);
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content)?;
     if content.len() as u64 > MAX_FILE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(content) }
-}
-
-pub(super) fn mode_of(stat: &Stat) -> u16 {
-    (stat.st_mode & 0o777) as u16
 }

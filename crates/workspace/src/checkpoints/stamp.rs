@@ -1,9 +1,11 @@
 //! Knowing that a file or a folder is unchanged, without reading it.
 
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 use std::time::{Duration, SystemTime};
 
 use journal::Digest;
-use rustix::fs::Stat;
+use rustix::fs::{self, AtFlags, FileType, Stat};
 
 /// A file that changed this recently could change again within one tick of its file system's clock, unnoticed.
 pub const FINE_TICK: Duration = Duration::from_millis(20);
@@ -28,9 +30,45 @@ pub fn stamp_of(stat: &Stat) -> Stamp {
     Digest::of(facts.map(u64::to_le_bytes).as_flattened())
 }
 
-/// Whether any change after `since` gives it another stamp.
-pub fn is_settled(stat: &Stat, since: SystemTime) -> bool {
-    let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { FINE_TICK };
-    let changed_at = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
-    since.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| changed_at.saturating_add(tick) < since)
+pub fn mode_of(stat: &Stat) -> u16 {
+    (stat.st_mode & 0o777) as u16
+}
+
+/// What a checkpoint needs to know of a file, short of its content.
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub stamp: Stamp,
+    pub kind: FileType,
+    /// The permissions.
+    pub mode: u16,
+    pub size: u64,
+    pub inode: u64,
+    pub has_one_name: bool,
+    /// Since the epoch.
+    changed_at: Duration,
+}
+
+impl Facts {
+    /// Those of a symlink are its own.
+    pub fn at(folder: &OwnedFd, name: &OsStr) -> rustix::io::Result<Self> {
+        fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).map(|stat| Self::of(&stat))
+    }
+
+    pub fn of(stat: &Stat) -> Self {
+        Self {
+            stamp: stamp_of(stat),
+            kind: FileType::from_raw_mode(stat.st_mode),
+            mode: mode_of(stat),
+            size: stat.st_size as u64,
+            inode: stat.st_ino,
+            has_one_name: stat.st_nlink == 1,
+            changed_at: Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32),
+        }
+    }
+
+    /// Whether any change after `since` gives it another stamp.
+    pub fn is_settled(&self, since: SystemTime) -> bool {
+        let tick = if self.changed_at.subsec_nanos() == 0 { COARSE_TICK } else { FINE_TICK };
+        since.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| self.changed_at.saturating_add(tick) < since)
+    }
 }

@@ -67,6 +67,14 @@ impl Site {
     fn read(&self, path: &str) -> Option<String> {
         fs::read_to_string(self.root.join(path)).ok()
     }
+
+    /// Waits until a checkpoint would trust the stamp of `path`.
+    fn let_settle(&self, path: &str) {
+        let facts = stamp::Facts::of(&rustix::fs::lstat(self.root.join(path)).unwrap());
+        while !facts.is_settled(std::time::SystemTime::now()) {
+            std::thread::sleep(stamp::FINE_TICK);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -240,9 +248,7 @@ fn a_folder_that_was_unchanged_for_a_while_shows_each_new_name() {
         &|| site.put("sub/old", &Thing::Nothing),
     ];
     for change in changes {
-        while !stamp::is_settled(&rustix::fs::lstat(site.root.join("sub")).unwrap(), std::time::SystemTime::now()) {
-            std::thread::sleep(stamp::FINE_TICK);
-        }
+        site.let_settle("sub");
         let before = recorder.record_folder().unwrap();
         assert_eq!(recorder.record_folder().unwrap(), before);
         change();
@@ -250,4 +256,46 @@ fn a_folder_that_was_unchanged_for_a_while_shows_each_new_name() {
         assert_ne!(after, before);
         assert_eq!(after, site.record());
     }
+}
+
+#[test]
+fn a_folder_that_several_threads_look_at_shows_every_change() {
+    let site = Site::new(u64::MAX);
+    let folders = 0..preload::FILES_FOR_A_HELPER / 200;
+    for folder in folders.clone() {
+        site.write(&format!("{folder}/0"), "");
+        let folder = site.root.join(folder.to_string());
+        (1..200).for_each(|name| fs::hard_link(folder.join("0"), folder.join(name.to_string())).unwrap());
+        fs::write(folder.join("own"), "old").unwrap();
+    }
+    let mut recorder = site.recorder(RunId::generate());
+    let before = recorder.record_folder().unwrap();
+    // Any folder may fall to a helper, so each kind of change is made in many.
+    for folder in folders.clone() {
+        let at = |name| site.root.join(format!("{folder}/{name}"));
+        match folder % 5 {
+            0 => fs::write(at("own"), "new").unwrap(),
+            1 => fs::set_permissions(at("own"), fs::Permissions::from_mode(0o700)).unwrap(),
+            2 => fs::remove_file(at("1")).unwrap(),
+            3 => fs::write(at("+first"), "new").unwrap(),
+            _ => site.put(&format!("{folder}/own"), &Thing::Link("0".into())),
+        }
+    }
+    let after = recorder.record_folder().unwrap();
+    assert_eq!(site.store.changes(before, after).unwrap().len(), folders.len());
+    assert_eq!(after, site.record());
+}
+
+#[test]
+fn a_run_whose_checkpoints_were_collected_stores_unchanged_files_again() {
+    let (site, run) = (Site::new(u64::MAX), RunId::generate());
+    site.write("file", "kept\n");
+    site.let_settle("file");
+    let mut recorder = site.recorder(run);
+    recorder.record_folder().unwrap();
+    site.store.forget(run);
+    site.store.collect().unwrap();
+    assert!(site.store.get(Digest::of(b"kept\n")).is_err());
+    recorder.record_folder().unwrap();
+    assert_eq!(site.store.get(Digest::of(b"kept\n")).unwrap(), b"kept\n");
 }

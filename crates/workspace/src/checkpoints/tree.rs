@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use journal::Digest;
 
 use super::Store;
-use super::recorder::mode_of;
+use super::stamp::mode_of;
 
 #[derive(Debug, PartialEq)]
 pub struct Tree {
