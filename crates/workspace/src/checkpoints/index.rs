@@ -1,4 +1,4 @@
-//! The contents of the files that any run has read in a folder, by their stamps.
+//! The digests of the files that any run has read in a folder, by their stamps. It saves reading them again.
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{self, FileType, OFlags};
@@ -51,8 +52,8 @@ pub(super) struct Memory {
     pub large_ignored: Vec<PathBuf>,
     large: HashMap<PathBuf, Large>,
     names: Names,
-    /// For the next whole listing.
-    preload: Preload,
+    /// The folders that the latest whole listing has all of, with their names.
+    whole_folders: Vec<(PathBuf, Arc<[Name]>)>,
 }
 
 /// A folder that was found too large. It is counted again when its stamp changes, it is allowed more, or the time has come.
@@ -135,20 +136,17 @@ impl Lister<'_> {
             memory.installed.clear();
             memory.large_ignored.clear();
         }
-        let preload = &if is_whole { std::mem::take(&mut memory.preload) } else { Preload::default() };
+        let preload = &Preload::of(if is_whole { std::mem::take(&mut memory.whole_folders) } else { Vec::new() });
         let (room, ignored_room) = (FOLDER_LIMIT, IGNORED_LIMIT);
         let mut lister = Lister { root, policy, pinned, cancel, memory, preload, ignores, room, ignored_room };
-        let listed = if is_whole {
-            preload.beside(|| lister.if_it_fits(root, false))
-        } else {
-            lister.folder(root, false, false)
-        };
+        let listed = preload
+            .beside(|| if is_whole { lister.if_it_fits(root, false) } else { lister.folder(root, false, false) });
         listed.map_err(|_| io::ErrorKind::Interrupted.into())
     }
 
     /// All of `path`, or else only what is pinned in it.
     fn if_it_fits(&mut self, path: &Path, is_ignored: bool) -> Result<Listing, Stop> {
-        let (depth, before) = (self.ignores.depth(), self.ignored_room);
+        let (depth, before, folders) = (self.ignores.depth(), self.ignored_room, self.memory.whole_folders.len());
         let allowed = if is_ignored { before.min(IGNORED_FOLDER_LIMIT) } else { before };
         let stamp = || fs::lstat(path).ok().as_ref().map(stamp_of);
         let began = Instant::now();
@@ -164,6 +162,7 @@ impl Lister<'_> {
                 }
             }
             self.ignores.leave_to(depth);
+            self.memory.whole_folders.truncate(folders);
             let recount_at = began + if is_ignored { IGNORED_RECOUNT } else { began.elapsed() * RECOUNT_FACTOR };
             let is_worth_naming = is_ignored && !is_installed(path);
             self.memory.large.insert(path.into(), Large { stamp: stamp(), allowed, recount_at, is_worth_naming });
@@ -201,7 +200,7 @@ impl Lister<'_> {
         }
         self.ignores.leave_to(depth);
         if is_whole {
-            self.memory.preload.expect(path, names);
+            self.memory.whole_folders.push((path.into(), names));
         }
         Ok(Listing { is_whole, entries })
     }
