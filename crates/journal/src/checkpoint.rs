@@ -83,7 +83,10 @@ impl Checkpoints {
                 let path = self.open.take().and_then(|open| open.path);
                 self.note_written(&path, has_markers);
             }
-            Step::FilesWritten { paths, adds_markers } => self.note_written(paths, *adds_markers),
+            Step::FilesWritten { paths, with_markers } => {
+                self.note_written(paths, false);
+                self.note_written(with_markers, true);
+            }
             Step::FolderEntered(folder) => (self.folder, self.is_folder_new) = (Some(*folder), self.has_seen_folder),
             Step::ToolStarted(call) => {
                 self.has_seen_folder = true;
@@ -112,6 +115,11 @@ impl Checkpoints {
     }
 }
 
+/// The marks that open or close a conflict in `text`.
+pub fn count_markers(text: &str) -> usize {
+    ["<<<<<<< ", ">>>>>>> "].iter().map(|marker| text.matches(marker).count()).sum()
+}
+
 /// Whether a `write` or an `edit` with these arguments puts conflict markers in its file.
 pub fn adds_markers(args: &api::Object) -> bool {
     markers_added(args) > 0
@@ -121,7 +129,7 @@ pub fn adds_markers(args: &api::Object) -> bool {
 fn markers_added(args: &api::Object) -> isize {
     fn count(value: &Value) -> isize {
         match value {
-            Value::String(text) => ["<<<<<<< ", ">>>>>>> "].iter().map(|it| text.matches(it).count() as isize).sum(),
+            Value::String(text) => count_markers(text) as isize,
             Value::Array(items) => items.iter().map(count).sum(),
             Value::Object(args) => markers_added(args),
             _ => 0,

@@ -45,7 +45,7 @@ mod worktree;
 
 use api::{Incident, RunStatus};
 pub use attachments::Attachments;
-pub use checkpoint::{Checkpoint, Checkpoints, OpenCheckpoint, Snapshot, adds_markers};
+pub use checkpoint::{Checkpoint, Checkpoints, OpenCheckpoint, Snapshot, adds_markers, count_markers};
 use chrono::{DateTime, SubsecRound, Utc};
 pub use digest::Digest;
 pub use gate::{Gate, GateProgress, GateStage, GateTerms, GateVerdict};

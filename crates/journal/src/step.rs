@@ -169,7 +169,8 @@ pub enum Step {
     /// A runner's own tool has written these files. They count from then on, even if git ignores them.
     FilesWritten {
         paths: BTreeSet<String>,
-        adds_markers: bool,
+        /// Those of them that it has put conflict markers in.
+        with_markers: BTreeSet<String>,
     },
     /// Its files and its conversation have been taken to the end of another turn.
     Rewound(Box<Rewinding>),

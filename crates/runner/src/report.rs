@@ -6,11 +6,11 @@ use std::time::Duration;
 use acp::v1::{Content, ContentBlock, Diff, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind};
 use api::Object;
 use api::text::{head, one_line, tail};
-use journal::Setup;
 use journal::args::Args;
 use journal::definition::access::names::Selector;
 use journal::message::ToolOutput;
 use journal::tool::Tool;
+use journal::{Setup, adds_markers, count_markers};
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -129,6 +129,17 @@ impl Report {
 
     pub fn paths(&self) -> &[String] {
         &self.paths
+    }
+
+    /// The files that it puts conflict markers in. The arguments of a call that names no `path` do not tell: they may be
+    /// a patch, which also shows the markers that it removes.
+    pub fn files_given_markers(&self) -> Vec<&str> {
+        if self.diffs.is_empty() {
+            let named = Args(&self.input).get("path").and_then(Value::as_str);
+            return named.filter(|_| adds_markers(&self.input)).into_iter().collect();
+        }
+        let adds = |diff: &&Diff| count_markers(&diff.new_text) > diff.old_text.as_deref().map_or(0, count_markers);
+        self.diffs.iter().filter(adds).filter_map(|diff| diff.path.to_str()).take(MAX_PATHS).collect()
     }
 
     pub fn only_thinks(&self) -> bool {
@@ -251,6 +262,24 @@ mod tests {
         ] {
             let report = after(&[update]);
             assert_eq!((report.tools(), &report.args()["command"]), (&[Tool::Bash][..], &json!(command)));
+        }
+    }
+
+    #[test]
+    fn only_a_file_that_gains_conflict_markers_has_them_on_purpose() {
+        let conflict = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n";
+        let patch = json!({ "patchText": "-<<<<<<< ours\n a\n-=======\n-b\n->>>>>>> theirs\n" });
+        let diffs = json!([
+            { "type": "diff", "path": "/half-resolved", "oldText": conflict.repeat(2), "newText": conflict },
+            { "type": "diff", "path": "/guide", "oldText": "", "newText": conflict },
+        ]);
+        for (update, expected) in [
+            (json!({ "rawInput": patch, "content": diffs }), &["/guide"][..]),
+            (json!({ "rawInput": patch, "locations": [{ "path": "/half-resolved" }] }), &[]),
+            (json!({ "rawInput": { "file_path": "/guide", "content": conflict } }), &["/guide"]),
+            (json!({ "rawInput": { "file_path": "/resolved", "old_string": conflict, "new_string": "a" } }), &[]),
+        ] {
+            assert_eq!(after(std::slice::from_ref(&update)).files_given_markers(), expected, "{update}");
         }
     }
 

@@ -12,7 +12,7 @@ use journal::estimate::tokens_in;
 use journal::message::{Finish, Reply, ToolCall, ToolOutput};
 use journal::seen::Proposal;
 use journal::tool::Tool;
-use journal::{End, OpenCall, State, Step, adds_markers};
+use journal::{End, OpenCall, State, Step};
 use runtime::{Driver, Halt, Order};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -84,7 +84,8 @@ impl Exchange {
             let named = args.get("path").and_then(Value::as_str);
             let paths = workspace.checkpointed_files(report.paths().iter().map(String::as_str).chain(named));
             if !paths.is_empty() {
-                driver.record(Step::FilesWritten { paths, adds_markers: adds_markers(&args) });
+                let with_markers = workspace.checkpointed_files(report.files_given_markers().into_iter());
+                driver.record(Step::FilesWritten { paths, with_markers });
             }
         }
         if let Some(open) = open_call(&driver.state, call).cloned() {
