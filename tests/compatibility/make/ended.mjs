@@ -134,7 +134,8 @@ export async function runners({ server, spawn }) {
   const [held, params] = [gate(), { agent: 'shell', runner: 'scripted' }];
   const first = await spawn('by-runner', [held.hold(together(bash('echo a'), bash('echo b')))], params);
   await until('its start', async () => (await server.refresh(first)).activity === 'thinking');
-  const second = await spawn('awaited-room', [], params);
+  const note = call('write', { path: 'noted.txt', content: 'noted\n' });
+  const second = await spawn('awaited-room', [note], { ...params, agent: 'scribe', isolation: 'worktree' });
   await until('the wait', async () => /waiting for memory/.test((await server.refresh(second)).activity));
   held.open();
   await Promise.all([server.result(first), server.result(second)]);

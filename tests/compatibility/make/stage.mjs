@@ -9,6 +9,7 @@ const PROJECT = {
   'README.md': 'A project.\n',
   '.pi/agents/plain.md': agentFile('tools: ls\nisolated: true'),
   '.pi/agents/shell.md': agentFile('tools: bash\nisolated: true'),
+  '.pi/agents/scribe.md': agentFile('tools: write\nisolated: true'),
   '.pi/agents/careful.md': agentFile('tools: write\nisolated: true\nask_tools: write'),
   '.pi/agents/lead.md': agentFile('tools: bash\nisolated: true\nallowed_subagents: plain, careful'),
   '.pi/workflows/inner.js': 'return args.n + 1;\n',
