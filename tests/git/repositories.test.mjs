@@ -198,3 +198,13 @@ test('the command line starts runs and schedules from a URL, and each firing fet
   commit({ 'sub/c.txt': 'later\n' });
   assertHas(await server.result(await server.post(`/schedules/${schedule.id}/trigger`)), { result: 'later' });
 });
+
+test('the locks that a killed git has left in the clone do not keep a run from being saved', async () => {
+  const { url } = upstream();
+  const { server, run } = await world(shell);
+  const done = await run({ prompt: 'touch first', repo: { url }, cwd: undefined });
+  const { path, branch } = done.worktree;
+  fs.writeFileSync(`${path}.annex/clone/refs/heads/${branch}.lock`, '');
+  assertHas(await server.resume(done, { message: 'touch second' }), { outcome: 'completed', warnings: [] });
+  assert.equal(git(`${path}.annex/clone`, 'diff', '--name-only', 'main', branch), 'first\nsecond');
+});

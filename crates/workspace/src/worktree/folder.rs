@@ -47,7 +47,7 @@ impl Plan {
     pub(super) async fn draft(&self, git: &Git, head: &str) -> Result<Draft> {
         let path = self.annex().join("new");
         disk::remove([path.clone(), self.git_dir().join("index")]).await?;
-        self.remove_stale_locks().await?;
+        self.remove_stale_locks(git).await?;
         disk::make_folder(&path)?;
         self.link(git, &path).await?;
         let repo = self.worktree(git, &path);

@@ -14,13 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::diff::Changes;
 use super::git::{Git, Repo, complaint, fields, named, path_list, path_of};
+use super::locks::LOCK_PATIENCE;
 use super::trees::{Change, is_absent};
 use super::{Plan, Result, disk, target};
 
 /// Git takes the index's lock first thing, so one from later than this after the intent is somebody else's.
 const LOCK_WINDOW: Duration = Duration::from_secs(5);
-/// A git whose server has died is given half a second to clean up.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_COMPARED_BYTES: usize = 1 << 20;
 
 /// A merge that has been worked out. It is on disk from before anything changes until the run has recorded it,

@@ -23,6 +23,7 @@ mod grace;
 mod history;
 mod ignored;
 mod intent;
+mod locks;
 mod merge;
 mod message;
 mod nested;

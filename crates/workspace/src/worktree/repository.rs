@@ -51,7 +51,7 @@ impl Plan {
     pub(super) async fn refresh(&self, git: &Git) -> Result<()> {
         let (user, own) = (self.users_checkout(git), self.repository(git));
         let old = self.copied();
-        self.remove_stale_locks().await?;
+        self.remove_stale_locks(git).await?;
         // The refs are read first, so that the objects which are shared next include theirs.
         let (mut refs, settings) = tokio::try_join!(refs::list(&user), settings::of_checkout(&user, &self.checkout))?;
         refs.remove(&self.branch_ref());
@@ -152,12 +152,6 @@ impl Plan {
         disk::remove([self.copied_path(), self.shared().join("objects")]).await?;
         disk::make_folder(&self.shared().join("objects"))?;
         disk::remove([self.shared().join("lfs")]).await
-    }
-
-    /// A command that was killed leaves its locks behind.
-    pub(super) async fn remove_stale_locks(&self) -> Result<()> {
-        let names = ["HEAD", "index", "config", "packed-refs", &self.branch_ref()];
-        disk::remove(names.map(|name| self.git_dir().join(format!("{name}.lock")))).await
     }
 
     fn copied(&self) -> Copied {

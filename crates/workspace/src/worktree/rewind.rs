@@ -44,7 +44,7 @@ impl Worktree {
     pub async fn reset_to(&self, commit: &str) -> Result<()> {
         let (plan, repo) = (&self.plan, self.repo());
         let _lock = Locked::take(&plan.path).await?;
-        plan.remove_stale_locks().await?;
+        plan.remove_stale_locks(&self.git).await?;
         repo.git("update-ref", ["-m", "subagentd: rewind", &plan.branch_ref(), commit]).anonymous().run().await?;
         plan.return_to_branch(&repo).await?;
         repo.git("read-tree", ["--reset", commit]).run().await.map(drop)

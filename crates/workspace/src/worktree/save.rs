@@ -58,7 +58,7 @@ impl Worktree {
         let (git, plan) = (&self.git.keeping_sandboxes(), &self.plan);
         let mut lock = plan.lock(git).await?;
         plan.require_users_repository()?;
-        plan.remove_stale_locks().await?;
+        plan.remove_stale_locks(git).await?;
         let snapshot = Snapshot::take(git, plan).await?;
         if snapshot.lacks_index {
             disk::remove([plan.git_dir().join("index")]).await?;

@@ -334,6 +334,21 @@ async fn a_lost_folder_comes_back_from_its_checkpoint_over_the_leftovers_of_a_cr
 }
 
 #[tokio::test]
+async fn a_lock_that_a_crash_left_on_any_ref_does_not_keep_the_users_refs_out() {
+    let project = Project::new().await;
+    project.user("git tag gone").await;
+    let worktree = project.start().await;
+    let leave = "git pack-refs --all; cd $(git rev-parse --git-dir); mkdir -p refs/remotes/origin refs/tags; \
+        touch refs/remotes/origin/main.lock refs/tags/gone.lock packed-refs.new";
+    project.unconfined_agent(&worktree, leave).await;
+    let tip =
+        project.user("git tag -d gone >&2; git update-ref refs/remotes/origin/main HEAD; git rev-parse HEAD").await;
+
+    let worktree = project.open(&worktree.plan, 2, None).await;
+    assert_eq!(project.agent(&worktree, "git tag; git rev-parse origin/main").await, tip);
+}
+
+#[tokio::test]
 async fn a_deleted_repository_fails_the_save_and_is_not_brought_back() {
     let project = Project::new().await;
     let worktree = project.start().await;
