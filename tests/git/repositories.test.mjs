@@ -205,6 +205,6 @@ test('the locks that a killed git has left in the clone do not keep a run from b
   const done = await run({ prompt: 'touch first', repo: { url }, cwd: undefined });
   const { path, branch } = done.worktree;
   fs.writeFileSync(`${path}.annex/clone/refs/heads/${branch}.lock`, '');
-  assertHas(await server.resume(done, { message: 'touch second' }), { outcome: 'completed', warnings: [] });
+  assertHas(await server.resume(done, { prompt: 'touch second' }), { outcome: 'completed', warnings: [] });
   assert.equal(git(`${path}.annex/clone`, 'diff', '--name-only', 'main', branch), 'first\nsecond');
 });
